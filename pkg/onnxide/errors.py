@@ -1,0 +1,63 @@
+"""Every error that onnxide raises on purpose. JavaScript sees the same ones by `code`."""
+
+from __future__ import annotations
+
+
+class Error(Exception):
+    """The base of all onnxide errors."""
+
+    code = "error"
+
+
+class LoadError(Error):
+    """The model, or one of its data files, could not be fetched or read."""
+
+    code = "load"
+
+
+class ModelError(Error):
+    """The model breaks the rules of ONNX, by itself or at the sizes that it was fed."""
+
+    code = "model"
+
+
+class UnsupportedError(Error):
+    """The model needs an operator, a type or an opset that cannot run where it was asked to."""
+
+    code = "unsupported"
+
+
+class LimitError(Error):
+    """The model passes a stated limit, or the GPU is out of memory."""
+
+    code = "limit"
+
+
+class InputError(Error):
+    """A feed or an argument has the wrong name, type, shape or value."""
+
+    code = "input"
+
+
+class ClosedError(Error):
+    """The session or tensor was closed."""
+
+    code = "closed"
+
+
+class DeviceError(Error):
+    """WebGPU is missing, or reported a validation or compile error."""
+
+    code = "device"
+
+
+class DeviceLostError(DeviceError):
+    """The GPU device went away."""
+
+    code = "device-lost"
+
+
+def from_code(code: str, message: str) -> Error:
+    """Rebuild an error that crossed the bridge."""
+    kinds = (*Error.__subclasses__(), DeviceLostError)
+    return next((kind for kind in kinds if kind.code == code), Error)(message)
