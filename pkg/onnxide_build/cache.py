@@ -61,10 +61,12 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def fresh(folder: Path, key: str, make: Callable[[Path], object]) -> Path:
+def fresh(
+    folder: Path, key: str, make: Callable[[Path], object], stamp: Path | None = None
+) -> Path:
     """Have `make` fill an empty `folder`, unless it has already done so for this `key`."""
-    stamp = Path(f"{folder}.done")
-    with locked(folder):
+    stamp = stamp or Path(f"{folder}.done")
+    with locked(stamp.with_suffix("")):
         if not (folder.is_dir() and stamp.is_file() and stamp.read_text() == key):
             stamp.unlink(missing_ok=True)
             shutil.rmtree(folder, ignore_errors=True)

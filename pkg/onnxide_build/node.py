@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import shutil
 import sys
@@ -20,16 +19,12 @@ def program(name: str) -> str:
     return found
 
 
-def runtime_node() -> str:
+def runtime_node(python: str | Path = sys.executable) -> str:
     """A Node to run onnxide in. Playwright brings a recent one, with JSPI and Float16Array."""
     if chosen := os.environ.get("ONNXIDE_NODE"):
         return chosen
-    playwright = importlib.util.find_spec("playwright")
-    if playwright and playwright.origin:
-        driver = Path(playwright.origin).parent / "driver"
-        if found := shutil.which("node", path=driver):
-            return found
-    return program("node")
+    packages = run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip()
+    return shutil.which("node", path=Path(packages, "playwright", "driver")) or program("node")
 
 
 def node_modules(*, dev: bool = True) -> Path:

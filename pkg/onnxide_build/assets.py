@@ -1,0 +1,96 @@
+"""The files that `python()` downloads: Pyodide, and the packages, trimmed and compiled.
+
+web/python/assets.js names each of them.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from onnxide_build.archives import Files, read_folder, read_zip, write_tgz, write_zip
+from onnxide_build.bytecode import compile_files, matching_python
+from onnxide_build.cache import cached
+from onnxide_build.environments import build_python
+from onnxide_build.node import node_modules
+from onnxide_build.shell import ROOT, run, say
+from onnxide_build.wheels import OWN_SOURCES, pinned_wheels
+
+_HERE = Path(__file__).parent
+STAND_IN = _HERE / "stand_ins" / "ml_dtypes.py"
+
+# Separate archives download and inflate side by side.
+_ARCHIVES = {
+    "numpy.tgz": ["numpy"],
+    "onnx.tgz": ["onnx"],
+    "support.tgz": ["protobuf", "jinja2", "markupsafe", "typing_extensions"],
+}
+
+# What only tests, compilers, type checkers or other platforms use. Licences stay.
+_UNUSED = re.compile(
+    r"""
+    /tests?/ | /conftest\.py$ | _tests\.cpython | /py\.typed$
+    | \.(pyi|pyd|pxd|pyx|c|cc|h|a|in|ini|pc|proto|proto3|md|build)$
+    | \.dist-info/(RECORD|WHEEL|entry_points\.txt|top_level\.txt|sboms/)
+    | ^numpy/(f2py|_pyinstaller|_core/include|random/_examples)/
+    | ^onnx/(backend|bin)/
+    | ^google/protobuf/(compiler|testdata|util)/
+    """,
+    re.VERBOSE,
+)
+
+_COMPILE_TEMPLATES = """
+import sys
+from onnxide.compiler.render import environment
+environment().compile_templates(sys.argv[1], zip=None, ignore_errors=False)
+"""
+
+
+def _trimmed(wheel: Path) -> Files:
+    files = read_zip(wheel).items()
+    return {name: data for name, data in files if "/licenses/" in name or not _UNUSED.search(name)}
+
+
+def _self_contained(script: bytes) -> bytes:
+    """Pyodide's script without two references, never followed, that a dev server would chase."""
+    return re.sub(rb"//# sourceMappingURL=\S+", b"", script).replace(b'import("ws")', b"null")
+
+
+def dependency_assets() -> Path:
+    """The folder of all assets that do not depend on onnxide's own source."""
+    pyodide = node_modules(dev=False) / "pyodide"
+    wheels = pinned_wheels()
+
+    def build(folder: Path) -> None:
+        say("preparing Pyodide and its packages (once)")
+        shutil.copyfile(pyodide / "pyodide.asm.wasm", folder / "pyodide.asm.wasm")
+        for script in ("pyodide.mjs", "pyodide.asm.mjs"):
+            (folder / script).write_bytes(_self_contained((pyodide / script).read_bytes()))
+        library = compile_files(read_zip(pyodide / "python_stdlib.zip"))
+        write_zip(folder / "python_stdlib.zip", library)
+        for archive, names in _ARCHIVES.items():
+            files = {STAND_IN.name: STAND_IN.read_bytes()} if "onnx" in names else {}
+            for name in names:
+                files |= _trimmed(wheels[name])
+            write_tgz(folder / archive, compile_files(files))
+
+    recipe = [Path(__file__), _HERE / "archives.py", _HERE / "bytecode.py", STAND_IN]
+    versions = [pyodide / "package.json", *map(str, wheels.values()), str(matching_python())]
+    return cached("assets", [*recipe, *versions], build)
+
+
+def write_own_archive(path: Path, *, compiled: bool) -> None:
+    """onnxide itself. Compiling it, templates and all, takes seconds and saves them at run time."""
+    files: Files = {}
+    for prefix, folder in OWN_SOURCES.items():
+        files |= read_folder(folder, prefix)
+    if compiled:
+        with tempfile.TemporaryDirectory() as scratch:
+            environment = {**os.environ, "PYTHONPATH": str(ROOT / "pkg")}
+            run(build_python(), "-c", _COMPILE_TEMPLATES, scratch, env=environment)
+            files |= read_folder(Path(scratch), "onnxide/compiled_templates")
+        files = compile_files(files)
+    write_tgz(path, files)

@@ -1,0 +1,79 @@
+"""pyodide-build's bytecode step, which spares the browser from compiling Python at every start."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from onnxide_build.archives import Files, read_zip, write_zip
+from onnxide_build.cache import cached
+from onnxide_build.environments import python_with
+from onnxide_build.shell import BuildError, run, say
+from onnxide_build.wheels import PYTHON_VERSION
+
+_PRINT_PYTHON = "import sys; print('%d.%d' % sys.version_info[:2], sys.executable)"
+
+
+def _checked(command: str | Path) -> Path:
+    version, path = run(command, "-c", _PRINT_PYTHON).strip().split(" ", 1)
+    if version != PYTHON_VERSION:
+        raise BuildError(f"{command} is Python {version}, not {PYTHON_VERSION}")
+    return Path(path)
+
+
+def _from_path() -> Path:
+    return _checked(f"python{PYTHON_VERSION}")
+
+
+def _from_conda() -> Path:
+    def create(folder: Path) -> None:
+        tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+        if tool is None:
+            raise BuildError("no conda")
+        say(f"installing Python {PYTHON_VERSION} from conda-forge for the bytecode step (once)")
+        channel = ("--override-channels", "--channel", "conda-forge")
+        run(tool, "create", "--yes", "--prefix", folder / "env", *channel, wanted)
+
+    wanted = f"python={PYTHON_VERSION}"
+    prefix = cached("conda", [wanted], create) / "env"
+    return _checked(prefix / ("python.exe" if os.name == "nt" else "bin/python"))
+
+
+def _from_uv() -> Path:
+    return _checked(run("uv", "python", "find", "--system", PYTHON_VERSION).strip())
+
+
+@cache
+def matching_python() -> Path | None:
+    """A Python whose bytecode Pyodide can run, if one can be had."""
+    if chosen := os.environ.get("ONNXIDE_BYTECODE_PYTHON"):
+        return None if chosen == "none" else _checked(chosen)
+    for find in (_from_path, _from_uv, _from_conda):
+        try:
+            return find()
+        except BuildError:
+            continue
+    say(
+        f"no Python {PYTHON_VERSION} was found, so the bundle holds source and starts more slowly."
+        " Put one on PATH or name it in ONNXIDE_BYTECODE_PYTHON to get bytecode."
+    )
+    return None
+
+
+def compile_files(files: Files) -> Files:
+    """`files` with each .py turned into a .pyc, or as they are without a matching Python."""
+    python = matching_python()
+    if python is None:
+        return files
+    pyodide = python_with("bytecode", python).with_name("pyodide")
+    with tempfile.TemporaryDirectory() as scratch:
+        archive = Path(scratch, "files.zip")
+        write_zip(archive, files, compress=False)
+        # With this set, a .pyc holds a hash in place of a time, so that builds are reproducible.
+        environment = {**os.environ, "SOURCE_DATE_EPOCH": "1000000000"}
+        options = ("--silent", "--compression-level", "0")
+        run(pyodide, "py-compile", *options, archive, cwd=archive.parent, env=environment)
+        return read_zip(archive)
