@@ -1,0 +1,93 @@
+"""A case as files: job.json and feeds.bin for a worker, expected.npz for checking its result."""
+
+import json
+
+import numpy as np
+
+SAMPLE_SIZE = 4096
+
+
+def sample_indices(size):
+    """Scattered places in an output. They stand for it, so that a pack need not carry it whole."""
+    if size <= SAMPLE_SIZE:
+        return np.arange(size)
+    return np.arange(SAMPLE_SIZE, dtype=np.int64) * 2654435761 % size
+
+
+def write_job(case, folder, models):
+    """`models` is the folder of models. Paths in the job are relative to the server's root."""
+    import onnx
+
+    folder.mkdir(parents=True, exist_ok=True)
+    if callable(case.model):
+        onnx.save(case.model(), folder / "model.onnx")
+        path, url = folder / "model.onnx", f"jobs/{case.name}/model.onnx"
+    else:
+        path, url = models / case.model / "model.onnx", f"models/{case.model}/model.onnx"
+    graph = onnx.load(path, load_external_data=False).graph
+    feed_sets = case.feeds()
+    with open(folder / "feeds.bin", "wb") as file:
+        described = [{n: _append(file, array) for n, array in s.items()} for s in feed_sets]
+    outputs = [output.name for output in graph.output]
+    words = feed_sets[0]["input_ids"][0].tolist() if case.steps else []
+    job = {
+        "model": url,
+        "nodes": _count_nodes(graph),
+        "dataFiles": [file.name for file in path.parent.glob("*.data")],
+        "feedFile": f"jobs/{case.name}/feeds.bin",
+        "feeds": described,
+        "freeDimensions": {
+            dimension.dim_param: size
+            for value in graph.input
+            for dimension, size in zip(
+                value.type.tensor_type.shape.dim, feed_sets[0][value.name].shape, strict=True
+            )
+            if dimension.dim_param
+        },
+        "result": outputs[0],
+        # A decoder's logits come to the host, which picks the next token from them.
+        "keep": outputs[bool(case.steps) :] if case.keep else [],
+        "inFlight": case.in_flight,
+        # Every engine is fed these whatever it picks, so that a near tie cannot part them.
+        "tokens": (words * case.steps)[: case.steps],
+        "options": case.options,
+    }
+    (folder / "job.json").write_text(json.dumps(job))
+    return path
+
+
+def _count_nodes(graph):
+    bodies = (item.g for node in graph.node for item in node.attribute if item.HasField("g"))
+    return len(graph.node) + sum(map(_count_nodes, bodies))
+
+
+def _append(file, array):
+    offset = file.tell()
+    file.write(array.tobytes() + bytes(-array.nbytes % 8))
+    return {"type": array.dtype.name, "dims": array.shape, "offset": offset, "size": array.size}
+
+
+def read_job(folder):
+    return json.loads((folder / "job.json").read_text())
+
+
+def write_expected(folder, model_path):
+    """Run the job in the oracle: its last feeds, and its decoding steps if it has any."""
+    from tests.models.feeds import next_step
+    from tests.models.oracle import Oracle
+
+    job, data = read_job(folder), (folder / "feeds.bin").read_bytes()
+    feeds = {
+        name: np.frombuffer(data, feed["type"], feed["size"], feed["offset"]).reshape(feed["dims"])
+        for name, feed in job["feeds"][-1].items()
+    }
+    oracle = Oracle(model_path)
+    outputs = oracle.run(feeds)
+    for token in job["tokens"]:
+        feeds = next_step(feeds, outputs, token)
+        outputs = oracle.run(feeds)
+    result = outputs[job["result"]]
+    sample = result.reshape(-1)[sample_indices(result.size)].astype(np.float32)
+    if not (np.isfinite(sample).all() and sample.std() > 0):
+        raise ValueError(f"the oracle's result for {folder.name} is constant or not finite")
+    np.savez(folder / "expected.npz", sample=sample, shape=result.shape)

@@ -1,0 +1,81 @@
+"""One case: load each engine, check its result, then time the engines in turn."""
+
+from contextlib import contextmanager
+
+import numpy as np
+
+from tests.bench.jobs import read_job, sample_indices
+from tests.bench.workers import Failure
+
+ROUNDS = 5
+
+
+class Measurement:
+    def __init__(self, case, folder, worker):
+        self.case, self.worker = case, worker
+        self.job = read_job(folder)
+        with np.load(folder / "expected.npz") as expected:
+            self.shape, self.expected = expected["shape"].tolist(), expected["sample"]
+        self.engines = {}
+        self.result = {
+            "case": case.name,
+            "nodes": self.job["nodes"],
+            "target": case.target,
+            "headline": case.headline,
+            "flops": case.flops,
+            "steps": case.steps,
+            "engines": self.engines,
+        }
+
+    def prepare(self, engines):
+        for name in engines:
+            refused = {}
+            for mode in self.case.peer_modes if name == "peer" else [None]:
+                self.engines[name] = {"mode": mode, "refused": dict(refused)} if mode else {}
+                with self._recording_failure(name):
+                    self.engines[name] |= self.worker.call("open", name, self.job, mode)
+                    self._verify(name)
+                    break
+                refused[mode] = self.engines[name]["error"]
+
+    def _verify(self, name):
+        indices = sample_indices(int(np.prod(self.shape))).tolist()
+        found = self.worker.call("verify", name, indices)
+        shape, sample = found.pop("shape"), np.array(found.pop("sample"), np.float32)
+        self.engines[name] |= found
+        if shape != self.shape:
+            raise Failure(f"wrong result: shape {shape}, not {self.shape}")
+        if fault := self.case.agreement.fault(sample.astype(float), self.expected.astype(float)):
+            raise Failure(f"wrong result: {fault}")
+
+    def time(self, seconds):
+        """Gives each engine `seconds` in all, after a round to warm up."""
+        samples = {name: [] for name in self._working()}
+        for number in range(ROUNDS + 1):
+            for name in self._working()[:: -1 if number % 2 else 1]:
+                with self._recording_failure(name):
+                    times = self.worker.call("time", name, 1000 * seconds / ROUNDS)
+                    if number:
+                        samples[name] += times
+        for name in self._working():
+            low, median, high = np.percentile(samples[name], [25, 50, 75]).tolist()
+            self.engines[name] |= {"ms": median, "quartiles": [low, high]}
+            self.engines[name]["samples"] = len(samples[name])
+
+    def profile(self):
+        if "python" in self._working():
+            try:
+                self.result["profile"] = self.worker.call("profile")
+            except Failure as failure:
+                self.result["profile_error"] = str(failure)
+
+    def _working(self):
+        return [name for name, engine in self.engines.items() if "error" not in engine]
+
+    @contextmanager
+    def _recording_failure(self, name):
+        try:
+            yield
+        except Failure as failure:
+            self.engines[name]["error"] = str(failure).strip()
+            self.result["log"] = list(self.worker.log)

@@ -1,0 +1,28 @@
+"""A worker in headless Chromium. It answers each line of standard input with a marked line."""
+
+import json
+import sys
+
+from playwright.sync_api import Error
+
+from tests.rig.chromium import launch
+
+_START = """async (places) => {
+    const { commands } = await import("./commands.js");
+    globalThis.worker = commands(places);
+}"""
+
+if __name__ == "__main__":
+    places = json.loads(sys.argv[1])
+    with launch("--js-flags=--expose-gc") as browser:
+        page = browser.new_page()
+        page.on("console", lambda message: print(message.text, flush=True))
+        page.goto(f"{places['server']}worker/page.html")
+        page.evaluate(_START, places)
+        for line in sys.stdin:
+            try:
+                call = "async ([name, ...args]) => JSON.stringify(await worker[name](...args))"
+                reply = {"value": json.loads(page.evaluate(call, json.loads(line)))}
+            except Error as error:
+                reply = {"error": error.message}
+            print(f"\nreply {json.dumps(reply)}", flush=True)

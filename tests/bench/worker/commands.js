@@ -1,0 +1,96 @@
+// What the runner can ask of a worker. A worker holds one job and an engine of each kind.
+
+import * as meter from "./meter.js";
+import * as peer from "./peer.js";
+import * as product from "./product.js";
+
+/**
+ * @typedef {object} Host
+ * @property {string} server The URL of the jobs and models, with a final slash.
+ * @property {string} product Where the bundle's modules are imported from, likewise.
+ * @property {string} peer The same for onnxruntime-web.
+ * @property {string} workloadSource The text of workload.py.
+ * @property {(path: string) => Promise<ArrayBuffer>} bytes
+ */
+
+const OPENERS = {
+  python: product.openPython,
+  javascript: product.openJavaScript,
+  plan: product.openPlan,
+  peer: peer.open,
+};
+
+/** @param {Omit<Host, "bytes">} places */
+export function commands(places) {
+  /** @type {Host} */
+  const host = {
+    ...places,
+    async bytes(path) {
+      const response = await fetch(places.server + path);
+      if (!response.ok) throw new Error(`${path}: status ${response.status}`);
+      return response.arrayBuffer();
+    },
+  };
+  /** @type {Record<string, any>} */
+  const engines = {};
+  /** @param {string} name */
+  const engine = (name) => {
+    meter.charge(name);
+    return engines[name];
+  };
+  meter.install();
+
+  return {
+    async adapter() {
+      const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+      if (!adapter) throw new Error("WebGPU has no adapter");
+      const { vendor, architecture, device, description } = adapter.info;
+      return { vendor, architecture, device, description, features: [...adapter.features].sort() };
+    },
+
+    /**
+     * Starts an engine, loads the model and runs it once.
+     * @param {keyof typeof OPENERS} name
+     * @param {any} job
+     * @param {string} mode
+     */
+    async open(name, job, mode) {
+      await engine(name)?.close();
+      delete engines[name];
+      await meter.reset();
+      const feedBytes = await host.bytes(job.feedFile);
+      const start = performance.now();
+      if (name === "peer") await peer.boot(host);
+      else if (name !== "plan") await product.boot(host);
+      const booted = performance.now();
+      engines[name] = await OPENERS[name](host, job, feedBytes, mode);
+      const loading = { boot_ms: booted - start, load_ms: performance.now() - booted };
+      return { ...loading, ...(await engines[name].first()) };
+    },
+
+    /**
+     * A warm pass that is not timed, with its result.
+     * @param {string} name
+     * @param {number[]} indices
+     */
+    async verify(name, indices) {
+      const [, dispatches] = await meter.counting(() => engine(name).sample());
+      const { peak } = meter.account(name);
+      return { dispatches, peak_bytes: peak, ...(await engine(name).result(indices)) };
+    },
+
+    /**
+     * At least one sample, and more until the time is up.
+     * @param {string} name
+     * @param {number} milliseconds
+     */
+    async time(name, milliseconds) {
+      const [samples, end] = [[], performance.now() + milliseconds];
+      do samples.push((await engine(name).sample())[0]);
+      while (performance.now() < end);
+      return samples;
+    },
+
+    profile: () => engine("python").profile(),
+  };
+}

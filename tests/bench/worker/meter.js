@@ -1,0 +1,101 @@
+// Counts what an engine asks of WebGPU, by wrapping the API beneath it. Both are metered alike.
+
+/** The engine that is charged for new buffers and devices. Only one works at a time. */
+let owner = "";
+/** @type {Map<string, {live: number, peak: number, device?: GPUDevice}>} */
+const accounts = new Map();
+/** @type {WeakMap<GPUBuffer, () => void>} */
+const refunds = new WeakMap();
+const collected = new FinalizationRegistry((/** @type {() => void} */ refund) => refund());
+
+/** @param {string} engine */
+export function account(engine) {
+  const found = accounts.get(engine) ?? { live: 0, peak: 0 };
+  accounts.set(engine, found);
+  return found;
+}
+
+/** @param {string} engine */
+export function charge(engine) {
+  owner = engine;
+}
+
+/** Starts the working engine's peak afresh, once what it has dropped has been collected. */
+export async function reset() {
+  Reflect.get(globalThis, "gc")?.();
+  await new Promise((resolve) => setTimeout(resolve));
+  account(owner).peak = account(owner).live;
+}
+
+/** Resolves when the working engine's queue is empty. */
+export async function idle() {
+  // The JavaScript API may find all its buffers in the pool that Python's session filled.
+  const device = account(owner).device ?? account("python").device;
+  if (!device) throw new Error(`${owner} has not used the GPU`);
+  await device.queue.onSubmittedWorkDone();
+}
+
+export function install() {
+  const { createBuffer } = GPUDevice.prototype;
+  GPUDevice.prototype.createBuffer = function (descriptor) {
+    const buffer = createBuffer.call(this, descriptor);
+    const charged = account(owner);
+    charged.device = this;
+    // Mappable buffers are staging areas in host memory.
+    if (!(descriptor.usage & (GPUBufferUsage.MAP_READ | GPUBufferUsage.MAP_WRITE))) {
+      const refund = debit(charged, descriptor.size);
+      refunds.set(buffer, refund);
+      collected.register(buffer, refund);
+    }
+    return buffer;
+  };
+  const { destroy } = GPUBuffer.prototype;
+  GPUBuffer.prototype.destroy = function () {
+    refunds.get(this)?.();
+    return destroy.call(this);
+  };
+}
+
+/**
+ * @param {{live: number, peak: number}} charged
+ * @param {number} size
+ */
+function debit(charged, size) {
+  charged.live += size;
+  charged.peak = Math.max(charged.peak, charged.live);
+  return () => {
+    charged.live -= size;
+    size = 0;
+  };
+}
+
+/** Dispatches so far inside `counting`. */
+let dispatches = 0;
+
+/**
+ * Counts dispatches during `work` only, so that timed runs do not pay for the wrapper.
+ * @template T
+ * @param {() => Promise<T>} work
+ */
+export async function counting(work) {
+  const prototype = GPUComputePassEncoder.prototype;
+  const { dispatchWorkgroups, dispatchWorkgroupsIndirect } = prototype;
+  /** @param {Function} original */
+  const counted = (original) =>
+    /** @this {GPUComputePassEncoder} @param {unknown[]} args */
+    function (...args) {
+      dispatches += 1;
+      return original.apply(this, args);
+    };
+  prototype.dispatchWorkgroups = counted(dispatchWorkgroups);
+  prototype.dispatchWorkgroupsIndirect = counted(dispatchWorkgroupsIndirect);
+  try {
+    return await work();
+  } finally {
+    Object.assign(prototype, { dispatchWorkgroups, dispatchWorkgroupsIndirect });
+  }
+}
+
+export function dispatchCount() {
+  return dispatches;
+}

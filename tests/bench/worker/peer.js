@@ -1,0 +1,130 @@
+// onnxruntime-web's native WebGPU provider, in one of three modes:
+// "captured" (fixed shapes and graph capture), "fixed" (fixed shapes) or "free".
+
+import { ARRAYS, Workload, mapValues, readFeeds } from "./workload.js";
+
+/** @type {any} */
+let ort;
+
+/** @param {import("./commands.js").Host} host */
+export async function boot(host) {
+  if (ort) return;
+  ort = await import(`${host.peer}ort.webgpu.bundle.min.mjs`);
+  ort.env.wasm.wasmBinary = await host.bytes("peer/ort-wasm-simd-threaded.asyncify.wasm");
+  // More threads need a cross-origin isolated page, and serve only nodes that fall to the CPU.
+  ort.env.wasm.numThreads = 1;
+  ort.env.logLevel = "error";
+}
+
+/**
+ * @param {import("./commands.js").Host} host
+ * @param {any} job
+ * @param {ArrayBuffer} feedBytes
+ * @param {string} mode
+ */
+export async function open(host, job, feedBytes, mode) {
+  const folder = job.model.slice(0, job.model.lastIndexOf("/") + 1);
+  const externalData = [];
+  for (const path of job.dataFiles) externalData.push({ path, data: await host.bytes(folder + path) });
+  const captured = mode === "captured";
+  const kept = Object.fromEntries(job.keep.map((/** @type {string} */ name) => [name, "gpu-buffer"]));
+  const session = await ort.InferenceSession.create(new Uint8Array(await host.bytes(job.model)), {
+    executionProviders: [{ name: "webgpu", validationMode: "disabled" }],
+    graphOptimizationLevel: "all",
+    logSeverityLevel: 3,
+    externalData,
+    enableGraphCapture: captured,
+    ...(mode !== "free" && { freeDimensionOverrides: job.freeDimensions }),
+    ...(!captured && job.keep.length && { preferredOutputLocation: kept }),
+  });
+  const runner = captured ? capturedRunner(session, job) : plainRunner(session);
+  return Object.assign(new Workload(job, readFeeds(job, feedBytes), runner), {
+    close: () => session.release(),
+  });
+}
+
+/**
+ * @param {any} session
+ * @returns {import("./workload.js").Runner}
+ */
+function plainRunner(session) {
+  /** @param {any} tensor */
+  const convert = (tensor) =>
+    tensor instanceof ort.Tensor ? tensor : new ort.Tensor(tensor.type, tensor.data, tensor.dims);
+  return {
+    run: (feeds) => session.run(mapValues(feeds, convert)),
+    upload: async (tensor) => write(allocate(tensor), tensor),
+    download,
+    release: (tensor) => tensor.dispose(),
+  };
+}
+
+/**
+ * A captured graph replays on the buffers of its first run, so host arrays are copied through them.
+ * @param {any} session
+ * @param {any} job
+ * @returns {import("./workload.js").Runner}
+ */
+function capturedRunner(session, job) {
+  /** @type {Record<string, any>} */
+  const inputs = {};
+  /** @type {Record<string, any> | undefined} */
+  let outputs;
+  return {
+    ...plainRunner(session),
+    async run(feeds) {
+      for (const [name, feed] of Object.entries(feeds)) {
+        inputs[name] = feed instanceof ort.Tensor ? feed : write(inputs[name] ?? allocate(feed), feed);
+      }
+      const latest = await session.run(inputs);
+      outputs ??= latest;
+      const results = { ...outputs };
+      for (const name in results) {
+        if (!job.keep.includes(name)) results[name] = await download(results[name]);
+      }
+      return results;
+    },
+    release() {},
+  };
+}
+
+/** @param {import("./workload.js").HostTensor} tensor */
+function allocate({ type, dims, data }) {
+  const buffer = ort.env.webgpu.device.createBuffer({
+    size: Math.max(16, Math.ceil(data.byteLength / 16) * 16),
+    usage: GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_DST | GPUBufferUsage.COPY_SRC,
+  });
+  return ort.Tensor.fromGpuBuffer(buffer, { dataType: type, dims });
+}
+
+/**
+ * @param {any} target
+ * @param {import("./workload.js").HostTensor} tensor
+ */
+function write(target, { data }) {
+  const { queue } = ort.env.webgpu.device;
+  queue.writeBuffer(target.gpuBuffer, 0, data.buffer, data.byteOffset, data.byteLength);
+  return target;
+}
+
+/** @type {Map<number, GPUBuffer>} */
+const staging = new Map();
+
+/**
+ * Reads a tensor and leaves it on the GPU, which its own `getData` does not.
+ * @param {any} tensor
+ */
+async function download({ type, dims, size, gpuBuffer }) {
+  const { device } = ort.env.webgpu;
+  const bytes = Math.ceil((size * ARRAYS[type].BYTES_PER_ELEMENT) / 4) * 4;
+  const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
+  const buffer = staging.get(bytes) ?? device.createBuffer({ size: bytes, usage });
+  staging.set(bytes, buffer);
+  const encoder = device.createCommandEncoder();
+  encoder.copyBufferToBuffer(gpuBuffer, 0, buffer, 0, bytes);
+  device.queue.submit([encoder.finish()]);
+  await buffer.mapAsync(GPUMapMode.READ);
+  const data = new ARRAYS[type](buffer.getMappedRange().slice(0), 0, size);
+  buffer.unmap();
+  return { type, dims, data };
+}

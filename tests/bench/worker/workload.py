@@ -1,0 +1,115 @@
+"""One sample of a job through the Python API, run under Pyodide. workload.js is its twin."""
+
+import json
+from time import perf_counter
+
+import numpy as np
+
+import onnxide
+
+
+class Workload:
+    def __init__(self, job, feed_bytes, idle, dispatch_count):
+        self.job = json.loads(job)
+        self.idle, self.dispatch_count = idle, dispatch_count
+        data = feed_bytes.to_bytes()
+        self.feeds = [{n: _array(data, **f) for n, f in s.items()} for s in self.job["feeds"]]
+        self.outputs = {}
+
+    async def load(self, url):
+        self.session = await onnxide.load(url, cpu_fallback=False, **self.job["options"])
+
+    async def first(self):
+        if self.job["inFlight"]:
+            resident = {name: await _upload(array) for name, array in self.feeds[0].items()}
+            self.feeds = [resident] * self.job["inFlight"]
+        start = perf_counter()
+        await self._run(self.feeds[0])
+        await self.idle()
+        first = perf_counter() - start
+        return json.dumps({"first_ms": first * 1e3, "trace_ms": self.session._trace_seconds * 1e3})
+
+    async def sample(self):
+        tokens = self.job["tokens"]
+        if tokens:
+            await self._run(self.feeds[0])
+        start, dispatches = perf_counter(), self.dispatch_count()
+        if tokens:
+            await self._decode()
+        else:
+            for feeds in self.feeds:
+                await self._run(feeds)
+        if self.job["result"] in self.job["keep"]:
+            await self.idle()
+        spent, runs = (perf_counter() - start) * 1e3, len(tokens or self.feeds)
+        return json.dumps([spent / runs, (self.dispatch_count() - dispatches) / runs])
+
+    async def result(self, indices):
+        output = self.outputs[self.job["result"]]
+        array = await output.numpy() if isinstance(output, onnxide.Tensor) else output
+        sample = array.reshape(-1)[json.loads(indices)].tolist()
+        finite = [value if np.isfinite(value) else None for value in sample]
+        return json.dumps({"shape": array.shape, "sample": finite})
+
+    async def profile(self):
+        feeds = self.feeds[-1]
+        if self.job["tokens"]:
+            await self._run(feeds)
+            feeds = dict(feeds)
+            self._advance(feeds, step=0)
+        # The first profiled run sets up its queries.
+        await self.session.profile(feeds)
+        dispatches = (await self.session.profile(feeds)).dispatches
+        return json.dumps([[d.kernel, list(d.nodes), d.milliseconds] for d in dispatches])
+
+    async def _run(self, feeds):
+        for output in self.outputs.values():
+            if isinstance(output, onnxide.Tensor):
+                output.close()
+        self.outputs = await self.session.run(feeds, keep=self.job["keep"])
+
+    async def _decode(self):
+        feeds = dict(self.feeds[0])
+        for step in range(len(self.job["tokens"])):
+            self._advance(feeds, step)
+            self.outputs = await self.session.run(feeds, keep=self.job["keep"])
+        for name in self.job["keep"]:
+            feeds[name.replace("present", "past_key_values")].close()
+
+    def _advance(self, feeds, step):
+        for name in self.job["keep"]:
+            past = name.replace("present", "past_key_values")
+            # The encoder's keys and values come from the prompt; later steps return dummies.
+            if step and ".encoder." in name:
+                self.outputs[name].close()
+                continue
+            if step:
+                feeds[past].close()
+            feeds[past] = self.outputs[name]
+        length = self.feeds[0]["input_ids"].shape[1] + step
+        following = {
+            "input_ids": np.array([[self.job["tokens"][step]]], np.int64),
+            "position_ids": np.array([[length]], np.int64),
+            "attention_mask": np.ones((1, length + 1), np.int64),
+            "use_cache_branch": np.array([True]),
+        }
+        feeds.update({name: array for name, array in following.items() if name in feeds})
+
+
+def _array(data, type, dims, offset, size):
+    return np.frombuffer(data, type, size, offset).reshape(dims)
+
+
+def identity(dtype, shape_json):
+    """A model's bytes. Running it with `keep` is how an array gets onto the GPU."""
+    from onnx import helper
+
+    code = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    x, y = (helper.make_tensor_value_info(name, code, json.loads(shape_json)) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "upload", [x], [y])
+    return helper.make_model(graph).SerializeToString()
+
+
+async def _upload(array):
+    async with await onnxide.load(identity(array.dtype, json.dumps(array.shape))) as session:
+        return (await session.run({"x": array}, keep=["y"]))["y"]

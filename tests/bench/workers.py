@@ -1,0 +1,105 @@
+"""A process for each case, so that a crash or a hang costs only that case."""
+
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+from onnxide_build.node import runtime_node
+from onnxide_build.server import Handler, Server
+from onnxide_build.shell import ROOT
+
+WORKER = Path(__file__).parent / "worker"
+
+
+class Failure(Exception):
+    """A command failed. The worker may still serve others."""
+
+
+class _RecordingHandler(Handler):
+    def do_GET(self):
+        self.server.requested.add(self.path)
+        super().do_GET()
+
+
+class Worker:
+    def __init__(self, runtime, folders, time_limit):
+        """`folders` maps /product, /peer, /models and /jobs to where they are."""
+        self.time_limit = time_limit
+        self.server = Server({**folders, "/worker": WORKER}, handler=_RecordingHandler).__enter__()
+        self.server.requested = set()
+        url = f"{self.server.url}/"
+        places = {"server": url, "workloadSource": (WORKER / "workload.py").read_text()}
+        for name in ("product", "peer"):
+            # Node imports no module over HTTP.
+            base = folders[f"/{name}"].as_uri() if runtime == "node" else url + name
+            places[name] = f"{base}/"
+        command = [sys.executable, "-m", "tests.bench.worker.chromium"]
+        if runtime == "node":
+            command = [runtime_node(), "--expose-gc", WORKER / "node.mjs"]
+        self._process = subprocess.Popen(
+            [*command, json.dumps(places)],
+            cwd=ROOT,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "pkg")])},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            start_new_session=True,
+        )
+        self.log = deque(maxlen=20)
+        self._replies = queue.Queue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self):
+        for line in self._process.stdout:
+            if line.startswith("reply {"):
+                self._replies.put(json.loads(line.removeprefix("reply ")))
+            elif line.strip():
+                self.log.append(line.rstrip()[:500])
+        self._replies.put({"error": "\n".join([*self.log, f"exit status {self._process.wait()}"])})
+
+    @property
+    def alive(self):
+        return self._process.poll() is None
+
+    def call(self, *command):
+        if not self.alive:
+            raise Failure("the worker had already ended")
+        try:
+            with suppress(BrokenPipeError):
+                print(json.dumps(command), file=self._process.stdin, flush=True)
+            reply = self._replies.get(timeout=self.time_limit)
+        except queue.Empty:
+            self._kill()
+            raise Failure(f"no answer to {command[0]} in {self.time_limit} s") from None
+        if "error" in reply:
+            raise Failure(reply["error"])
+        return reply.get("value")
+
+    def _kill(self):
+        if sys.platform == "win32":
+            command = ["taskkill", "/T", "/F", "/PID", str(self._process.pid)]
+            subprocess.run(command, capture_output=True)
+        else:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        # Closing its input lets Playwright end the browser, which has a process group of its own.
+        with suppress(BrokenPipeError, subprocess.TimeoutExpired):
+            self._process.stdin.close()
+            self._process.wait(2)
+        self._kill()
+        self.server.__exit__()
