@@ -19,9 +19,9 @@ def example_feeds(
 ) -> dict[str, Array]:
     """Made-up feeds for every input. `sizes` sets free dimensions by name.
 
-    Other free dimensions are guessed: a batch of 1, an empty cache, 3 channels of 224 by 224
-    pixels, and 16 of anything else. Floats are random in [0, 1). Integers are 1, which is a valid
-    index, size, divisor and mask. Booleans are true only in masks.
+    Other free dimensions are guessed: a batch of 1, an empty cache with heads of 64, 3 channels
+    of 224 by 224 pixels, and 16 of anything else. Floats are random in [0, 1). Integers are 1,
+    which is a valid index, size, divisor and mask. Booleans are true only in masks.
     """
     free = {size for spec in session.inputs for size in spec.shape or () if isinstance(size, str)}
     chosen = dict(sizes or {})
@@ -58,6 +58,8 @@ def _guess(name: str, axis: int, declared: tuple[int | str | None, ...]) -> int:
         return 0
     if "channel" in name:
         return 3
+    if name.endswith(("head_size", "head_dim", "cache_dim")):
+        return 64
     is_image = len(declared) == 4 and 3 in (declared[1], declared[3]) and "seq" not in name
     return 224 if "height" in name or "width" in name or is_image else 16
 

@@ -1,0 +1,162 @@
+// What a cell has printed, shown and raised.
+
+import { element } from "./dom.js";
+import { asText } from "./ipynb.js";
+import { renderHtml, renderMarkdown } from "./sanitize.js";
+
+/** @typedef {import("./ipynb.js").Output} Output */
+
+const MOST_CHARACTERS = 50_000;
+const MOST_OUTPUTS = 300;
+const CUT = "[Earlier output was dropped]\n";
+// eslint-disable-next-line no-control-regex -- Terminal colours, as Jupyter stores in tracebacks.
+const ANSI = /\x1b\[[\d;]*[A-Za-z]/g;
+
+/** Shows a list of outputs and keeps that list current. It draws at most once a frame. */
+export class OutputArea {
+  element = element("div", { className: "outputs" });
+  /** @type {Map<Output, HTMLElement>} An output that has changed is taken out. */
+  #drawn = new Map();
+  /** @type {WeakMap<Output, string>} */
+  #displayIds = new WeakMap();
+  #frame = 0;
+  #outputs;
+
+  /** @param {Output[]} outputs */
+  constructor(outputs) {
+    this.#outputs = outputs;
+    this.#draw();
+  }
+
+  clear() {
+    this.#outputs.length = 0;
+    this.#draw();
+  }
+
+  /**
+   * @param {Output} output
+   * @param {string | null} [displayId]
+   */
+  add(output, displayId) {
+    const last = this.#outputs.at(-1);
+    if (output.output_type !== "stream") {
+      this.#outputs.push(output);
+      if (displayId) this.#displayIds.set(output, displayId);
+    } else if (last?.output_type === "stream" && last.name === output.name) {
+      last.text = tidy(last.text + output.text);
+      this.#drawn.delete(last);
+    } else {
+      this.#outputs.push({ ...output, text: tidy(output.text) });
+    }
+    if (this.#outputs.length > MOST_OUTPUTS) {
+      const note = /** @type {const} */ ({ output_type: "stream", name: "stderr", text: CUT });
+      this.#outputs.splice(0, this.#outputs.length - MOST_OUTPUTS + 1, note);
+    }
+    this.#schedule();
+  }
+
+  /**
+   * @param {string} displayId
+   * @param {Record<string, unknown>} data
+   */
+  update(displayId, data) {
+    for (const output of this.#outputs) {
+      if (this.#displayIds.get(output) !== displayId) continue;
+      Object.assign(output, { data });
+      this.#drawn.delete(output);
+    }
+    this.#schedule();
+  }
+
+  /** Draw now what is waiting for the next frame. */
+  settle() {
+    if (this.#frame) this.#draw();
+  }
+
+  #schedule() {
+    this.#frame ||= requestAnimationFrame(() => this.#draw());
+  }
+
+  #draw() {
+    cancelAnimationFrame(this.#frame);
+    this.#frame = 0;
+    this.#drawn = new Map(
+      this.#outputs.map((output) => [output, this.#drawn.get(output) ?? render(output)]),
+    );
+    // Nodes that stay are not moved: that would stop their audio and reset their scrolling.
+    const wanted = new Set(/** @type {Iterable<Element>} */ (this.#drawn.values()));
+    for (const node of [...this.element.children]) if (!wanted.has(node)) node.remove();
+    [...wanted].forEach((node, index) => {
+      const present = this.element.children[index] ?? null;
+      if (present !== node) this.element.insertBefore(node, present);
+    });
+  }
+}
+
+/**
+ * Apply carriage returns, as a terminal would, and keep the end of a long text.
+ * @param {string} text
+ */
+function tidy(text) {
+  const lines = text.replaceAll("\r\n", "\n").split("\n");
+  // A return at the very end has overwritten nothing yet.
+  const shown = lines.map((line) => line.slice(line.lastIndexOf("\r", line.length - 2) + 1));
+  const joined = shown.join("\n");
+  return joined.length > MOST_CHARACTERS ? CUT + joined.slice(-MOST_CHARACTERS) : joined;
+}
+
+/**
+ * @param {Output} output
+ * @returns {HTMLElement}
+ */
+function render(output) {
+  switch (output.output_type) {
+    case "stream":
+      return plainText(tidy(output.text), output.name === "stderr" ? "stream stderr" : "stream");
+    case "error":
+      return renderError(output);
+    default:
+      return renderBundle(output.data);
+  }
+}
+
+/** @param {import("./ipynb.js").ErrorOutput} error */
+function renderError({ ename, evalue, traceback }) {
+  const stopped = ename === "KeyboardInterrupt";
+  const headline = stopped
+    ? element("p", {}, element("strong", {}, "Stopped"))
+    : element("p", {}, element("strong", {}, ename), " ", evalue.replace(ANSI, ""));
+  let text = traceback.join("\n").replace(ANSI, "");
+  // The last line repeats the headline, unless Python added a hint to it.
+  const ending = `${ename}: ${evalue}`;
+  if (text.endsWith(ending)) text = text.slice(0, -ending.length).replace(/[\w.]{0,200}$/, "");
+  text = text.replace(/^Traceback \(most recent call last\):\n/, "").trimEnd();
+  const node = element("div", { className: stopped ? "error stopped" : "error" }, headline);
+  if (text) node.append(element("pre", {}, text));
+  return node;
+}
+
+/** @param {Record<string, unknown>} data */
+function renderBundle(data) {
+  const description = asText(data["text/plain"]);
+  if ("text/html" in data) return renderHtml(asText(data["text/html"]));
+  if ("text/markdown" in data) return renderMarkdown(asText(data["text/markdown"]));
+  // An SVG runs no script and loads nothing when it is the source of an image.
+  for (const type of ["image/svg+xml", "image/png", "image/jpeg", "image/gif"]) {
+    if (!(type in data)) continue;
+    const text = asText(data[type]);
+    const src = type.includes("svg")
+      ? `data:${type},${encodeURIComponent(text.toWellFormed())}`
+      : `data:${type};base64,${text}`;
+    return element("img", { src, alt: description });
+  }
+  return plainText(description, "result");
+}
+
+/**
+ * @param {string} text
+ * @param {string} className
+ */
+function plainText(text, className) {
+  return element("div", { className }, element("pre", {}, text.replace(ANSI, "")));
+}

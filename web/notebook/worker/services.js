@@ -1,0 +1,63 @@
+// What python/notebook.py needs from the browser.
+
+import { Tokenizer } from "@huggingface/tokenizers";
+import { send } from "./outbox.js";
+
+/** @type {Map<number, {resolve: (value: unknown) => void, reject: (error: Error) => void}>} */
+const questions = new Map();
+let lastId = 0;
+
+/**
+ * Ask the page for something that only it can do. See requests.js.
+ * @param {string} kind
+ * @param {unknown} details
+ */
+export function ask(kind, details) {
+  return new Promise((resolve, reject) => {
+    questions.set(++lastId, { resolve, reject });
+    send({ type: "ask", id: lastId, kind, details });
+  });
+}
+
+/** @param {{id: number, value?: unknown, error?: string}} message */
+export function answer({ id, value, error }) {
+  const question = questions.get(id);
+  questions.delete(id);
+  if (error === undefined) question?.resolve(value);
+  else question?.reject(new Error(error));
+}
+
+/**
+ * @param {string} definition The text of tokenizer.json.
+ * @param {string} config The text of tokenizer_config.json.
+ */
+export function loadTokenizer(definition, config) {
+  const tokenizer = new Tokenizer(JSON.parse(definition), JSON.parse(config));
+  return {
+    encode: (/** @type {string} */ text, /** @type {boolean} */ special) =>
+      tokenizer.encode(text, { add_special_tokens: special }).ids,
+    decode: (/** @type {number[]} */ ids) => tokenizer.decode(ids, { skip_special_tokens: true }),
+    id_of: (/** @type {string} */ token) => tokenizer.token_to_id(token),
+  };
+}
+
+/**
+ * Decode an image to RGBA, on white. With a `size`, scale its central square to that size.
+ * @param {Uint8Array<ArrayBuffer>} bytes
+ * @param {number} size
+ */
+export async function readImage(bytes, size) {
+  const bitmap = await createImageBitmap(new Blob([bytes]));
+  const [width, height] = size ? [size, size] : [bitmap.width, bitmap.height];
+  const scale = Math.max(width / bitmap.width, height / bitmap.height);
+  const [drawnWidth, drawnHeight] = [bitmap.width * scale, bitmap.height * scale];
+  const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
+  if (!context) throw new Error("the image is too large for a canvas");
+  context.fillStyle = "white";
+  context.fillRect(0, 0, width, height);
+  context.imageSmoothingQuality = "high";
+  const [left, top] = [(width - drawnWidth) / 2, (height - drawnHeight) / 2];
+  context.drawImage(bitmap, left, top, drawnWidth, drawnHeight);
+  bitmap.close();
+  return context.getImageData(0, 0, width, height);
+}
