@@ -1,0 +1,98 @@
+"""Import the executor from the wheel's own files, in a Pyodide that onnxide did not start.
+
+The files lie in Python's file system, where JavaScript cannot import from, and a wheel has to
+build without Node, so they are not bundled. Each module becomes a `blob:` URL, leaves first.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from onnxide.errors import DeviceError
+
+_WEB = Path(__file__).resolve().parents[1] / "web"
+_ENTRY = "executor/bridge.js"
+_IMPORT = re.compile(r'^(import |(?:import|export)\b[^;"(=]*?\bfrom )"(\.\.?/[^"]+)"', re.MULTILINE)
+
+Publish = Callable[[str], str]
+"""Makes a module's text importable, and returns its URL."""
+
+
+def link(folder: Path, entry: str, publish: Publish) -> str:
+    """Publish `entry` and all that it imports, each once. Returns the URL of `entry`."""
+    urls: dict[str, str] = {}
+
+    def visit(name: str, importers: tuple[str, ...]) -> str:
+        if name in importers:
+            raise ImportError(f"modules import each other: {' -> '.join((*importers, name))}")
+
+        def resolve(match: re.Match[str]) -> str:
+            target = posixpath.normpath(posixpath.join(posixpath.dirname(name), match[2]))
+            return f'{match[1]}"{visit(target, (*importers, name))}"'
+
+        if name not in urls:
+            text = _IMPORT.sub(resolve, (folder / name).read_text(encoding="utf-8"))
+            urls[name] = publish(f"{text}\n//# sourceURL=onnxide/{name}\n")
+        return urls[name]
+
+    return visit(entry, ())
+
+
+async def import_bridge() -> Any:
+    """The namespace of web/executor/bridge.js."""
+    import js
+    from pyodide.ffi import JsException
+
+    in_node = hasattr(js, "process") and hasattr(js.process, "getBuiltinModule")
+    try:
+        return await (_import_from_disk() if in_node else _import_from_blobs())
+    except JsException as error:
+        raise DeviceError(
+            f"onnxide could not import its executor ({error}). Under a content security policy, "
+            "the wheel needs blob: and 'unsafe-eval' in script-src; the npm package does not."
+        ) from None
+
+
+def _import(url: str) -> Any:
+    from pyodide.code import run_js
+
+    return run_js("(url) => import(url)")(url)
+
+
+async def _import_from_blobs() -> Any:
+    import js
+    from pyodide.ffi import to_js
+
+    urls: list[str] = []
+
+    def publish(text: str) -> str:
+        urls.append(js.URL.createObjectURL(js.Blob.new(to_js([text]), type="text/javascript")))
+        return urls[-1]
+
+    try:
+        return await _import(link(_WEB, _ENTRY, publish))
+    finally:
+        for url in urls:
+            js.URL.revokeObjectURL(url)
+
+
+async def _import_from_disk() -> Any:
+    """Node cannot import a blob, so there the modules pass through a temporary folder."""
+    import js
+
+    files, system, urls = (js.process.getBuiltinModule(name) for name in ("fs", "os", "url"))
+    folder = files.mkdtempSync(f"{system.tmpdir()}/onnxide-")
+
+    def publish(text: str) -> str:
+        path = f"{folder}/{files.readdirSync(folder).length}.mjs"
+        files.writeFileSync(path, text)
+        return str(urls.pathToFileURL(path).href)
+
+    try:
+        return await _import(link(_WEB, _ENTRY, publish))
+    finally:
+        files.rmSync(folder, recursive=True)
