@@ -13,6 +13,8 @@ MAX_NODES = 500_000
 """In all graphs together, once local functions are inlined."""
 MAX_NESTING = 32
 """Subgraphs and calls of local functions, one inside another."""
+MAX_GRAPH_BYTES = 1 << 30
+"""The part of a file that comes to Python: all but the raw data of large tensors."""
 MAX_EXPANDED_BYTES = 512 << 20
 """Host memory for constants whose bytes are not in the file: sparse and small external ones."""
 

@@ -1,0 +1,50 @@
+"""The optional cache of downloads, in the browser's Cache Storage."""
+
+import uuid
+
+import pytest
+
+from onnxide.errors import LoadError
+from tests.loading.samples import FEEDS, move_out, weighted
+from tests.rig.models import assert_close
+
+pytestmark = pytest.mark.runtimes("chromium")
+
+
+@pytest.fixture
+def name():
+    """A file name that no earlier test has cached, even if the port comes round again."""
+    return uuid.uuid4().hex
+
+
+def test_model_and_data_download_once_and_work_offline(gpu, host, name):
+    model, expected = weighted()
+    host.put(f"{name}.data", move_out(model, f"{name}.data") + bytes(300_000))
+    url = host.put(name, model)
+    for downloads in ([f"/{name}", f"/{name}.data"], []):
+        assert_close(gpu.run(url, FEEDS, cache=True), expected)
+        assert host.downloads() == downloads
+    host.offline = True
+    assert_close(gpu.run(url, FEEDS, cache=True), expected)
+    with pytest.raises(LoadError):
+        gpu.run(url, FEEDS)
+
+
+@pytest.mark.parametrize("server", ["etag", "date", "no validator", "no HEAD"])
+def test_a_changed_file_is_noticed(gpu, host, name, server):
+    host.etags, host.heads = server in ("etag", "no HEAD"), server != "no HEAD"
+    for seed in (1, 1, 2, 2):
+        host.modified = f"Mon, 0{seed} Jan 2024 00:00:00 GMT" if server == "date" else None
+        model, expected = weighted(seed)
+        assert_close(gpu.run(host.put(name, model), FEEDS, cache=True), expected)
+    assert len(host.downloads()) == (2 if server in ("etag", "date") else 4)
+
+
+def test_a_broken_download_is_not_kept(gpu, host, name):
+    model, expected = weighted()
+    url = host.put(name, model)
+    host.drop_after = 200_000
+    with pytest.raises(LoadError, match="truncated"):
+        gpu.run(url, FEEDS, cache=True)
+    host.drop_after = None
+    assert_close(gpu.run(url, FEEDS, cache=True), expected)

@@ -1,0 +1,175 @@
+/** The places that a file can come from, behind one interface. */
+
+import { OnnxideError } from "../executor/errors.js";
+
+/**
+ * @typedef {object} OpenFile
+ * @property {string} name What errors call it.
+ * @property {number | undefined} size
+ * @property {boolean} exact False if `size` may be that of a compressed transfer.
+ * @property {(wanted: number) => Promise<Uint8Array | undefined>} next The next chunk, or nothing
+ *   at the end. `wanted` is the first offset that the caller still needs: a file that can seek
+ *   jumps there, and `position` shows whether it did.
+ * @property {number} position The offset just past the latest chunk.
+ * @property {(start: number) => Promise<Uint8Array | undefined>} tail The bytes from `start` on,
+ *   if they can be had out of turn.
+ * @property {(complete: boolean) => Promise<void>} close `complete`: all went well.
+ */
+
+const CHUNK_BYTES = 4 << 20;
+const TAIL_TIMEOUT_MS = 3000;
+
+/**
+ * A file that can be read at any offset.
+ * @param {string} name
+ * @param {number} size
+ * @param {(start: number, end: number) => Promise<Uint8Array> | Uint8Array} read
+ * @returns {OpenFile}
+ */
+export function seekableFile(name, size, read) {
+  return {
+    name,
+    size,
+    exact: true,
+    position: 0,
+    async next(wanted) {
+      const start = Math.max(this.position, wanted);
+      if (start >= size) return undefined;
+      const chunk = await read(start, Math.min(start + CHUNK_BYTES, size));
+      this.position = start + chunk.length;
+      return chunk.length ? chunk : undefined;
+    },
+    tail: async (start) => read(start, size),
+    close: async () => {},
+  };
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} data A Blob, a File, an ArrayBuffer or a view of one.
+ * @returns {OpenFile}
+ */
+export function localFile(name, data) {
+  if (data instanceof Blob) {
+    return seekableFile(name, data.size, async (start, end) => {
+      try {
+        return new Uint8Array(await data.slice(start, end).arrayBuffer());
+      } catch (error) {
+        throw new OnnxideError("load", `could not read ${name}: ${reason(error)}`);
+      }
+    });
+  }
+  let bytes;
+  if (ArrayBuffer.isView(data)) bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  else if (data instanceof ArrayBuffer) bytes = new Uint8Array(data);
+  else throw new OnnxideError("input", `${name} must be a URL, a Blob, an ArrayBuffer or a Uint8Array`);
+  return seekableFile(name, bytes.length, (start, end) => bytes.subarray(start, end));
+}
+
+/**
+ * Resolve a URL against the page or worker.
+ * @param {string | URL} url
+ */
+export function resolveUrl(url) {
+  try {
+    return new URL(url, globalThis.location?.href);
+  } catch {
+    throw new OnnxideError("load", `${url} was not found: it is neither a file nor a valid URL`);
+  }
+}
+
+/**
+ * A URL for messages: without credentials or a query, which may hold a token.
+ * @param {URL} url
+ */
+export function urlName(url) {
+  return url.protocol.startsWith("http") ? url.origin + url.pathname : `the ${url.protocol} URL`;
+}
+
+/**
+ * Fetch a file, and turn a failure into an error that says which kind it was.
+ * @param {URL} url
+ * @param {string} name
+ * @param {RequestInit} init
+ */
+export async function request(url, name, init) {
+  let response;
+  try {
+    response = await fetch(url, init);
+  } catch (error) {
+    init.signal?.throwIfAborted();
+    const causes = "the server is unreachable, or does not allow this origin (CORS)";
+    throw new OnnxideError("load", `could not fetch ${name}: ${causes}. ${reason(error)}`);
+  }
+  if (response.ok) return response;
+  response.body?.cancel().catch(() => {});
+  const { status } = response;
+  const denied = status === 401 || status === 403;
+  const what = status === 404 ? "was not found" : denied ? "needs permission" : "could not be fetched";
+  throw new OnnxideError("load", `${name} ${what}: the server answered HTTP ${status}`);
+}
+
+/**
+ * A file as it arrives from the network.
+ * @param {Response} response
+ * @param {URL} url
+ * @param {string} name
+ * @param {AbortSignal} [signal]
+ * @returns {OpenFile}
+ */
+export function networkFile(response, url, name, signal) {
+  const { headers } = response;
+  const size = Number(headers.get("content-length") ?? NaN);
+  const known = size >= 0 && !headers.has("content-encoding");
+  const reader = response.body?.getReader();
+  return {
+    name,
+    size: known ? size : undefined,
+    // Another origin hides Content-Encoding.
+    exact: known && response.type !== "cors",
+    position: 0,
+    async next() {
+      try {
+        const chunk = (await reader?.read())?.value;
+        this.position += chunk?.length ?? 0;
+        return chunk;
+      } catch (error) {
+        signal?.throwIfAborted();
+        const got = `the download broke off after ${count(this.position)} bytes`;
+        throw new OnnxideError("load", `${name} is truncated: ${got}. ${reason(error)}`);
+      }
+    },
+    async tail(start) {
+      if (headers.get("accept-ranges") !== "bytes") return undefined;
+      // A server that takes one request at a time will not answer while the first is open.
+      const giveUp = new AbortController();
+      const timer = setTimeout(() => giveUp.abort(), TAIL_TIMEOUT_MS);
+      try {
+        const part = await fetch(url, {
+          headers: { Range: `bytes=${start}-` },
+          cache: "no-store",
+          signal: signal ? AbortSignal.any([signal, giveUp.signal]) : giveUp.signal,
+        });
+        if (part.status !== 206) return undefined;
+        const bytes = new Uint8Array(await part.arrayBuffer());
+        return start + bytes.length === size ? bytes : undefined;
+      } catch {
+        return undefined;
+      } finally {
+        clearTimeout(timer);
+        giveUp.abort();
+      }
+    },
+    close: async () => reader?.cancel().catch(() => {}),
+  };
+}
+
+/** @param {number} value */
+export function count(value) {
+  return value.toLocaleString("en");
+}
+
+/** @param {unknown} error */
+function reason(error) {
+  return error instanceof Error ? error.message : String(error);
+}
