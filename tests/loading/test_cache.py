@@ -1,10 +1,12 @@
 """The optional cache of downloads, in the browser's Cache Storage."""
 
 import uuid
+from pathlib import Path
 
 import pytest
 
 from onnxide.errors import LoadError
+from onnxide_build.server import Server
 from tests.loading.samples import FEEDS, move_out, weighted
 from tests.rig.models import assert_close
 
@@ -48,3 +50,25 @@ def test_a_broken_download_is_not_kept(gpu, host, name):
         gpu.run(url, FEEDS, cache=True)
     host.drop_after = None
     assert_close(gpu.run(url, FEEDS, cache=True), expected)
+
+
+READ_THROUGH_CACHE = """async (address) => {
+    const { openUrl } = await import("/web/loader/cache.js");
+    const file = await openUrl(new URL(address), "the file", { cache: true });
+    let sum = 0;
+    for (let chunk; (chunk = await file.next(0)); ) sum = chunk.reduce((a, b) => a + b, sum);
+    await file.close(true);
+    return { sum, kept: Boolean(await caches.match(address)) };
+}"""
+
+
+def test_a_full_quota_only_costs_the_next_download(browser, host, tmp_path):
+    (tmp_path / "index.html").write_text("<!doctype html>")
+    with Server({"/": tmp_path, "/web": Path(__file__).parents[2] / "web"}) as site:
+        page = browser.new_page()
+        page.goto(site.url)
+        quota = {"origin": site.url, "quotaSize": 32 << 20}
+        page.context.new_cdp_session(page).send("Storage.overrideQuotaForOrigin", quota)
+        for size, kept in [(1000, True), (48 << 20, False), (2000, True)]:
+            url = host.put("model.onnx", b"\1" * size)
+            assert page.evaluate(READ_THROUGH_CACHE, url) == {"sum": size, "kept": kept}

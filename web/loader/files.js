@@ -59,10 +59,12 @@ export function localFile(name, data) {
       }
     });
   }
-  let bytes;
-  if (ArrayBuffer.isView(data)) bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-  else if (data instanceof ArrayBuffer) bytes = new Uint8Array(data);
-  else throw new OnnxideError("input", `${name} must be a URL, a Blob, an ArrayBuffer or a Uint8Array`);
+  const view = data instanceof ArrayBuffer ? new Uint8Array(data) : data;
+  if (!ArrayBuffer.isView(view)) {
+    const kinds = "a URL, a Blob, an ArrayBuffer or a Uint8Array";
+    throw new OnnxideError("input", `${name} must be ${kinds}`);
+  }
+  const bytes = new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
   return seekableFile(name, bytes.length, (start, end) => bytes.subarray(start, end));
 }
 
@@ -104,8 +106,9 @@ export async function request(url, name, init) {
   if (response.ok) return response;
   response.body?.cancel().catch(() => {});
   const { status } = response;
-  const denied = status === 401 || status === 403;
-  const what = status === 404 ? "was not found" : denied ? "needs permission" : "could not be fetched";
+  let what = "could not be fetched";
+  if (status === 401 || status === 403) what = "needs permission";
+  if (status === 404) what = "was not found";
   throw new OnnxideError("load", `${name} ${what}: the server answered HTTP ${status}`);
 }
 

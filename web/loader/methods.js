@@ -67,15 +67,19 @@ export const methods = {
    */
   async loadData({ files, cache }, blobs, context) {
     const { constants } = context.session;
-    const all = files.flatMap((file) => file.ranges);
-    const small = new Uint8Array(all.reduce((sum, [, size, id]) => sum + (id === undefined ? size : 0), 0));
+    const forHost = files.flatMap((file) => file.ranges).filter(([, , id]) => id === undefined);
+    const small = new Uint8Array(forHost.reduce((sum, [, length]) => sum + length, 0));
     let used = 0;
     /** @type {(range: [number, number, number?]) => Range} */
     const toRange = ([offset, length, id]) => {
       if (id !== undefined) return { offset, length, open: () => gpuSink(constants, id, length) };
       let at = used;
       used += length;
-      return { offset, length, open: () => (bytes) => small.set(bytes, (at += bytes.length) - bytes.length) };
+      const sink = (/** @type {Uint8Array} */ bytes) => {
+        small.set(bytes, at);
+        at += bytes.length;
+      };
+      return { offset, length, open: () => sink };
     };
     const queue = files.map((file) => ({ ...file, ranges: file.ranges.map(toRange) }));
 

@@ -204,13 +204,15 @@ class Input {
   /** @param {number} size @param {number} needed */
   truncated(size, needed) {
     const sizes = `it needs at least ${count(needed)} bytes and has ${count(size)}`;
-    return new OnnxideError("load", `${this.file.name} is truncated, or is not an ONNX model: ${sizes}`);
+    const { name } = this.file;
+    return new OnnxideError("load", `${name} is truncated, or is not an ONNX model: ${sizes}`);
   }
 
   /** @param {number} at */
   malformed(at) {
     const where = `byte ${count(at)} does not begin a valid field`;
-    return new OnnxideError("load", `${this.file.name} is not an ONNX model, or is damaged: ${where}`);
+    const { name } = this.file;
+    return new OnnxideError("load", `${name} is not an ONNX model, or is damaged: ${where}`);
   }
 }
 

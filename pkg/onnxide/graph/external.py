@@ -94,9 +94,9 @@ def beside(model: Path, location: str) -> Path:
     except (OSError, RuntimeError) as error:
         raise LoadError(f"the data file {location!r} cannot be read: {error}") from None
     # A Hugging Face cache links both the model and its data into one other folder.
-    if not target.is_relative_to(model.parent.resolve()):
-        if target.parent != model.resolve().parent:
-            raise _outside(location)
+    inside = target.is_relative_to(model.parent.resolve())
+    if not inside and target.parent != model.resolve().parent:
+        raise _outside(location)
     return path
 
 

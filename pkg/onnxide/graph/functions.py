@@ -99,11 +99,11 @@ def _body(schema: Any, node: ir.Node, input_types: Sequence[InputType]) -> messa
 def _type_bytes(input_type: InputType) -> bytes:
     if input_type is None:
         return b""
-    if isinstance(input_type, ir.ValueInfo):
-        return write.type_to_proto(input_type).SerializeToString()
-    dtype, shape = input_type
-    sizes = tuple(size if isinstance(size, int) else "?" for size in shape)
-    return write.type_to_proto(ir.ValueInfo("", dtype, sizes)).SerializeToString()
+    if not isinstance(input_type, ir.ValueInfo):
+        dtype, shape = input_type
+        sizes = tuple(size if isinstance(size, int) else "?" for size in shape)
+        input_type = ir.ValueInfo("", dtype, sizes)
+    return bytes(write.type_to_proto(input_type).SerializeToString())
 
 
 @lru_cache(maxsize=256)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -41,10 +42,9 @@ def value_types(model: ir.Model) -> dict[str, DType]:
         write.graph_to_proto(graph),
         opset_imports=[onnx.helper.make_opsetid(*item) for item in opsets.items()],
     )
-    try:
+    # If the model is at fault, the trace will find that out, and name the node.
+    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         proto = onnx.shape_inference.infer_shapes(proto)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-        pass  # The trace will find the fault, and name its node.
     found = {**dict(_declared(proto.graph)), **dict(_constant_types(model.graph))}
     del found[_SEED]
     return found

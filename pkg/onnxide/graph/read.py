@@ -23,13 +23,22 @@ Weights = Callable[[messages.Tensor, DType, tuple[int, ...], str], ir.Constant |
 FunctionKey = tuple[str, str, str]
 
 # The field that holds an attribute's value, by `AttributeProto.AttributeType`.
-_ATTRIBUTE_FIELDS = dict(
-    enumerate(
-        ("f", "i", "s", "t", "g", "floats", "ints", "strings", "tensors", "graphs")
-        + ("sparse_tensor", "sparse_tensors", "tp", "type_protos"),
-        start=1,
-    )
-)
+_ATTRIBUTE_FIELDS = {
+    1: "f",
+    2: "i",
+    3: "s",
+    4: "t",
+    5: "g",
+    6: "floats",
+    7: "ints",
+    8: "strings",
+    9: "tensors",
+    10: "graphs",
+    11: "sparse_tensor",
+    12: "sparse_tensors",
+    13: "tp",
+    14: "type_protos",
+}
 _PLAIN_CONSTANTS = {
     "value_float": (float, np.float32),
     "value_int": (int, np.int64),
@@ -365,9 +374,9 @@ def _constant(node: ir.Node) -> tuple[str, ir.Constant]:
             return node.outputs[0], value
         kind, dtype = _PLAIN_CONSTANTS.get(form.removesuffix("s"), (None, None))
         items = value if isinstance(value, list) else [value]
-        if kind and isinstance(value, list) == form.endswith("s"):
-            if all(isinstance(item, kind) for item in items):
-                return node.outputs[0], np.array(value, dtype)
+        typed = kind is not None and all(isinstance(item, kind) for item in items)
+        if typed and isinstance(value, list) == form.endswith("s"):
+            return node.outputs[0], np.array(value, dtype)
     raise ModelError(
         f"node {node.name!r} (Constant) needs one output and one value of the right type; "
         f"it has {len(node.outputs)} outputs and the attributes {sorted(node.attributes)}"
