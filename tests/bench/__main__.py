@@ -36,14 +36,8 @@ def parse_arguments():
     add("--runtime", choices=["node", "chromium"], default="node", help="node uses Dawn")
     add("--no-peer", action="store_true", help="leave out onnxruntime-web")
     add("--no-js", action="store_true", help="leave out the JavaScript API")
-    add(
-        "--profile",
-        nargs="?",
-        type=int,
-        const=12,
-        metavar="N",
-        help="list the N longest dispatches",
-    )
+    add("--profile", action="store_true", help="print GPU time by kernel and by dispatch")
+    add("--longest", type=int, default=12, metavar="N", help="dispatches to list in a profile")
     add("--seconds", type=float, default=0.4, help="time to spend on each engine in each case")
     add("--time-limit", type=float, default=900, help="seconds after which a step counts as hung")
     add("--jobs", type=int, default=max(os.cpu_count() // 2, 1), help="cases that load at a time")
@@ -71,16 +65,13 @@ def prepare_files(cases, arguments, scratch):
         from onnxide_build.bundle import bundle
         from onnxide_build.node import node_modules
         from tests.bench.jobs import write_expected, write_job
-        from tests.models.catalogue import MODELS
         from tests.models.sources import cache_folder
 
         modules = Path(os.environ.get("ONNXIDE_NODE_MODULES") or node_modules())
         os.environ["ONNXIDE_NODE_MODULES"] = str(modules)
         product, models, jobs = os.environ.get("ONNXIDE_BUILD") or bundle(), cache_folder(), scratch
         for case in cases:
-            if isinstance(case.model, str):
-                MODELS[case.model].path()
-            write_expected(jobs / case.name, write_job(case, jobs / case.name, models))
+            write_expected(jobs / case.name, write_job(case, jobs / case.name))
     peer = modules / "onnxruntime-web" / "dist"
     return {"/product": Path(product).resolve(), "/peer": peer, "/models": models, "/jobs": jobs}
 
@@ -96,7 +87,7 @@ def run_wave(cases, folders, start_worker, engines, arguments):
         list(pool.map(lambda measurement: measurement.prepare(engines), measurements))
         for measurement in measurements:
             measurement.time(arguments.seconds)
-            if arguments.profile is not None:
+            if arguments.profile:
                 measurement.profile()
             yield measurement.result
 
@@ -138,7 +129,7 @@ def benchmark(arguments, scratch):
     print(f"\n{report.markdown(results)}")
     for result in results["cases"]:
         if "profile" in result:
-            print(report.profile(result, arguments.profile))
+            print(report.profile(result, arguments.longest))
     groups = [*(result["engines"] for result in results["cases"]), results.get("cold", {})]
     return not any("error" in group[name] for group in groups for name in group if name != "peer")
 

@@ -4,6 +4,9 @@ import json
 
 import numpy as np
 
+from tests.models.catalogue import MODELS
+from tests.models.feeds import next_step
+
 SAMPLE_SIZE = 4096
 
 
@@ -14,8 +17,8 @@ def sample_indices(size):
     return np.arange(SAMPLE_SIZE, dtype=np.int64) * 2654435761 % size
 
 
-def write_job(case, folder, models):
-    """`models` is the folder of models. Paths in the job are relative to the server's root."""
+def write_job(case, folder):
+    """Gives the model's path. Paths in the job are relative to a worker's server."""
     import onnx
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -23,7 +26,7 @@ def write_job(case, folder, models):
         onnx.save(case.model(), folder / "model.onnx")
         path, url = folder / "model.onnx", f"jobs/{case.name}/model.onnx"
     else:
-        path, url = models / case.model / "model.onnx", f"models/{case.model}/model.onnx"
+        path, url = MODELS[case.model].path(), f"models/{case.model}/model.onnx"
     graph = onnx.load(path, load_external_data=False).graph
     feed_sets = case.feeds()
     with open(folder / "feeds.bin", "wb") as file:
@@ -73,7 +76,6 @@ def read_job(folder):
 
 def write_expected(folder, model_path):
     """Run the job in the oracle: its last feeds, and its decoding steps if it has any."""
-    from tests.models.feeds import next_step
     from tests.models.oracle import Oracle
 
     job, data = read_job(folder), (folder / "feeds.bin").read_bytes()

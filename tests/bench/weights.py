@@ -5,6 +5,7 @@ and needs no protobuf. Refilling only copies values, so every machine gets the s
 """
 
 import json
+import shutil
 
 import numpy as np
 
@@ -14,7 +15,7 @@ _DRAWN_TYPES = {"float32", "float16", "int8", "uint8"}
 
 
 def hollow(data, arrays, target):
-    """Write `data` without `arrays`, a list of (offset, array), to `target` and its .json."""
+    """Write `data` without `arrays`, a list of (offset, array), to `target` and its .holes."""
     holes, position = [], 0
     with open(target, "wb") as file:
         for offset, array in sorted(arrays, key=lambda pair: pair[0]):
@@ -28,17 +29,26 @@ def hollow(data, arrays, target):
             holes.append((offset - position, array.itemsize, count, array.size))
             position = offset + array.nbytes
         file.write(data[position:])
-    target.with_name(f"{target.name}.json").write_text(json.dumps(holes))
+    target.with_name(f"{target.name}.holes").write_text(json.dumps(holes))
 
 
 def worth_drawing(array):
     return array.size >= LEAST_ELEMENTS and array.dtype.name in _DRAWN_TYPES
 
 
-def refill(source, target):
-    holes = json.loads(source.with_name(f"{source.name}.json").read_text())
+def refill_folder(source, target):
+    """Copy a folder, refilling its hollow files."""
+    target.mkdir(exist_ok=True)
+    for path in source.iterdir():
+        if (holes := source / f"{path.name}.holes").exists():
+            _refill(path, json.loads(holes.read_text()), target / path.name)
+        elif path.suffix != ".holes":
+            shutil.copy(path, target)
+
+
+def _refill(source, holes, target):
     # RandomState, because NumPy promises never to change its stream.
-    random = np.random.RandomState(0)
+    random = np.random.RandomState(len(holes))
     picks = random.randint(0, 256, 2 * _PERIOD, np.uint8)
     with open(source, "rb") as hollowed, open(target, "wb") as file:
         for gap, itemsize, count, size in holes:

@@ -1,6 +1,10 @@
 """Print the path of each named model, fetching it first if need be."""
 
 import argparse
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[2] / "pkg"))
 
 from tests.models.catalogue import MODELS
 

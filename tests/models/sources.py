@@ -10,6 +10,8 @@ import venv
 from dataclasses import dataclass
 from pathlib import Path
 
+from onnxide_build.cache import cache_root
+
 EXPORT_REQUIREMENTS = [
     "torch==2.13.0",
     "transformers",
@@ -23,7 +25,7 @@ EXPORT_REQUIREMENTS = [
 
 def cache_folder():
     chosen = os.environ.get("ONNXIDE_MODELS")
-    folder = Path(chosen) if chosen else Path.home() / ".cache" / "onnxide" / "models"
+    folder = Path(chosen).resolve() if chosen else cache_root() / "models"
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
