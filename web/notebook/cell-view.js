@@ -16,7 +16,7 @@ export class CellView {
   #source = element("div", { className: "source" });
   #questions = element("div", { className: "questions" });
   #timing = element("span", { className: "timing" });
-  #runButton = button("Run cell", Play, () => (this.#job ? this.stop() : this.run()), "icon-only run");
+  #runButton = button("Run cell", Play, () => this.#runOrStop(), "icon-only run");
   #outputs;
   #notebook;
 
@@ -117,6 +117,11 @@ export class CellView {
     this.element.remove();
   }
 
+  #runOrStop() {
+    if (this.#job) this.stop();
+    else this.run();
+  }
+
   /** @param {"idle" | "queued" | "running" | "done" | "failed"} state */
   #setState(state) {
     const busy = state === "queued" || state === "running";
@@ -126,7 +131,7 @@ export class CellView {
     this.#runButton.replaceChildren(icon(busy ? Square : Play));
     this.#runButton.ariaLabel = label;
     // Tracebacks name a cell by this number.
-    this.#runButton.title = this.cell.count ? `${label} (it ran as cell ${this.cell.count})` : label;
+    this.#runButton.title = this.cell.count ? `${label} ${this.cell.count}` : label;
   }
 
   #showProse() {
@@ -151,7 +156,8 @@ export class CellView {
       onLeave: (step) => notebook.enterNeighbour(this, step),
     });
     this.element.classList.remove("rendered");
-    if (this.#editor.dom.parentNode !== this.#source) this.#source.replaceChildren(this.#editor.dom);
+    const { dom } = this.#editor;
+    if (dom.parentNode !== this.#source) this.#source.replaceChildren(dom);
     return this.#editor;
   }
 
@@ -170,7 +176,7 @@ export class CellView {
       ["Delete cell", Trash2, () => notebook.remove(this)],
     ];
     if (this.cell.type === "markdown") tools.unshift(["Edit or preview", Pencil, toggleEditing]);
-    const buttons = tools.map(([label, shape, action]) => button(label, shape, action, "icon-only"));
+    const buttons = tools.map((tool) => button(...tool, "icon-only"));
     return element("div", { className: "tools" }, ...buttons);
   }
 }

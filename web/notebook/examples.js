@@ -20,7 +20,7 @@ export const examples = [
 ];
 
 /**
- * A block that opens with ```python button="Label" runs only on request.
+ * A block whose first line ends in `button="Label"` runs only on request.
  * @param {{title: string, text: string}} example
  * @returns {import("./ipynb.js").Notebook}
  */

@@ -5,7 +5,7 @@ import * as store from "./store.js";
 export class Files extends EventTarget {
   /** @type {Map<string, File>} */
   #files = new Map();
-  /** @type {((file: File) => boolean) | undefined} A cell that waits for a file; true if it took it. */
+  /** @type {((file: File) => boolean) | undefined} Offers a file to a cell that waits for one. */
   taker;
 
   get all() {

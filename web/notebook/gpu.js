@@ -35,7 +35,7 @@ function explainAbsence() {
   return [
     "WebGPU found no graphics adapter",
     "Turn on graphics acceleration in the browser's settings and update the graphics driver. In " +
-      "Chrome on Linux, also turn on chrome://flags/#enable-unsafe-webgpu; chrome://gpu gives details.",
+      "Chrome on Linux, also turn on chrome://flags/#enable-unsafe-webgpu.",
   ];
 }
 

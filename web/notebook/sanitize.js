@@ -26,10 +26,13 @@ const FORBID_ATTR = ["srcset", "poster", "background", "autoplay", "popover"];
  */
 export function renderHtml(html) {
   const host = element("div");
-  const options = { FORBID_TAGS: INTERACTIVE, FORBID_ATTR, FORCE_BODY: true };
-  host
-    .attachShadow({ mode: "open" })
-    .append(DOMPurify.sanitize(html, { ...options, RETURN_DOM_FRAGMENT: true }));
+  const content = DOMPurify.sanitize(html, {
+    FORBID_TAGS: INTERACTIVE,
+    FORBID_ATTR,
+    FORCE_BODY: true, // Keeps a leading <style>.
+    RETURN_DOM_FRAGMENT: true,
+  });
+  host.attachShadow({ mode: "open" }).append(content ?? "");
   return element("div", { className: "html" }, host);
 }
 
@@ -55,7 +58,7 @@ export function renderMarkdown(source, attachments = {}) {
     FORBID_ATTR: [...FORBID_ATTR, "style", "class", "id", "name", "for"],
     RETURN_DOM_FRAGMENT: true,
   });
-  return element("div", { className: "prose" }, content);
+  return element("div", { className: "prose" }, content ?? "");
 }
 
 /** @param {string} text */

@@ -89,5 +89,6 @@ function fileRow(file, files) {
 /** @param {number} bytes */
 function formatBytes(bytes) {
   const power = Math.min(Math.floor(Math.log10(bytes || 1) / 3), 3);
-  return `${(bytes / 1000 ** power).toFixed(power === 3 ? 1 : 0)} ${["B", "kB", "MB", "GB"][power]}`;
+  const amount = (bytes / 1000 ** power).toFixed(power === 3 ? 1 : 0);
+  return `${amount} ${["B", "kB", "MB", "GB"][power]}`;
 }

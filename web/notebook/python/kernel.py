@@ -53,7 +53,7 @@ class Kernel:
 
     def run(self, scope: str, code: str, count: int) -> None:
         self._stopping = False
-        self._task = asyncio.ensure_future(_execute(code, self._namespace(scope), count))
+        self._task = asyncio.ensure_future(self._execute(code, self._namespace(scope), count))
         # A task that is cancelled before its first step never enters `_execute`.
         self._task.add_done_callback(lambda task: task.cancelled() and _send("done", ok=False))
 
@@ -73,6 +73,23 @@ class Kernel:
             matches = (completer.attr_matches if "." in text else completer.global_matches)(text)
         names = {re.sub(r".*\.|\W+$", "", match) for match in matches}
         _send("completions", id=request, names=sorted(names))
+
+    async def _execute(self, code: str, namespace: dict[str, Any], count: int) -> None:
+        filename = f"{_CELL_PREFIX}{count}>"
+        linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
+        try:
+            try:
+                result = await eval_code_async(code, namespace, filename=filename)
+                if result is not None:
+                    output = {"data": _bundle(result), "metadata": {}, "execution_count": count}
+                    _send("output", output={"output_type": "execute_result", **output})
+            finally:
+                host.disarm()
+        except BaseException as error:  # A stop and `sys.exit` end the cell, not the interpreter.
+            _send("output", output=_error_output(error, self._stopping))
+            _send("done", ok=False)
+        else:
+            _send("done", ok=True)
 
     def _namespace(self, scope: str) -> dict[str, Any]:
         return self._namespaces.setdefault(scope, {"__name__": "__main__"})
@@ -106,24 +123,6 @@ def display(*values: object, display_id: str | bool | None = None) -> DisplayHan
     return DisplayHandle(name) if name else None
 
 
-async def _execute(code: str, namespace: dict[str, Any], count: int) -> None:
-    filename = f"{_CELL_PREFIX}{count}>"
-    linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
-    try:
-        try:
-            result = await eval_code_async(code, namespace, filename=filename)
-            if result is not None:
-                output = {"data": _bundle(result), "metadata": {}, "execution_count": count}
-                _send("output", output={"output_type": "execute_result", **output})
-        finally:
-            host.disarm()
-    except BaseException as error:  # A stop and `sys.exit` end the cell, not the interpreter.
-        _send("output", output=_error_output(error))
-        _send("done", ok=False)
-    else:
-        _send("done", ok=True)
-
-
 def _bundle(value: object) -> dict[str, Any]:
     """Every form of a value that it offers, by MIME type."""
     text = pprint.pformat(value, width=100, compact=True, sort_dicts=False)
@@ -151,9 +150,8 @@ def _without_metadata(result: Any) -> Any:
     return result[0] if isinstance(result, tuple) else result
 
 
-def _error_output(error: BaseException) -> dict[str, Any]:
+def _error_output(error: BaseException, stopped: bool) -> dict[str, Any]:
     """A traceback that starts at the cell. An error raised on purpose also ends there."""
-    stopped = isinstance(error, KeyboardInterrupt | asyncio.CancelledError)
     report = traceback.TracebackException.from_exception(error)
     in_cell = [i for i, frame in enumerate(report.stack) if frame.filename.startswith(_CELL_PREFIX)]
     if not in_cell and not isinstance(error, SyntaxError) and not stopped:
