@@ -77,8 +77,17 @@ def dependency_assets() -> Path:
                 files |= _trimmed(wheels[name])
             write_tgz(folder / archive, compile_files(files))
 
-    recipe = [Path(__file__), _HERE / "archives.py", _HERE / "bytecode.py", STAND_IN]
-    versions = [pyodide / "package.json", *map(str, wheels.values()), str(matching_python())]
+    recipe: list[str | Path] = [
+        Path(__file__),
+        _HERE / "archives.py",
+        _HERE / "bytecode.py",
+        STAND_IN,
+    ]
+    versions = [
+        (pyodide / "package.json").read_text(),
+        *map(str, wheels.values()),
+        str(matching_python()),
+    ]
     return cached("assets", [*recipe, *versions], build)
 
 

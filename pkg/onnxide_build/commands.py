@@ -99,14 +99,21 @@ def bench(arguments: list[str]) -> int:
 
 
 def lint(arguments: list[str]) -> int:
-    """Check style and types with ruff, mypy, eslint and tsc."""
-    argparse.ArgumentParser(prog="build.py lint", description=lint.__doc__).parse_args(arguments)
+    """Check format, style and types with ruff, mypy, prettier, eslint and tsc."""
+    parser = argparse.ArgumentParser(prog="build.py lint", description=lint.__doc__)
+    parser.add_argument("--fix", action="store_true", help="reformat, and mend what can be mended")
+    fix = parser.parse_args(arguments).fix
     python, node, modules = python_with("test"), program("node"), node_modules()
+    mend = ["--fix"] if fix else []
+    eslint: list[str | Path] = [node, modules / "eslint/bin/eslint.js", *mend]
+    prettier: list[str | Path] = [node, modules / "prettier/bin/prettier.cjs", "--log-level=warn"]
+    scripts = ["--config", str(WEB / "package.json"), "{web,tests}/**/*.{js,mjs,ts}"]
     checks: dict[str, list[str | Path]] = {
-        "ruff check": [python, "-m", "ruff", "check"],
-        "ruff format": [python, "-m", "ruff", "format", "--check"],
+        "ruff format": [python, "-m", "ruff", "format", *([] if fix else ["--check"])],
+        "ruff check": [python, "-m", "ruff", "check", *mend],
         "mypy": [python, "-m", "mypy"],
-        "eslint": [node, modules / "eslint/bin/eslint.js", "--config", WEB / "eslint.config.js"],
+        "prettier": [*prettier, "--write" if fix else "--check", *scripts],
+        "eslint": [*eslint, "--config", WEB / "eslint.config.js"],
         "tsc": [node, modules / "typescript/bin/tsc", "--project", WEB],
     }
     failed = [name for name, command in checks.items() if subprocess.call(command, cwd=ROOT)]

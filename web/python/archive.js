@@ -24,7 +24,7 @@ export async function fetchArchive(url) {
  * @returns {Promise<Uint8Array<ArrayBuffer>>}
  */
 async function fetchBytes(url) {
-  if (url.protocol === "file:" && globalThis.process?.getBuiltinModule) {
+  if (url.protocol === "file:" && typeof process === "object") {
     return new Uint8Array(await process.getBuiltinModule("node:fs/promises").readFile(url));
   }
   const response = await fetch(url);
@@ -35,7 +35,7 @@ async function fetchBytes(url) {
 /** @param {Uint8Array} bytes A ustar archive of plain files. */
 function readTar(bytes) {
   const files = new Map();
-  for (let at = 0; bytes[at]; ) {
+  for (let at = 0; bytes[at];) {
     const name = text(bytes, at, 100);
     const folder = text(bytes, at + 345, 155);
     const size = parseInt(text(bytes, at + 124, 12), 8);
