@@ -34,7 +34,7 @@ def hub():
 
 @contextmanager
 def _visitor(browser, site, **options):
-    """A fresh browser profile. A script error, or a request that would leave this machine, fails."""
+    """A fresh browser profile. A script error or a request for another host fails the test."""
     problems = []
 
     def refuse(route):

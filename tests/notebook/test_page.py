@@ -3,6 +3,11 @@
 import pytest
 from playwright.sync_api import expect
 
+INSECURE = """
+    Object.defineProperty(window, "isSecureContext", { value: false });
+    delete Navigator.prototype.gpu;
+"""
+
 
 def background(person):
     return person.page.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -13,14 +18,12 @@ def background(person):
     [
         ("delete Navigator.prototype.gpu", "This browser has no WebGPU", "Chrome, Edge"),
         ("GPU.prototype.requestAdapter = async () => null", "no graphics adapter", "acceleration"),
-        ("window.isSecureContext = false; delete Navigator.prototype.gpu", "secure", "HTTPS"),
+        (INSECURE, "needs a secure page", "HTTPS"),
     ],
 )
 def test_without_webgpu_it_says_why_and_what_to_do(newcomer, script, heading, advice):
     person = newcomer()
-    person.page.add_init_script(
-        f"Object.defineProperty(window, 'isSecureContext', {{value: true, writable: true}});{script}"
-    )
+    person.page.add_init_script(script)
     alert = person.visit("#tour").page.get_by_role("alert")
     expect(alert).to_contain_text(heading)
     expect(alert).to_contain_text(advice)

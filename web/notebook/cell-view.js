@@ -15,6 +15,7 @@ export class CellView {
   #editor;
   #source = element("div", { className: "source" });
   #questions = element("div", { className: "questions" });
+  #count = element("span", { className: "count", title: "Tracebacks name a cell by this number" });
   #timing = element("span", { className: "timing" });
   #runButton = button("Run cell", Play, () => this.#runOrStop(), "icon-only run");
   #outputs;
@@ -33,6 +34,7 @@ export class CellView {
     const gutter = element("div", { className: "gutter" });
     if (isCode) {
       gutter.append(this.#runButton, this.#timing);
+      body.append(this.#count);
       if (this.invitation) {
         const invite = button(this.invitation, Play, () => this.run(), "primary");
         body.append(element("div", { className: "invitation" }, invite));
@@ -106,7 +108,7 @@ export class CellView {
 
   clearOutputs() {
     this.cell.count = null;
-    this.#timing.textContent = "";
+    this.#count.textContent = this.#timing.textContent = "";
     this.#outputs.clear();
     this.#notebook.autosave.touch();
   }
@@ -129,9 +131,8 @@ export class CellView {
     this.element.dataset.state = state;
     this.element.ariaBusy = String(busy);
     this.#runButton.replaceChildren(icon(busy ? Square : Play));
-    this.#runButton.ariaLabel = label;
-    // Tracebacks name a cell by this number.
-    this.#runButton.title = this.cell.count ? `${label} ${this.cell.count}` : label;
+    this.#runButton.ariaLabel = this.#runButton.title = label;
+    this.#count.textContent = this.cell.count ? `[${this.cell.count}]` : "";
   }
 
   #showProse() {

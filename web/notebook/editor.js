@@ -16,7 +16,7 @@ import {
   indentUnit,
   syntaxHighlighting,
 } from "@codemirror/language";
-import { EditorView, keymap, placeholder, tooltips } from "@codemirror/view";
+import { EditorView, keymap, lineNumbers, placeholder, tooltips } from "@codemirror/view";
 import { tagHighlighter, tags } from "@lezer/highlight";
 
 const highlighter = tagHighlighter([
@@ -43,6 +43,7 @@ export function createEditor({ type, source, onChange, complete, onLeave }) {
   const language = {
     code: [
       python(),
+      lineNumbers(),
       pythonLanguage.data.of({ autocomplete: liveNames(complete) }),
       autocompletion({ activateOnTyping: false, icons: false }),
       closeBrackets(),

@@ -78,10 +78,12 @@ export class NotebookView {
   /** @param {CellView} view */
   remove(view) {
     const index = this.#take(view);
-    this.#deleted.push({ cell: view.cell, index });
+    const entry = { cell: view.cell, index };
+    this.#deleted.push(entry);
     this.#commit();
     (this.#views[index] ?? this.#views.at(-1))?.select();
-    if (view.cell.source) toast("Cell deleted.", { label: "Undo", run: () => this.#undelete() });
+    const undo = { label: "Undo", run: () => this.#undelete(entry) };
+    if (view.cell.source) toast("Cell deleted.", undo);
   }
 
   /**
@@ -174,10 +176,10 @@ export class NotebookView {
     command();
   }
 
-  #undelete() {
-    const last = this.#deleted.pop();
-    if (!last) return;
-    this.#place(last.cell, Math.min(last.index, this.#views.length)).select();
+  #undelete(entry = this.#deleted.at(-1)) {
+    if (!entry || !this.#deleted.includes(entry)) return;
+    this.#deleted.splice(this.#deleted.indexOf(entry), 1);
+    this.#place(entry.cell, Math.min(entry.index, this.#views.length)).select();
     this.#commit();
   }
 
