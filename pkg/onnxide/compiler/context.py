@@ -1,0 +1,95 @@
+"""What the trace in progress knows. Tracing never awaits, so there is one at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnxide.compiler.sizes import Expr
+
+DEFAULT_LIMITS = {
+    "maxStorageBuffersPerShaderStage": 8,
+    "maxStorageBufferBindingSize": 128 << 20,
+    "maxBufferSize": 256 << 20,
+    "maxComputeWorkgroupStorageSize": 16 << 10,
+    "maxComputeInvocationsPerWorkgroup": 256,
+    "maxComputeWorkgroupsPerDimension": 65535,
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The device that a plan is for, and the user's choices."""
+
+    limits: Mapping[str, int] = field(default_factory=lambda: DEFAULT_LIMITS)
+    features: frozenset[str] = frozenset()
+    """WebGPU features and WGSL language features that shaders may use."""
+    info: Mapping[str, Any] = field(default_factory=dict)
+    """The adapter's description, with `subgroupMinSize` and `subgroupMaxSize`."""
+    cpu_fallback: bool = True
+    emulate_f16: bool = True
+    split_k: str = "two-pass"
+    fuse: bool = True
+
+    @property
+    def bindings(self) -> int:
+        return self.limits["maxStorageBuffersPerShaderStage"]
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.limits["maxComputeWorkgroupStorageSize"]
+
+    @property
+    def threads(self) -> int:
+        """The workgroup size of kernels that have no reason for another."""
+        return min(256, 1 << (self.limits["maxComputeInvocationsPerWorkgroup"].bit_length() - 1))
+
+    @property
+    def page_bytes(self) -> int:
+        """A buffer larger than this is split over several bindings."""
+        limit = min(self.limits["maxStorageBufferBindingSize"], self.limits["maxBufferSize"])
+        return 1 << (min(limit, 1 << 30).bit_length() - 1)
+
+
+@dataclass
+class Context:
+    options: Options
+    values: dict[Expr, Any] = field(default_factory=dict)
+    """The present value of each symbol, and of expressions that were evaluated."""
+    guards: dict[Expr, bool] = field(default_factory=dict)
+    """Conditions that the path so far relies on, in order."""
+    interned: dict[Any, Any] = field(default_factory=dict)
+    constants: dict[Any, Any] = field(default_factory=dict)
+    """Interned tensors that are the same in every run. They outlive the trace."""
+    origin: str = ""
+    """The name of the node being traced."""
+    subject: Any = ""
+    """Describes that node when formatted, for errors that the GPU finds later."""
+    kept: frozenset[int] = frozenset()
+    """Positions of that node's outputs which stay on the GPU to be fed back."""
+
+
+_active: list[Context] = []
+
+
+def current() -> Context:
+    return _active[-1]
+
+
+def options() -> Options:
+    return _active[-1].options
+
+
+def is_tracing() -> bool:
+    return bool(_active)
+
+
+@contextmanager
+def tracing(context: Context) -> Iterator[Context]:
+    _active.append(context)
+    try:
+        yield context
+    finally:
+        _active.pop()

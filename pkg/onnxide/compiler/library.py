@@ -1,0 +1,90 @@
+"""The Jinja environment, and the WGSL functions of templates/lib, linked into shaders by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onnxide.dtypes import DType
+from onnxide.errors import ModelError, UnsupportedError
+
+if TYPE_CHECKING:
+    import jinja2
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+TEMPLATES = next(
+    (path for path in (_PACKAGE / "templates", _PACKAGE.parents[1] / "templates") if path.is_dir()),
+    _PACKAGE / "templates",
+)
+"""Inside the wheel, or at the top of a checkout."""
+COMPILED = _PACKAGE / "compiled_templates"
+"""Where a bundle keeps what `environment().compile_templates` makes, to start sooner."""
+
+_FUNCTION = re.compile(r"^(?://.*\n)*fn (\w+)", re.MULTILINE)
+_CALL = re.compile(r"\b([a-z]\w*_\w+)\(")
+_PARAMETER = re.compile(r": *([\w<>]+)")
+
+
+@cache
+def environment() -> jinja2.Environment:
+    import jinja2
+
+    loader: jinja2.BaseLoader = jinja2.FileSystemLoader(TEMPLATES)
+    if COMPILED.is_dir():
+        loader = jinja2.ModuleLoader(COMPILED)
+    jinja = jinja2.Environment(
+        loader=loader,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        cache_size=-1,
+    )
+    jinja.globals.update(zip=zip, min=min, max=max, enumerate=enumerate)
+    return jinja
+
+
+@cache
+def functions() -> dict[str, str]:
+    found: dict[str, str] = {}
+    for path in sorted((TEMPLATES / "lib").glob("*.wgsl")):
+        text = path.read_text(encoding="utf-8")
+        if "{%" in text or "{#" in text:
+            text = environment().get_template(f"lib/{path.name}").render()
+        matches = list(_FUNCTION.finditer(text))
+        ends = [match.start() for match in matches[1:]] + [len(text)]
+        for match, end in zip(matches, ends, strict=False):
+            body = text[match.start() : end]
+            found[match[1]] = body[: body.rindex("}") + 1]
+    return found
+
+
+@cache
+def _parameters(function: str) -> list[str]:
+    text = functions()[function]
+    start = text.index(f"fn {function}")
+    return _PARAMETER.findall(text[start : text.index(")", start)].replace("vec2u", "vec2<u32>"))
+
+
+def check_call(function: str, types: Sequence[DType]) -> None:
+    """Raise unless the library has `function` for operands of these types."""
+    if function not in functions():
+        raise UnsupportedError(f"the GPU has no {function.rpartition('_')[0]} for {types[0]}")
+    if _parameters(function) != [dtype.wgsl for dtype in types]:
+        raise ModelError(f"the operands' types do not go together: {', '.join(map(str, types))}")
+
+
+def link(code: str) -> str:
+    """`code`, followed by every library function that it reaches."""
+    known = functions()
+    seen = set(_FUNCTION.findall(code))
+    parts = [code]
+    for part in parts:
+        for name in _CALL.findall(part):
+            if name in known and name not in seen:
+                seen.add(name)
+                parts.append(known[name])
+    return "\n\n".join(parts) + "\n"
