@@ -66,11 +66,11 @@ class Schedule:
         self._order = self._reach(roots)
         self.exact: set[Tensor] = set(roots)
         """Stored tensors whose bytes someone relies on. Others may be kept wider."""
-        for vertex in self._order:
-            if isinstance(vertex, (Alias, Append)):
-                self.exact.add(vertex.base if isinstance(vertex, Alias) else vertex.head)
+        self.appended = {x for x in self._order if isinstance(x, Append)}
+        self.exact.update(self.appended, [x.head for x in self.appended])
+        self.exact.update(x.base for x in self._order if isinstance(x, Alias))
         self.stored: set[Lazy] = set(self.exact)
-        self.stored.update(x for x in self._order if isinstance(x, (Result, Append)))
+        self.stored.update(x for x in self._order if isinstance(x, Result))
         self._measure()
         regions = self._divide()
         if self._cut():

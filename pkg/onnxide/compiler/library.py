@@ -52,8 +52,6 @@ def functions() -> dict[str, str]:
     found: dict[str, str] = {}
     for path in sorted((TEMPLATES / "lib").glob("*.wgsl")):
         text = path.read_text(encoding="utf-8")
-        if "{%" in text or "{#" in text:
-            text = environment().get_template(f"lib/{path.name}").render()
         matches = list(_FUNCTION.finditer(text))
         ends = [match.start() for match in matches[1:]] + [len(text)]
         for match, end in zip(matches, ends, strict=False):

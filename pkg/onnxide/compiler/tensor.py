@@ -164,6 +164,14 @@ def unwrap(x: Tensor) -> Tensor:
     return x
 
 
+def storage_root(x: Tensor) -> Tensor:
+    """The tensor whose buffer holds the bytes of `x`."""
+    x = unwrap(x)
+    while isinstance(x, Alias):
+        x = x.base
+    return x
+
+
 T = TypeVar("T", bound=Lazy)
 
 

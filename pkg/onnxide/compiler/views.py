@@ -27,6 +27,7 @@ from onnxide.compiler.tensor import (
     intern,
     is_static,
     literal,
+    storage_root,
     unwrap,
 )
 from onnxide.dtypes import DType
@@ -228,7 +229,7 @@ def memory_order(x: Tensor) -> tuple[int, ...] | None:
 
 def reinterpret(x: Tensor, dtype: DType, shape: Sequence[Size]) -> Tensor:
     """The packed bytes of `x` as another type. This gives `x` a buffer, in row-major order."""
-    base, shape = unwrap(x), tuple(shape)
+    base, shape = storage_root(x), tuple(shape)
     return intern((base, dtype, shape), lambda: Alias(base, shape, dtype))
 
 
@@ -247,4 +248,4 @@ def append(head: Tensor, tail: Tensor, axis: int) -> Tensor | None:
     if not head.dtype.kind or exact_quotient(product(head.shape[1:]) * head.dtype.bits, 128) is None:
         return None
     shape = (head.shape[0] + tail.shape[0], *head.shape[1:])
-    return permute(Append(unwrap(head), tail, shape), inverse(order))
+    return permute(Append(storage_root(head), tail, shape), inverse(order))

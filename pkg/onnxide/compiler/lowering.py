@@ -1,0 +1,175 @@
+"""Turns a fusion schedule into dispatches on buffers."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from onnxide import dtypes
+from onnxide.compiler.buffers import CONSTANT, VALUE, Buffer, Clear, Dispatch, Step
+from onnxide.compiler.codegen import Destination, Shader
+from onnxide.compiler.fusion import Job, Schedule, expression
+from onnxide.compiler.kernel import Fault, Output, Pass, Target, each, flatten, once
+from onnxide.compiler.render import render
+from onnxide.compiler.sizes import Size, any_of, ceil_div, product, select
+from onnxide.compiler.tensor import (
+    Append,
+    Arrival,
+    Lazy,
+    Literal,
+    Loaded,
+    Tensor,
+    byte_size,
+    storage_root,
+)
+from onnxide.compiler.views import row_major, view
+from onnxide.dtypes import DType
+
+
+@dataclass
+class Memory:
+    """The buffers that outlive a segment."""
+
+    constants: dict[Lazy, Buffer]
+    """Shared by all of a session's plans."""
+    values: dict[Lazy, Buffer] = field(default_factory=dict)
+    """Computed earlier in this run."""
+    next_value: int = 0
+
+    def new_value(self) -> int:
+        self.next_value += 1
+        return self.next_value - 1
+
+
+class Lowering:
+    """The steps that store `roots`. Work on constants alone goes to `setup`, to run once."""
+
+    def __init__(self, roots: Iterable[Tensor], memory: Memory, first_fault: int) -> None:
+        self._memory = memory
+        self._roots = dict.fromkeys(storage_root(root) for root in roots)
+        self._buffers: dict[Lazy, Buffer] = {}
+        self._first_fault = first_fault
+        self.new_constants: dict[Lazy, Buffer] = {}
+        self.faults: dict[Fault, int] = {}
+        self.setup: list[Step] = []
+        self.steps: list[Step] = []
+        self.values: list[Buffer] = []
+        self.appends: list[tuple[Buffer, Buffer, list[Step]]] = []
+        """The grown buffer, the one it grows from, and the steps that write its tail."""
+        self._schedule = Schedule(self._roots, ChainMap(memory.values, memory.constants))
+        for job in self._schedule.jobs:
+            self._lower(job)
+
+    def buffer_of(self, x: Tensor) -> Buffer | None:
+        found = self._buffers.get(x)
+        if found is None:
+            found = (self._memory.constants if x.constant else self._memory.values).get(x)
+        if found is None:
+            if isinstance(x, Arrival):
+                found = Buffer.make(VALUE, x.slot, byte_size(x.size, x.dtype), x.dtype)
+            elif isinstance(x, Loaded):
+                found = Buffer.make(CONSTANT, x.weight.id, byte_size(x.size, x.dtype), x.dtype)
+            elif isinstance(x, Literal):
+                found = self._allocate(x, x.dtype)
+            else:
+                return None
+            self._buffers[x] = found
+        return found
+
+    def _allocate(self, x: Tensor, dtype: DType) -> Buffer:
+        size = byte_size(x.size, dtype)
+        if x.constant:
+            buffer = self.new_constants[x] = Buffer.make(CONSTANT, -1 - x.id, size, dtype)
+        elif x in self._roots or x in self._schedule.appended:
+            buffer = self._memory.values[x] = Buffer.make(
+                VALUE, self._memory.new_value(), size, dtype
+            )
+            self.values.append(buffer)
+        else:
+            buffer = Buffer.temporary(size, dtype)
+        return buffer
+
+    def _storage_type(self, x: Tensor, *, free: bool = True) -> DType:
+        """Half-precision temporaries stay float32: fused or not, nothing overflows midway."""
+        widen = free and not x.constant and x not in self._schedule.exact
+        return dtypes.FLOAT32 if widen and x.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) else x.dtype
+
+    def _lower(self, job: Job) -> None:
+        steps: list[Step] = []
+        destinations: dict[Output, Destination] = {}
+        made: dict[Lazy, Buffer] = {}
+        if job.tensor is not None:
+            made[job.tensor] = self._allocate(job.tensor, self._storage_type(job.tensor))
+        if job.kernel is None:
+            assert job.tensor is not None
+            passes = [self._store(job.tensor, made[job.tensor], destinations)]
+        else:
+            passes = list(job.kernel.passes)
+            for result in job.kernel.results:
+                if job.tensor is not None:
+                    destinations[result.output] = Destination(made[job.tensor], job.tensor, result)
+                    continue
+                dtype = self._storage_type(result, free=result.output.fuse)
+                made[result] = self._allocate(result, dtype)
+                destinations[result.output] = Destination(made[result])
+            for output, used in _scratch(passes, destinations).items():
+                size = select(used, byte_size(product(output.shape), output.dtype), 0)
+                destinations[output] = Destination(Buffer.temporary(size, output.dtype))
+            steps += [Clear(to.buffer) for output, to in destinations.items() if output.zeroed]
+        owner = job.kernel or job.tensor
+        assert owner is not None
+        for step in passes:
+            if step.groups != 0:
+                steps += self._dispatch(step, destinations, owner.origin)
+        self._buffers.update(made)
+        if isinstance(job.tensor, Append):
+            head = self.buffer_of(storage_root(job.tensor.head))
+            assert head is not None
+            self.appends.append((made[job.tensor], head, steps))
+        (self.setup if owner.constant else self.steps).extend(steps)
+
+    def _store(self, x: Tensor, buffer: Buffer, destinations: dict[Output, Destination]) -> Pass:
+        """A pass that evaluates `x`, one word of its buffer a thread."""
+        source = expression(x)
+        count = source.size
+        output = Output((count,), buffer.dtype)
+        destinations[output] = Destination(buffer, x)
+        per_word = max(32 // buffer.dtype.bits, 1)
+        threads = ceil_div(count, per_word)
+        flat = view(source, (count,), row_major((count,)))
+        target = output.target((threads,), words=per_word > 1)
+        step = each("store.wgsl", threads, x=once(flat), y=target, stored=buffer.dtype)
+        return step._replace(work=count * x.cost if x.cost > 64 else 0)
+
+    def _dispatch(
+        self, step: Pass, destinations: dict[Output, Destination], origin: str
+    ) -> list[Step]:
+        shader = Shader(step, self.buffer_of, destinations, self._fault_code)
+        buffers = [buffer for buffer, _ in shader.buffers]
+        dispatch = Dispatch(
+            label=shader.label,
+            code=render(shader.structure),
+            buffers=buffers,
+            writable=[writable for _, writable in shader.buffers],
+            words=shader.uniforms.words,
+            groups=select(step.when, step.groups, 0),
+            work=step.work,
+            lazy=step.when != 1,
+            nodes=list(dict.fromkeys([origin, *shader.origins])),
+        )
+        return [*shader.copies, dispatch]
+
+    def _fault_code(self, fault: Fault) -> int:
+        return self.faults.setdefault(fault, self._first_fault + len(self.faults))
+
+
+def _scratch(passes: list[Pass], results: dict[Output, Destination]) -> dict[Output, Size]:
+    """Each scratch buffer, and the condition under which a pass uses it."""
+    used: dict[Output, Size] = {}
+    for step in passes:
+        for param in flatten(step.params.values()):
+            output = param.output if isinstance(param, Target) else param
+            if isinstance(output, Output) and output not in results:
+                used[output] = any_of(used.get(output, 0), step.when)
+    return used

@@ -1,0 +1,252 @@
+"""The compiler of one model. The executor asks it for a segment whenever no cached one fits."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from onnxide import dtypes
+from onnxide.compiler.arrivals import SEED, Entry, signature
+from onnxide.compiler.buffers import Buffer
+from onnxide.compiler.context import Context, Options, tracing
+from onnxide.compiler.lowering import Lowering, Memory
+from onnxide.compiler.outcomes import Fallback, Inline, Outcome, Read, Repeat
+from onnxide.compiler.placing import Placement, is_fixed, tensors_in
+from onnxide.compiler.segment import Json, SegmentWriter, leaving, travels_inline
+from onnxide.compiler.tensor import Arrival, Lazy, Tensor, Uniform, Value, View, storage_root
+from onnxide.compiler.tracer import Resume, Subject, Tracer, Waiting
+from onnxide.dtypes import Array
+from onnxide.errors import Error, ModelError
+from onnxide.graph.ir import Graph, Model, Node, ValueInfo
+from onnxide.rewrites import rewrite
+
+_RESULTS = "\0results"
+
+
+@dataclass
+class _Boundary:
+    """The state in which a segment left its trace."""
+
+    tracer: Tracer
+    memory: Memory
+    symbols: int
+    guards: int = 0
+    """How many of the context's guards earlier segments have checked."""
+
+
+class Compiler:
+    def __init__(self, model: Model, options: Options) -> None:
+        self.model = model
+        self.options = options
+        edges = (*model.graph.inputs, *model.graph.outputs)
+        self._narrow_doubles = all(info.dtype is not dtypes.FLOAT64 for info in edges)
+        self._ids = itertools.count()
+        self._faults = 1
+        self.traces = 0
+        """How many segments have been traced."""
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop every plan, and every constant that was derived from the model's own."""
+        self._boundaries: dict[int, _Boundary] = {}
+        self._interned: dict[Any, Any] = {}
+        self._constants: dict[Lazy, Buffer] = {}
+        self._shaders: dict[tuple[str, str], int] = {}
+        self.placements: dict[int, list[Placement]] = {}
+
+    def trace(self, request: Json, blobs: Sequence[Array] = ()) -> tuple[Json, list[Array]]:
+        """One segment, and the small constants that it uploads.
+
+        `request["arrivals"]` describes the values at hand. They enter the model if the request
+        has `feeds`, `outputs` and `keep`; the body of a loop if it has `parent` and `loop`; and
+        otherwise answer the requests with which the segment `parent` ended.
+        """
+        context = Context(self.options, {SEED: request.get("seed", 0)}, constants=self._interned)
+        with tracing(context):
+            if "parent" not in request:
+                state, entry = self._start(context, frozenset(request["keep"]), blobs)
+                self._enter_model(state, entry, request)
+            elif "loop" in request:
+                state, entry = self._start(context, frozenset(), blobs)
+                waiting = self._boundaries[request["parent"]].tracer.waiting[request["loop"]]
+                self._enter_loop(state, entry, waiting, request["arrivals"])
+            else:
+                state, entry = self._resume(context, request, blobs)
+            state.tracer.advance()
+            segment, writer = self._finish(state)
+            state.symbols = entry.next_symbol
+            add = writer.expressions.add
+            guards = list(context.guards.items())[state.guards :]
+            segment |= {
+                "accepts": signature(request["arrivals"]),
+                "slots": entry.slots,
+                "symbols": entry.symbols,
+                "guards": [(add(condition), outcome) for condition, outcome in guards],
+                "expressions": writer.expressions.rows,
+            }
+        self.traces += 1
+        return segment, writer.blobs
+
+    def _start(
+        self, context: Context, kept: frozenset[str], blobs: Sequence[Array]
+    ) -> tuple[_Boundary, Entry]:
+        tracer = Tracer(context, kept, narrow_doubles=self._narrow_doubles)
+        state = _Boundary(tracer, Memory(self._constants), 1)
+        return state, Entry(state.memory, state.symbols, blobs)
+
+    def _enter_model(self, state: _Boundary, entry: Entry, request: Json) -> None:
+        declared = {info.name: info for info in self.model.graph.inputs}
+        inputs = [declared[name] for name in request["feeds"]]
+        values = [
+            entry.value(described, info.shape)
+            for info, described in zip(inputs, request["arrivals"], strict=True)
+        ]
+        graph = select_outputs(self.model.graph, inputs, request["outputs"])
+        self._run(state, "", Inline, rewrite(graph, self.options), values)
+
+    def _enter_loop(self, state: _Boundary, entry: Entry, waiting: Waiting, arrivals: Any) -> None:
+        loop = waiting.request
+        assert isinstance(loop, Repeat)
+        arriving = iter(arrivals)
+        iteration = entry.contents(next(arriving), low=0)
+        carried = [entry.value(next(arriving)) for _ in loop.carried]
+        invariant = [
+            value if _stays_in_trace(value) else entry.value(next(arriving), _fixed_dims(value))
+            for value in loop.invariant
+        ]
+        self._run(state, waiting.subject.node.name, loop.body, iteration, carried, invariant)
+
+    @staticmethod
+    def _run(state: _Boundary, name: str, function: Any, *arguments: Any) -> None:
+        """Trace `function` as a whole program, whose outputs end up as one value."""
+
+        def collect(outcome: Outcome) -> Outcome:
+            if not isinstance(outcome, (Inline, Read, Repeat)):
+                return (outcome if isinstance(outcome, tuple) else (outcome,),)
+            then = outcome.then or (lambda *values: values)
+            return replace(outcome, then=lambda *values: collect(then(*values)))
+
+        subject = Subject(Resume("", (), (_RESULTS,), name=name), ())
+        state.tracer.settle(subject, lambda: collect(function(*arguments)))
+
+    def _resume(
+        self, context: Context, request: Json, blobs: Sequence[Array]
+    ) -> tuple[_Boundary, Entry]:
+        before = self._boundaries[request["parent"]]
+        earlier = before.tracer.context
+        context.guards, context.interned = dict(earlier.guards), dict(earlier.interned)
+        for known in earlier.values:
+            if known.op == "symbol" and known is not SEED:
+                context.values[known] = request["symbols"][known.args[0]]
+        memory = replace(before.memory, values=dict(before.memory.values))
+        tracer = before.tracer.fork(context)
+        entry = Entry(memory, before.symbols, blobs)
+        for waiting, arrivals in zip(before.tracer.waiting, request["arrivals"], strict=True):
+            asked = waiting.request
+            if isinstance(asked, Read):
+                unknown = [x for x in asked.tensors if x.host is None]
+                for x, described in zip(unknown, arrivals, strict=True):
+                    contents = entry.contents(described, as_bits=asked.as_bits)
+                    tracer.read.setdefault((x, asked.as_bits), contents)
+                tracer.settle(waiting.subject, lambda asked=asked: asked)
+            else:
+                then = asked.then if isinstance(asked, Repeat) else lambda *values: values
+                tracer.settle(waiting.subject, then, *map(entry.value, arrivals))
+        return _Boundary(tracer, memory, before.symbols, len(earlier.guards)), entry
+
+    def _finish(self, state: _Boundary) -> tuple[Json, SegmentWriter]:
+        tracer, memory = state.tracer, state.memory
+        if not tracer.waiting and _RESULTS not in tracer.values:
+            raise ModelError(f"node {tracer.todo[-1].name!r} reads a value that nothing produces")
+        results: Any = tracer.values.get(_RESULTS)
+        sent = [_sent(waiting.request) for waiting in tracer.waiting] or [results]
+        roots = [leaving(x) for x in tensors_in(sent) if not travels_inline(x)]
+        # A boundary that only looks at feeds runs nothing, so fusion carries on across it.
+        computes = not all(isinstance(storage_root(x), Arrival) for x in roots)
+        if computes:
+            live = [_under_views(x) for x in tensors_in(tracer.live())]
+            roots += [x for x in live if not isinstance(x, Uniform) and not x.constant]
+        lowering = Lowering(roots, memory, self._faults)
+        writer = SegmentWriter(lowering, self._shaders)
+        segment: Json = {"id": next(self._ids)}
+        if tracer.waiting:
+            segment["requests"] = [
+                _request(waiting.request, [writer.value(value) for value in values])
+                for waiting, values in zip(tracer.waiting, sent, strict=True)
+            ]
+            self._boundaries[segment["id"]] = state
+        else:
+            segment["results"] = [writer.value(value) for value in results]
+        segment |= writer.body()
+        wanted = {storage_root(x) for x in roots}
+        dead = [x for x in memory.values if computes and x not in wanted]
+        segment["drop"] = [memory.values.pop(x).id for x in dead]
+        self._constants.update(lowering.new_constants)
+        self._shaders.update(writer.new_shaders)
+        self._faults += len(lowering.faults)
+        self.placements[segment["id"]] = tracer.placements
+        return segment, writer
+
+    def run_fallback(self, parent: int, index: int, arriving: Sequence[Any]) -> list[Any]:
+        """Answer a segment's request for the CPU, given the values that it sent."""
+        from onnxide.compiler.reference import evaluate
+
+        tracer = self._boundaries[parent].tracer
+        waiting = tracer.waiting[index]
+        assert isinstance(waiting.request, Fallback)
+        sent = iter(arriving)
+        values = [
+            getattr(value, "host", None) if is_fixed(value) else next(sent)
+            for value in waiting.request.values
+        ]
+        try:
+            return evaluate(waiting.request.node, values)
+        except Error as error:
+            with tracing(tracer.context):
+                raise type(error)(f"{waiting.subject}: {error}") from error
+
+
+def select_outputs(graph: Graph, inputs: list[ValueInfo], outputs: Sequence[str]) -> Graph:
+    """The part of `graph` that computes `outputs`, which may be any of its values."""
+    needed = set(outputs)
+    nodes: list[Node] = []
+    for node in reversed(graph.nodes):
+        if not needed.isdisjoint(node.outputs):
+            nodes.append(node)
+            needed.update(filter(None, node.inputs), node.captures.values())
+    fed = {info.name for info in inputs}
+    constants = {k: v for k, v in graph.constants.items() if k in needed and k not in fed}
+    absent = [info for info in graph.inputs if info.name not in fed and info.name not in constants]
+    infos = [ValueInfo(name, None, None) for name in outputs]
+    return Graph(nodes[::-1], inputs + absent, infos, constants, graph.name)
+
+
+def _stays_in_trace(value: Value) -> bool:
+    return value is None or (isinstance(value, Tensor) and value.constant)
+
+
+def _fixed_dims(value: Value) -> list[int | str] | None:
+    return [n if isinstance(n, int) else "?" for n in value.shape] if isinstance(value, Tensor) else None
+
+
+def _sent(request: Read | Repeat | Fallback) -> list[Value]:
+    if isinstance(request, Read):
+        return [x for x in request.tensors if x.host is None]
+    if isinstance(request, Fallback):
+        return [value for value in request.values if not is_fixed(value)]
+    invariant = [value for value in request.invariant if not _stays_in_trace(value)]
+    return [request.trips, request.condition, *request.carried, *invariant]
+
+
+def _request(request: Read | Repeat | Fallback, values: list[Any]) -> Json:
+    if isinstance(request, Repeat):
+        return {"loop": values, "carried": len(request.carried), "scans": request.scans}
+    return {"read" if isinstance(request, Read) else "cpu": values}
+
+
+def _under_views(x: Tensor) -> Tensor:
+    while isinstance(x, View):
+        x = x.base
+    return x

@@ -1,0 +1,58 @@
+"""From a shader's structure to its text."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from onnxide.compiler.library import environment, link
+from onnxide.compiler.variables import Binding, Function, Snippet, Variable
+
+_BLANK_LINES = re.compile(r"\n{3,}")
+_FEATURES = {
+    "f16": re.compile(r"\bf16\b"),
+    "subgroups": re.compile(r"\bsubgroup[A-Z]\w*\("),
+}
+
+
+class Structure(NamedTuple):
+    """All that a shader's text depends on."""
+
+    template: str
+    threads: int
+    params: tuple[tuple[str, Any], ...]
+    functions: tuple[Function | Snippet, ...]
+    bindings: tuple[Binding, ...]
+    uniforms: tuple[tuple[str, str], ...]
+
+
+@lru_cache(maxsize=1024)
+def render(structure: Structure) -> str:
+    jinja = environment()
+    code = jinja.get_template(structure.template).render(
+        dict(structure.params),
+        threads=structure.threads,
+        uniforms=structure.uniforms,
+        bindings=structure.bindings,
+        bundled=any(binding.bundle_offset for binding in structure.bindings),
+        accessors=[_accessors(binding) for binding in structure.bindings],
+        functions=[_function(function) for function in structure.functions],
+    )
+    code = link(_BLANK_LINES.sub("\n\n", code).strip())
+    uncommented = re.sub(r"//.*", "", code)
+    enabled = [f"enable {name};\n" for name, use in _FEATURES.items() if use.search(uncommented)]
+    return "".join(enabled) + code
+
+
+@lru_cache(maxsize=512)
+def _accessors(binding: Binding) -> str:
+    return environment().get_template("storage.wgsl").render(b=binding)
+
+
+@lru_cache(maxsize=1024)
+def _function(function: Function | Snippet) -> str:
+    if isinstance(function, Function):
+        return environment().get_template("function.wgsl").render(function._asdict())
+    out = Variable(function.name, function.dtype, 1, function.extents, readable=False)
+    return environment().get_template(function.template).render(dict(function.params), out=out)

@@ -1,0 +1,176 @@
+"""Writes one segment of a plan as plain data. web/executor/plan.js describes the format."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from onnxide import dtypes
+from onnxide.compiler.buffers import VALUE, Buffer, Clear, Copy, Step, assign_slots
+from onnxide.compiler.lowering import Lowering
+from onnxide.compiler.sizes import MAX_EXACT, Expr, Real, ceil_div
+from onnxide.compiler.tensor import Append, Literal, Tensor, Value, View, storage_root, unwrap
+from onnxide.compiler.views import memory_order
+from onnxide.dtypes import Array
+
+Json = dict[str, Any]
+
+
+class Expressions:
+    """A table in which every row refers to earlier rows only, so one pass evaluates it."""
+
+    def __init__(self) -> None:
+        self.rows: list[tuple[Any, ...]] = []
+        self._known: dict[Any, int] = {}
+
+    def _row(self, *row: Any) -> int:
+        if row not in self._known:
+            self._known[row] = len(self.rows)
+            self.rows.append(row)
+        return self._known[row]
+
+    def add(self, size: Real) -> int:
+        if not isinstance(size, Expr):
+            if isinstance(size, float) and not abs(size) < 1e308:
+                return self._row("quotient", self.add((size > 0) - (size < 0)), self.add(0))
+            return self._row("constant", size if isinstance(size, float) else int(size))
+        if size not in self._known:
+            self._known[size] = self._expression(size)
+        return self._known[size]
+
+    def _expression(self, size: Expr) -> int:
+        if size.op == "symbol":
+            return self._row("symbol", size.args[0])
+        if size.op != "sum":
+            return self._row(size.op, *map(self.add, size.args))
+        total = -1
+        for monomial, coefficient in size.args:
+            factors = [*monomial, coefficient] if coefficient != 1 or not monomial else monomial
+            term = self.add(factors[0])
+            for factor in factors[1:]:
+                term = self._row("mul", term, self.add(factor))
+            total = term if total < 0 else self._row("add", total, term)
+        return total
+
+
+def travels_inline(x: Tensor) -> bool:
+    """Whether the executor can be told the elements, with no buffer."""
+    if x.host is None:
+        return False
+    if not x.dtype.kind:
+        return True
+    if x.dtype not in (dtypes.BOOL, dtypes.INT32, dtypes.INT64) or x.host.size > 64:
+        return False
+    return all(isinstance(item, Expr) or abs(int(item)) <= MAX_EXACT for item in x.host.flat)
+
+
+def leaving(x: Tensor) -> Tensor:
+    """The tensor that is stored when `x` leaves a segment. A grown cache keeps its own order."""
+    view = unwrap(x)
+    if view is x and isinstance(x, View) and isinstance(x.base, Append) and memory_order(x):
+        return x.base
+    return x
+
+
+class SegmentWriter:
+    def __init__(self, lowering: Lowering, shaders: dict[tuple[str, str], int]) -> None:
+        self._lowering = lowering
+        self._known_shaders = shaders
+        self.new_shaders: dict[tuple[str, str], int] = {}
+        self.expressions = Expressions()
+        self.blobs: list[Array] = []
+
+    def value(self, value: Value) -> Any:
+        """Tells the executor where a value is when the segment ends."""
+        if not isinstance(value, Tensor):
+            return None if value is None else [self.value(item) for item in value]
+        add = self.expressions.add
+        described: Json = {"type": value.dtype.name, "dims": [add(n) for n in value.shape]}
+        if travels_inline(value):
+            assert value.host is not None
+            if value.dtype.kind:
+                return described | {"items": [add(item) for item in value.host.flat]}
+            return described | {"literal": value.host.reshape(-1).tolist()}
+        stored = leaving(value)
+        if stored is not value:
+            described["order"] = memory_order(value)
+        buffer = self._lowering.buffer_of(storage_root(stored))
+        assert buffer is not None
+        return described | {"buffer": _reference(buffer)}
+
+    def body(self) -> Json:
+        """All but the segment's entry and exit. Call it after `value`, which can add uploads."""
+        lowering, add = self._lowering, self.expressions.add
+        constants = []
+        for tensor, buffer in lowering.new_constants.items():
+            constants.append({"id": buffer.id, "bytes": buffer.bytes})
+            if isinstance(tensor, Literal):
+                constants[-1]["blob"] = len(self.blobs)
+                self.blobs.append(dtypes.pack(tensor.host))
+        grown = {buffer: (head, steps) for buffer, head, steps in lowering.appends}
+        values = []
+        for buffer in lowering.values:
+            values.append({"id": buffer.id, "bytes": add(buffer.bytes)} | self._growth(grown, buffer))
+        body = {
+            "constants": constants,
+            "values": values,
+            "setup": self._steps(lowering.setup),
+            "main": self._steps(lowering.steps),
+            "faults": {code: f"{f.subject}: {f.message}" for f, code in lowering.faults.items()},
+        }
+        shaders = {
+            id: {"code": code, "access": access} for (code, access), id in self.new_shaders.items()
+        }
+        return body | {"shaders": shaders}
+
+    def _growth(self, grown: dict[Buffer, tuple[Buffer, list[Step]]], buffer: Buffer) -> Json:
+        if buffer not in grown:
+            return {}
+        head, steps = grown[buffer]
+        read = {b for step in steps for b in step.buffers if b.place == VALUE and b is not buffer}
+        return {
+            "grows": _reference(head),
+            "headBytes": self.expressions.add(head.bytes),
+            "unless": sorted(b.id for b in read),
+        }
+
+    def _steps(self, steps: Sequence[Step]) -> Json:
+        slots = [self.expressions.add(size) for size in assign_slots(steps)]
+        return {"slots": slots, "steps": [self._step(step) for step in steps]}
+
+    def _step(self, step: Step) -> Json:
+        add = self.expressions.add
+        if isinstance(step, Clear):
+            return {"clear": _reference(step.target), "bytes": add(step.target.bytes)}
+        if isinstance(step, Copy):
+            return {
+                "copy": _reference(step.source),
+                "to": _reference(step.target),
+                "offset": add(step.offset),
+                "bytes": add(ceil_div(step.source.bytes, 4) * 4),
+            }
+        pages = [
+            ([*_reference(buffer), page], "w" if writable else "r")
+            for buffer, writable in zip(step.buffers, step.writable, strict=True)
+            for page in range(buffer.pages)
+        ]
+        key = (step.code, "".join(access for _, access in pages))
+        shader = self._known_shaders.get(key)
+        if shader is None:
+            shader = self.new_shaders.setdefault(key, len(self._known_shaders) + len(self.new_shaders))
+        return {
+            "shader": shader,
+            "label": step.label,
+            "nodes": step.nodes,
+            "bindings": [reference for reference, _ in pages],
+            "words": [0 if isinstance(word, Expr) else word & 0xFFFFFFFF for word in step.words],
+            "patches": [(i, add(w)) for i, w in enumerate(step.words) if isinstance(w, Expr)],
+            "groups": add(step.groups),
+            "work": add(step.work),
+            "lazy": step.lazy,
+        }
+
+
+
+def _reference(buffer: Buffer) -> list[Any]:
+    return [buffer.place, buffer.id]

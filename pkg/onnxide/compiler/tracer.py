@@ -1,0 +1,183 @@
+"""Walks a graph, node by node, until all that is left waits for the executor."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from onnxide.compiler.context import Context
+from onnxide.compiler.outcomes import Fallback, Inline, Outcome, Read, Repeat
+from onnxide.compiler.placing import Placement, place, tensors_in
+from onnxide.compiler.tensor import Tensor, Value, from_constant
+from onnxide.errors import Error, LimitError, ModelError
+from onnxide.graph.ir import Constant, Node
+from onnxide.graph.limits import MAX_NODES, MAX_RANK
+
+
+@dataclass(eq=False)
+class Resume(Node):
+    """Stands for a node whose inlined graph has given its outputs."""
+
+    then: Callable[..., Outcome] | None = None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A node with its inputs, as errors name it."""
+
+    node: Node
+    values: Sequence[Value]
+
+    def __str__(self) -> str:
+        inputs = ", ".join("none" if value is None else repr(value) for value in self.values)
+        return f"node {self.node.name!r} ({self.node.op}{' on ' if inputs else ''}{inputs})"
+
+
+@dataclass(frozen=True)
+class Waiting:
+    subject: Subject
+    request: Read | Repeat | Fallback
+
+
+class Tracer:
+    """A trace's state between nodes. A copy taken at a boundary can go on along any branch."""
+
+    def __init__(self, context: Context, kept: frozenset[str], *, narrow_doubles: bool) -> None:
+        self.context = context
+        self.values: dict[str, Value] = {}
+        self.constants: dict[str, Constant] = {}
+        self.read: dict[tuple[Tensor, bool], Tensor] = {}
+        """Tensors that were read back, and whether as bits, to what the host now knows."""
+        self.todo: list[Node] = []
+        """The next node is the last."""
+        self.waiting: list[Waiting] = []
+        self.placements: list[Placement] = []
+        self._kept = kept
+        self._narrow_doubles = narrow_doubles
+        self._inlined = 0
+
+    def fork(self, context: Context) -> Tracer:
+        other = copy.copy(self)
+        other.context, other.waiting, other.placements = context, [], []
+        other.values, other.read, other.todo = dict(self.values), dict(self.read), list(self.todo)
+        other.constants = dict(self.constants)
+        return other
+
+    def advance(self) -> None:
+        """Trace every node whose inputs exist. Nodes behind a readback stay in `todo`."""
+        values, blocked = self.values, []
+        while self.todo:
+            node = self.todo.pop()
+            needed = (*node.inputs, *node.captures.values()) if node.captures else node.inputs
+            for name in needed:
+                if name and name not in values:
+                    if name not in self.constants:
+                        blocked.append(node)
+                        break
+                    values[name] = from_constant(self.constants[name])
+            else:
+                subject = Subject(node, [values[name] if name else None for name in node.inputs])
+                self.settle(subject, self._apply, subject)
+        self.todo = blocked[::-1]
+
+    def settle(self, subject: Subject, function: Callable[..., Outcome], *arguments: Any) -> None:
+        """Call `function` on behalf of a node, and act on what it returns."""
+        node, context = subject.node, self.context
+        context.origin, context.subject = node.name, subject
+        context.kept = frozenset(i for i, name in enumerate(node.outputs) if name in self._kept)
+        try:
+            outcome = function(*arguments)
+            while isinstance(outcome, Read) and (known := self._known(outcome)) is not None:
+                outcome = outcome.then(*known)
+            if isinstance(outcome, Inline):
+                self._inline(node, outcome)
+            elif isinstance(outcome, (Read, Repeat, Fallback)):
+                self.waiting.append(Waiting(subject, outcome))
+            else:
+                self._bind(node, outcome if isinstance(outcome, tuple) else (outcome,))
+        except Error as error:
+            raise type(error)(f"{subject}: {error}" if node.op else str(error)) from error
+        except MemoryError as error:
+            raise LimitError(f"{subject}: out of memory") from error
+        except Exception as error:
+            # An attribute of the wrong type or length surfaces as any of Python's own errors.
+            message = f"{subject}: invalid inputs or attributes ({type(error).__name__}: {error})"
+            raise ModelError(message) from error
+
+    def _known(self, request: Read) -> list[Tensor] | None:
+        known = [
+            x if x.host is not None else self.read.get((x, request.as_bits))
+            for x in request.tensors
+        ]
+        return None if None in known else [x for x in known if x is not None]
+
+    def _apply(self, subject: Subject) -> Outcome:
+        node = subject.node
+        if isinstance(node, Resume):
+            return node.then(*subject.values) if node.then else tuple(subject.values)
+        captures = {inner: self.values[outer] for inner, outer in node.captures.items()}
+        outcome, reason = place(node, subject.values, captures, narrow_doubles=self._narrow_doubles)
+        if isinstance(outcome, Fallback):
+            where = "cpu"
+        elif isinstance(outcome, (Tensor, tuple)) and all(
+            x.host is not None for x in tensors_in(outcome)
+        ):
+            where, reason = "host", "its result is a constant or an expression of sizes"
+        else:
+            where, reason = "gpu", reason or "it computes on tensor data"
+        self.placements.append(Placement(node.name, node.op, where, reason))
+        return outcome
+
+    def _bind(self, node: Node, results: tuple[Value, ...]) -> None:
+        if any(node.outputs[len(results) :]):
+            raise ModelError(f"it gives {len(results)} outputs, not {len(node.outputs)}")
+        for name, result in zip(node.outputs, results, strict=False):
+            if isinstance(result, Tensor) and result.rank > MAX_RANK:
+                raise LimitError(f"its result has rank {result.rank}; the limit is {MAX_RANK}")
+            if name:
+                self.values[name] = result
+
+    def _inline(self, node: Node, inline: Inline) -> None:
+        graph = inline.graph
+        prefix = f"\0{self._inlined}/" if self._inlined else ""
+        self._inlined += len(graph.nodes) + 1
+        if self._inlined > 2 * MAX_NODES:
+            raise LimitError(f"the graph unrolls to more than {2 * MAX_NODES} nodes")
+
+        def rename(names: Sequence[str]) -> tuple[str, ...]:
+            return tuple([prefix + name if name else "" for name in names])
+
+        if len(inline.inputs) > len(graph.inputs) and any(inline.inputs[len(graph.inputs) :]):
+            raise ModelError(f"its graph takes {len(graph.inputs)} inputs, not {len(inline.inputs)}")
+        given = {name: x for name, x in inline.captures.items() if name not in graph.constants}
+        for position, info in enumerate(graph.inputs):
+            if position < len(inline.inputs) or info.name not in graph.constants:
+                given[info.name] = inline.inputs[position] if position < len(inline.inputs) else None
+        for inner in graph.nodes if inline.captures else ():
+            for name in inner.outputs:
+                given.pop(name, None)
+        self.values.update((prefix + name, value) for name, value in given.items())
+        self.constants.update((prefix + name, value) for name, value in graph.constants.items())
+        outputs = rename([info.name for info in graph.outputs])
+        self.todo.append(Resume(node.op, outputs, node.outputs, name=node.name, then=inline.then))
+        if inline.then is None:
+            pairs = zip(outputs, node.outputs, strict=False)
+            self._kept |= {inner for inner, outer in pairs if outer in self._kept}
+        for inner in reversed(graph.nodes):
+            if prefix:
+                inner = replace(
+                    inner,
+                    inputs=rename(inner.inputs),
+                    outputs=rename(inner.outputs),
+                    captures={name: prefix + outer for name, outer in inner.captures.items()},
+                    name=f"{node.name}/{inner.name}" if node.name else inner.name,
+                )
+            self.todo.append(inner)
+
+    def live(self) -> list[Value]:
+        """The values that the rest of the trace starts from."""
+        names = [name for node in self.todo for name in (*node.inputs, *node.captures.values())]
+        found = [self.values[name] for name in dict.fromkeys(names) if name in self.values]
+        return found + [value for each in self.waiting for value in each.subject.values]

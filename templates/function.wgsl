@@ -1,0 +1,5 @@
+fn {{ name }}({{ parameters | join(", ") }}){{ " -> " ~ returns if returns else "" }} {
+{% for line in lines %}
+  {{ line }}
+{% endfor %}
+}
