@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -130,7 +131,7 @@ def pack(array: Array) -> Array:
 
 def unpack(data: Array, dtype: DType, shape: tuple[int, ...]) -> Array:
     """The inverse of `pack`: an array with one element an item, from `uint8` data."""
-    count = int(np.prod(shape, dtype=np.int64))
+    count = math.prod(shape)
     if dtype.bits < 8:
         shifts = np.arange(0, 8, dtype.bits, dtype=np.uint8)
         data = ((data[:, None] >> shifts) & ((1 << dtype.bits) - 1)).reshape(-1)

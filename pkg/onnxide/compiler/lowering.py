@@ -82,9 +82,7 @@ class Lowering:
         if x.constant:
             buffer = self.new_constants[x] = Buffer.make(CONSTANT, -1 - x.id, size, dtype)
         elif x in self._roots or x in self._schedule.appended:
-            buffer = self._memory.values[x] = Buffer.make(
-                VALUE, self._memory.new_value(), size, dtype
-            )
+            buffer = Buffer.make(VALUE, self._memory.new_value(), size, dtype)
             self.values.append(buffer)
         else:
             buffer = Buffer.temporary(size, dtype)
@@ -123,6 +121,7 @@ class Lowering:
             if step.groups != 0:
                 steps += self._dispatch(step, destinations, owner.origin)
         self._buffers.update(made)
+        self._memory.values.update((x, b) for x, b in made.items() if b.place == VALUE)
         if isinstance(job.tensor, Append):
             head = self.buffer_of(storage_root(job.tensor.head))
             assert head is not None

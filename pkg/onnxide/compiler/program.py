@@ -18,7 +18,7 @@ from onnxide.compiler.segment import Json, SegmentWriter, leaving, travels_inlin
 from onnxide.compiler.tensor import Arrival, Lazy, Tensor, Uniform, Value, View, storage_root
 from onnxide.compiler.tracer import Resume, Subject, Tracer, Waiting
 from onnxide.dtypes import Array
-from onnxide.errors import Error, ModelError
+from onnxide.errors import Error, InputError, ModelError
 from onnxide.graph.ir import Graph, Model, Node, ValueInfo
 from onnxide.rewrites import rewrite
 
@@ -44,8 +44,6 @@ class Compiler:
         self._narrow_doubles = all(info.dtype is not dtypes.FLOAT64 for info in edges)
         self._ids = itertools.count()
         self._faults = 1
-        self.traces = 0
-        """How many segments have been traced."""
         self.forget()
 
     def forget(self) -> None:
@@ -55,6 +53,22 @@ class Compiler:
         self._constants: dict[Lazy, Buffer] = {}
         self._shaders: dict[tuple[str, str], int] = {}
         self.placements: dict[int, list[Placement]] = {}
+
+    def interface(self) -> Json:
+        """The model's inputs and outputs, for the executor to check feeds against."""
+        graph = self.model.graph
+
+        def declare(info: ValueInfo) -> Json:
+            return {
+                "name": info.name,
+                "type": info.dtype.name if info.dtype else None,
+                "dims": info.shape,
+                "sequence": info.sequence,
+                "optional": info.optional,
+                "hasDefault": info.name in graph.constants,
+            }
+
+        return {"inputs": [*map(declare, graph.inputs)], "outputs": [*map(declare, graph.outputs)]}
 
     def trace(self, request: Json, blobs: Sequence[Array] = ()) -> tuple[Json, list[Array]]:
         """One segment, and the small constants that it uploads.
@@ -86,7 +100,6 @@ class Compiler:
                 "guards": [(add(condition), outcome) for condition, outcome in guards],
                 "expressions": writer.expressions.rows,
             }
-        self.traces += 1
         return segment, writer.blobs
 
     def _start(
@@ -216,6 +229,12 @@ def select_outputs(graph: Graph, inputs: list[ValueInfo], outputs: Sequence[str]
         if not needed.isdisjoint(node.outputs):
             nodes.append(node)
             needed.update(filter(None, node.inputs), node.captures.values())
+    known = {name for node in nodes for name in node.outputs}
+    known.update(graph.constants, [info.name for info in graph.inputs])
+    for name in outputs:
+        if not name or name not in known:
+            listed = ", ".join(repr(info.name) for info in graph.outputs[:12])
+            raise InputError(f"the model has no value named {name!r}; its outputs are {listed}")
     fed = {info.name for info in inputs}
     constants = {k: v for k, v in graph.constants.items() if k in needed and k not in fed}
     absent = [info for info in graph.inputs if info.name not in fed and info.name not in constants]

@@ -1,0 +1,35 @@
+"""An ONNX runtime that compiles models to WebGPU, for Python in the browser."""
+
+from onnxide.errors import (
+    ClosedError,
+    DeviceError,
+    DeviceLostError,
+    Error,
+    InputError,
+    LimitError,
+    LoadError,
+    ModelError,
+    UnsupportedError,
+)
+from onnxide.runtime.device import Device, request_device
+from onnxide.runtime.session import Session, load
+from onnxide.runtime.tensor import Tensor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ClosedError",
+    "Device",
+    "DeviceError",
+    "DeviceLostError",
+    "Error",
+    "InputError",
+    "LimitError",
+    "LoadError",
+    "ModelError",
+    "Session",
+    "Tensor",
+    "UnsupportedError",
+    "load",
+    "request_device",
+]

@@ -1,0 +1,59 @@
+"""What can be told about a model's nodes at load, before any size is known."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from onnxide import dtypes
+from onnxide.compiler import registry
+from onnxide.compiler.context import Options
+from onnxide.compiler.placing import NO_F16, Placement
+from onnxide.errors import UnsupportedError
+from onnxide.graph.ir import Model, Node
+from onnxide.graph.order import all_nodes
+
+_SHAPE_ONLY = ("Shape", "Size")
+
+
+def check_operators(nodes: Sequence[Node]) -> None:
+    """Raise once for all the operators that neither the GPU nor the fallback knows."""
+    strangers = [node for node in nodes if registry.find(node) is None]
+    if not strangers:
+        return
+    from onnxide.graph.schemas import is_known
+
+    unknown = Counter(
+        f"{node.domain}.{node.op}" if node.domain else node.op
+        for node in strangers
+        if not is_known(node)
+    )
+    if unknown:
+        listed = ", ".join(f"{name} ({n} node{'s' * (n > 1)})" for name, n in unknown.items())
+        raise UnsupportedError(f"the model uses unknown operators: {listed}")
+
+
+def foresee_fallback(model: Model, options: Options) -> list[Placement]:
+    """The nodes that are known to need the CPU. With the fallback off, an error lists them."""
+    from onnxide.graph import functions
+
+    nodes = list(all_nodes(model.graph))
+    reasons: dict[Node, str] = {}
+    if not options.emulate_f16 and "shader-f16" not in options.features:
+        from onnxide.graph.infer import value_types
+
+        halves = {name for name, dtype in value_types(model).items() if dtype is dtypes.FLOAT16}
+        for node in nodes:
+            if node.op not in _SHAPE_ONLY and not halves.isdisjoint(node.inputs + node.outputs):
+                reasons[node] = NO_F16
+    fixed = set(model.graph.constants) - {info.name for info in model.graph.inputs}
+    for node in model.graph.nodes:
+        if node.inputs and fixed.issuperset(filter(None, node.inputs)) and not node.captures:
+            fixed.update(node.outputs)
+        elif registry.find(node) is None and not functions.has_body(node):
+            reasons.setdefault(node, f"there is no GPU operator for {node.op}")
+    placed = [Placement(node.name, node.op, "cpu", reason) for node, reason in reasons.items()]
+    if placed and not options.cpu_fallback:
+        lines = "".join(f"\n  {each.node} ({each.op}): {each.reason}" for each in placed)
+        raise UnsupportedError(f"cpu_fallback is off, and these nodes need the CPU:{lines}")
+    return placed

@@ -1,0 +1,1 @@
+"""The Python half of each template: variants, uniforms and grids."""

@@ -1,0 +1,177 @@
+"""Kernels in which a team of threads works on each row: reductions, softmax and norms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from onnxide import dtypes
+from onnxide.compiler import library
+from onnxide.compiler.context import options
+from onnxide.compiler.elementwise import apply, cast, retype, scalar
+from onnxide.compiler.kernel import Output, Pass, f32, launch, once, u32, vector
+from onnxide.compiler.sizes import (
+    Expr,
+    Size,
+    all_of,
+    ceil_div,
+    exact_quotient,
+    less,
+    maximum,
+    minimum,
+    product,
+    real,
+    select,
+)
+from onnxide.compiler.tensor import Tensor, literal
+from onnxide.compiler.views import axis_index, inverse, memory_order, permute, reshape
+from onnxide.errors import ModelError, UnsupportedError
+
+_IDENTITY = {"add": "zero", "mul": "one", "max": "lowest", "min": "highest"}
+_FULL_GPU = 1 << 16
+"""Threads that keep a large GPU busy."""
+_LONG_ROW = 1 << 14
+_MOST_CACHED = 8
+
+
+class Rows(NamedTuple):
+    """A tensor seen as a matrix, with the axes to work along gathered in its columns."""
+
+    matrix: Tensor
+    order: tuple[int, ...]
+    shape: tuple[Size, ...]
+    axes: tuple[int, ...]
+
+    def restore(self, result: Tensor, *, reduced: bool) -> Tensor:
+        """A result for each element, or for each row, with the original axes."""
+        shape = [1 if reduced and axis in self.axes else self.shape[axis] for axis in self.order]
+        return permute(reshape(result, shape), inverse(self.order))
+
+
+class Mean(NamedTuple):
+    """Tags a mean, which a norm that is spelled out in nodes starts from."""
+
+    x: Tensor
+    axes: tuple[int, ...]
+
+
+class Softmax(NamedTuple):
+    """Tags a softmax, which may turn out to be part of attention."""
+
+    x: Tensor
+    axis: int
+
+
+def as_rows(x: Tensor, axes: Sequence[int]) -> tuple[Rows, bool]:
+    """`x` as rows, and whether neighbours in memory belong to different rows."""
+    chosen = tuple(sorted({axis_index(axis, x.rank) for axis in axes}))
+    if len(chosen) != len(axes):
+        raise ModelError(f"the axes {list(axes)} repeat")
+    memory = memory_order(x) or tuple(range(x.rank))
+    kept = [axis for axis in memory if axis not in chosen]
+    order = (*kept, *(axis for axis in memory if axis in chosen))
+    count = product(x.shape[axis] for axis in kept)
+    matrix = reshape(permute(x, order), (count, product(x.shape[axis] for axis in chosen)))
+    innermost = [axis for axis in memory if x.shape[axis] != 1][-1:]
+    return Rows(matrix, order, x.shape, chosen), bool(innermost) and innermost[0] not in chosen
+
+
+def team_size(rows: Size, length: Size, *, strided: bool) -> Size:
+    """Threads a row: a power of two, more for long rows and for few. It travels as a uniform."""
+    team: Size = 1
+    size = 2
+    while size <= options().threads // (8 if strided else 1):
+        few = less(rows * (size // 2), _FULL_GPU)
+        worthwhile = all_of(less(size * 2, length + 1), few if strided or size > 32 else 1)
+        team = select(worthwhile, size, team)
+        size *= 2
+    return team
+
+
+def rows_pass(
+    template: str, rows: Size, team: Size, *, strided: bool, when: Size = 1, **params: Any
+) -> Pass:
+    """A pass of a template that extends rows.wgsl."""
+    threads = options().threads
+    params |= {"rows": u32(rows), "team": u32(team), "strided": strided}
+    return Pass(template, ceil_div(rows, threads // team), threads, params, when)
+
+
+def reduce(x: Tensor, axes: Sequence[int], function: str, *, keepdims: bool = True) -> Tensor:
+    """Combine along `axes` with the library's add, mul, max or min. Narrow floats give float32."""
+    library.check_call(f"{function}_{x.dtype.kind}", [x.dtype] * 2)
+    view, strided = as_rows(x, axes)
+    rows, length = view.matrix.shape
+    dtype = dtypes.FLOAT32 if x.dtype.kind == "f32" else x.dtype
+    y = Output((rows,), dtype)
+    shared = {"combine": function, "identity": _IDENTITY[function]}
+
+    def step(source: Any, target: Any, slices: Size, each: Size, when: Size, across: bool) -> Pass:
+        team = team_size(rows * slices, each, strided=across)
+        params = {"x": source, "y": target, "slices": u32(slices), "each": u32(each), **shared}
+        return rows_pass("reduce.wgsl", rows * slices, team, strided=across, when=when, **params)
+
+    # A few long rows cannot fill the GPU, so they are cut into slices and reduced twice.
+    split = all_of(less(rows, 256), less(_LONG_ROW // (16 if strided else 1), length))
+    passes = [step(once(view.matrix), y, 1, length, 1 - split, strided)]
+    if split != 0:
+        slices = maximum(minimum(ceil_div(length, 256 if strided else 4096), 512), 1)
+        partial = Output((rows, slices), dtype, fuse=False)
+        flat = partial.target((rows * slices,))
+        passes.append(step(once(view.matrix), flat, slices, ceil_div(length, slices), split, strided))
+        passes.append(step(partial, y, 1, slices, split, False))
+    result = view.restore(launch(y, *passes), reduced=True)
+    return result if keepdims else drop_axes(result, view.axes)
+
+
+def drop_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
+    dropped = {axis % x.rank for axis in axes}
+    return reshape(x, [extent for axis, extent in enumerate(x.shape) if axis not in dropped])
+
+
+def mean(x: Tensor, axes: Sequence[int], *, keepdims: bool = True) -> Tensor:
+    """The mean along `axes`, in the type of `x`."""
+    total = reduce(x, axes, "add")
+    count = product(x.shape[axis] for axis in axes)
+    if x.dtype.kind == "f32":
+        result = retype(apply("div", total, scalar(real("round32", count), total.dtype)), x.dtype)
+    else:
+        result = apply("div", total, cast(literal(count, dtypes.INT64), x.dtype))
+    result.tag = Mean(x, tuple(sorted(axis % x.rank for axis in axes)))
+    return result if keepdims else drop_axes(result, axes)
+
+
+def _whole_rows(template: str, x: Tensor, axes: Sequence[int], **params: Any) -> Tensor:
+    """A kernel that reads each row a few times, and writes a row."""
+    if x.dtype.kind != "f32":
+        raise UnsupportedError(f"the GPU computes this in float32, and cannot take {x.dtype}")
+    view, strided = as_rows(x, axes)
+    rows, length = view.matrix.shape
+    lanes = 4 if not strided and exact_quotient(length, 4) is not None else 1
+    cached = 0
+    if isinstance(length, Expr) or strided or not length:
+        team = team_size(rows, length // lanes, strided=strided)
+    else:
+        # A row of fixed length stays in registers, and is read from memory once.
+        team = min(1 << (max(length // lanes // 4, 1) - 1).bit_length(), options().threads)
+        cached = -(-length // lanes // team)
+    y = Output((rows, length), x.dtype)
+    source = vector(view.matrix, lanes, reread=not 0 < cached <= _MOST_CACHED)
+    params |= {"x": source, "y": y.target(lanes=lanes), "cached": cached * (cached <= _MOST_CACHED)}
+    step = rows_pass(template, rows, team, strided=strided, **params)
+    return view.restore(launch(y, step._replace(bake=bool(cached))), reduced=False)
+
+
+def softmax(x: Tensor, axis: int, *, log: bool = False) -> Tensor:
+    result = _whole_rows("softmax.wgsl", x, [axis], log=log)
+    if not log:
+        result.tag = Softmax(x, axis % x.rank)
+    return result
+
+
+def normalize(x: Tensor, axes: Sequence[int], epsilon: float, *, centre: bool = True) -> Tensor:
+    """`(x - mean) / sqrt(variance + epsilon)`, or without `centre`, `x` over its root mean square.
+
+    A scale and a bias applied to the result fuse into its writes.
+    """
+    return _whole_rows("normalize.wgsl", x, axes, epsilon=f32(epsilon), centre=centre)

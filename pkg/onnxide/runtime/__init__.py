@@ -1,0 +1,1 @@
+"""Devices, sessions and GPU tensors. The only part of onnxide that talks to JavaScript."""

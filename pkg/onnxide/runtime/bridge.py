@@ -1,0 +1,202 @@
+"""Messages to and from web/executor/bridge.js: JSON, with bytes beside it as blobs."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import itertools
+import json
+import sys
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from onnxide.dtypes import Array
+from onnxide.errors import DeviceError, Error, from_code
+
+Reply = tuple[Any, list[Array]]
+Handler = Callable[[Any, list[Array]], Any]
+
+
+class Transport(Protocol):
+    """Carries messages to the executor, and passes its own to `receive`."""
+
+    def start(self, id: int, method: str, message: str, blobs: Sequence[Any]) -> None: ...
+    def ask(self, method: str, message: str) -> str: ...
+    def abort(self, id: int) -> None: ...
+
+
+@dataclass
+class _Call:
+    future: asyncio.Future[Any]
+    on_event: Handler | None
+    on_reply: Handler | None
+    failure: BaseException | None = None
+    """What `on_event` raised. The caller gets it as it was."""
+
+
+_transport: Transport | None = None
+_calls: dict[int, _Call] = {}
+_ids = itertools.count(1)
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+sessions: dict[int, Callable[[Any, list[Array]], Reply]] = {}
+"""For each open session, what answers the executor when it needs a trace or the CPU."""
+
+
+class _Pyodide:
+    def __init__(self, module: Any) -> None:
+        ffi = importlib.import_module("pyodide.ffi")
+        self._to_js, self._proxy = ffi.to_js, ffi.JsProxy
+        self._start, self.ask, self.abort = module.start, module.ask, module.abort
+        module.connect(ffi.create_proxy(self._listen))
+
+    def _buffers(self, blobs: Sequence[Any]) -> list[Any]:
+        return [
+            blob if isinstance(blob, self._proxy) or not _is_buffer(blob) else _bytes_of(blob)
+            for blob in blobs
+        ]
+
+    def start(self, id: int, method: str, message: str, blobs: Sequence[Any]) -> None:
+        if blobs:
+            self._start(id, method, message, self._to_js(self._buffers(blobs)))
+        else:
+            self._start(id, method, message)
+
+    def _listen(self, kind: str, id: int, message: str, views: Any) -> Any:
+        try:
+            blobs = [_copy(view) for view in views]
+        except MemoryError:
+            failure = {"code": "limit", "message": "Python has no memory left for the result"}
+            message, blobs = _encode({"error": failure}), []
+            if kind != "reply":
+                return self._to_js([message, []])
+        answer = receive(kind, id, message, blobs)
+        return None if answer is None else self._to_js([answer[0], self._buffers(answer[1])])
+
+
+def _is_buffer(blob: Any) -> bool:
+    return isinstance(blob, (bytes, bytearray, memoryview, np.ndarray))
+
+
+def _bytes_of(blob: Any) -> memoryview:
+    view = memoryview(blob)
+    return view.cast("B") if view.nbytes else memoryview(b"")
+
+
+def _copy(view: Any) -> Array:
+    array = np.empty(view.length, np.uint8)
+    if array.size:
+        view.assign_to(array)
+    return array
+
+
+def install(transport: Transport) -> None:
+    global _transport  # noqa: PLW0603 - there is one executor
+    _transport = transport
+
+
+async def connect() -> None:
+    if _transport is not None:
+        return
+    if sys.platform != "emscripten":
+        raise DeviceError(
+            "onnxide runs models under Pyodide, where WebGPU is; "
+            "on plain CPython use `python -m onnxide export`"
+        )
+    try:
+        module = importlib.import_module("_onnxide_bridge")
+    except ImportError:
+        from onnxide.runtime.link import import_bridge
+
+        module = await import_bridge()
+    if _transport is None:
+        install(_Pyodide(module))
+
+
+def _opened(answer: Any) -> Any:
+    if "error" in answer:
+        raise from_code(answer["error"]["code"], answer["error"]["message"])
+    return answer.get("reply")
+
+
+def ask(method: str, **message: Any) -> Any:
+    """A question that the executor answers at once."""
+    assert _transport is not None
+    return _opened(json.loads(_transport.ask(method, _encode(message))))
+
+
+def start(
+    method: str,
+    message: dict[str, Any],
+    blobs: Sequence[Any] = (),
+    on_event: Handler | None = None,
+    on_reply: Handler | None = None,
+) -> Coroutine[Any, Any, Any]:
+    """Begin a call now, with copies of `blobs`. Cancelling the wait for it aborts it.
+
+    `on_reply` makes the result, and runs even if nobody waits any more: what it wraps is freed.
+    """
+    transport = _transport
+    assert transport is not None
+    id = next(_ids)
+    text = _encode(message)
+    future = asyncio.get_event_loop().create_future()
+    _calls[id] = _Call(future, on_event, on_reply)
+    transport.start(id, method, text, blobs)
+
+    async def wait() -> Any:
+        try:
+            return await future
+        except asyncio.CancelledError:
+            transport.abort(id)
+            raise
+
+    return wait()
+
+
+async def call(
+    method: str, message: dict[str, Any], blobs: Sequence[Any] = (), on_event: Handler | None = None
+) -> Reply:
+    await connect()
+    reply: Reply = await start(method, message, blobs, on_event)
+    return reply
+
+
+def receive(kind: str, id: int, text: str, blobs: list[Array]) -> tuple[str, list[Array]] | None:
+    """Handle a message from the executor. Gives the answer, if it expects one."""
+    message = json.loads(text)
+    if kind == "reply":
+        _settle(_calls.pop(id), message, blobs)
+        return None
+    try:
+        if kind == "session":
+            reply, blobs = sessions[id](message, blobs)
+        else:
+            on_event = _calls[id].on_event
+            reply, blobs = on_event(message, blobs) if on_event else None, []
+        return _encode(reply), blobs
+    except BaseException as error:  # Nothing may unwind into JavaScript.
+        if kind == "event" and id in _calls:
+            _calls[id].failure = error
+        known = isinstance(error, Error)
+        description = str(error) if known else f"{type(error).__name__}: {error}"
+        if not known and isinstance(error, Exception):
+            import traceback
+
+            description = "".join(traceback.format_exception(error))
+        code = getattr(error, "code", "error") if known else "error"
+        return _encode({"error": {"code": code, "message": description}}), []
+
+
+def _settle(pending: _Call, message: Any, blobs: list[Array]) -> None:
+    try:
+        reply = _opened(message)
+        result = pending.on_reply(reply, blobs) if pending.on_reply else (reply, blobs)
+    except Exception as error:
+        if not pending.future.done():
+            pending.future.set_exception(pending.failure or error)
+    else:
+        if not pending.future.done():
+            pending.future.set_result(result)

@@ -1,0 +1,74 @@
+"""Outputs that stay on the GPU."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from onnxide import dtypes
+from onnxide.dtypes import Array, DType
+from onnxide.errors import ClosedError
+from onnxide.runtime import bridge
+
+_released: list[int] = []
+"""Handles that Python has let go of. They travel with the next run, to save a call each."""
+
+
+def take_released() -> list[int]:
+    handles = _released[:]
+    del _released[: len(handles)]
+    return handles
+
+
+def flush_released() -> None:
+    if _released:
+        bridge.ask("releaseTensors", handles=take_released())
+
+
+class Tensor:
+    """An immutable tensor on the GPU, from `session.run(..., keep=[...])`. It can be fed back."""
+
+    __slots__ = ("__weakref__", "_dtype", "_handle", "shape")
+
+    def __init__(self, handle: int, dtype: DType, shape: tuple[int, ...]) -> None:
+        self._handle = handle
+        self._dtype = dtype
+        self.shape = shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype.numpy
+
+    def _open_handle(self) -> int:
+        if not self._handle:
+            raise ClosedError("the tensor was closed")
+        return self._handle
+
+    async def numpy(self) -> Array:
+        """A copy of its elements."""
+        _, (data,) = await bridge.call("readTensor", {"handle": self._open_handle()})
+        return dtypes.unpack(data, self._dtype, self.shape)
+
+    def close(self) -> None:
+        """Free it now, instead of when it is collected."""
+        self.__del__()
+        flush_released()
+
+    def __del__(self) -> None:
+        if self._handle:
+            _released.append(self._handle)
+            self._handle = 0
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Array:
+        raise TypeError("this tensor is on the GPU; get an array with `await tensor.numpy()`")
+
+    def __copy__(self) -> Tensor:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self
+
+    def __repr__(self) -> str:
+        state = "" if self._handle else ", closed"
+        return f"<onnxide.Tensor {self._dtype}{list(self.shape)}{state}>"

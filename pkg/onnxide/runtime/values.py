@@ -1,0 +1,50 @@
+"""Arrays, sequences and optionals as they cross the bridge."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from onnxide import dtypes
+from onnxide.dtypes import Array
+from onnxide.runtime.tensor import Tensor
+
+
+def describe(value: Any, blobs: list[Array]) -> Any:
+    """JSON for a value. Its bytes are added to `blobs`."""
+    if isinstance(value, Tensor):
+        return value._open_handle()
+    if value is None:
+        return None
+    if isinstance(value, dict):
+        pairs = [[_plain(key), _plain(item)] for key, item in value.items()]
+        return {"type": "object", "dims": [], "literal": [pairs]}
+    if isinstance(value, (list, tuple)):
+        return [describe(item, blobs) for item in value]
+    array = np.asarray(value)
+    dtype = dtypes.from_numpy(array.dtype)
+    described = {"type": dtype.name, "dims": array.shape}
+    if dtype is dtypes.STRING:
+        texts = [item.decode() if isinstance(item, bytes) else str(item) for item in array.flat]
+        return described | {"literal": texts}
+    blobs.append(dtypes.pack(array))
+    return described | {"blob": len(blobs) - 1}
+
+
+def _plain(item: Any) -> Any:
+    return item.item() if isinstance(item, (np.generic, np.ndarray)) else item
+
+
+def revive(described: Any, blobs: list[Array]) -> Any:
+    """The inverse of `describe`."""
+    if not isinstance(described, dict):
+        return None if described is None else [revive(item, blobs) for item in described]
+    dtype, shape = dtypes.BY_NAME[described["type"]], tuple(described["dims"])
+    if "handle" in described:
+        return Tensor(described["handle"], dtype, shape)
+    if "blob" in described:
+        return dtypes.unpack(blobs[described["blob"]], dtype, shape)
+    if dtype is dtypes.OBJECT:
+        return dict(described["literal"][0])
+    return np.array(described["literal"], dtype.numpy).reshape(shape)

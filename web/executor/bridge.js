@@ -1,0 +1,235 @@
+// The one module that Python talks to. A message is JSON, with bytes beside it as "blobs".
+
+import { methods as loaderMethods } from "../loader/methods.js";
+import { Device, requestDevice } from "./device.js";
+import { OnnxideError } from "./errors.js";
+import { readTensor } from "./feeds.js";
+import { Session } from "./session.js";
+import { release } from "./values.js";
+
+/** @typedef {import("./values.js").Tensor} Tensor */
+/** @typedef {import("./values.js").Value} Value */
+/** @typedef {{reply?: any, blobs?: any[]}} Reply */
+
+/**
+ * Python's end. It gets the `reply` to a call, an `event` of one, or a request for a `session`.
+ * Blobs may be views of mapped memory, so it copies them before it returns.
+ * @typedef {(kind: string, id: number, json: string, blobs: any[]) => [string, any[]] | undefined | Promise<[string, any[]] | undefined>} Listener
+ */
+
+/**
+ * @typedef {object} Call
+ * @property {AbortSignal} signal
+ * @property {(message: any, blobs?: any[]) => any} emit
+ * @property {Session} session
+ * @property {(reply: Reply) => void} respond Replies at once, before the method returns.
+ */
+
+/** @type {Listener} */
+let listener = () => undefined;
+/** @type {Map<number, Device>} */
+const devices = new Map();
+/** @type {Map<number, Session>} */
+const sessions = new Map();
+/** Tensors that Python keeps on the GPU. @type {Map<number, Tensor>} */
+const tensors = new Map();
+/** @type {Map<number, AbortController>} */
+const running = new Map();
+/** @type {Map<number, (error: any) => void>} */
+const recovering = new Map();
+let nextId = 1;
+
+/** @template T @param {Map<number, T>} table @param {number} id @param {string} what */
+function lookUp(table, id, what) {
+  const found = table.get(id);
+  if (!found) throw new OnnxideError("closed", `the ${what} was closed`);
+  return found;
+}
+
+/** @template T @param {Map<number, T>} table @param {T} item */
+function register(table, item) {
+  table.set(nextId, item);
+  return nextId++;
+}
+
+/** @param {number} id */
+export const sessionById = (id) => lookUp(sessions, id, "session");
+
+/** @param {number} id */
+export const deviceById = (id) => lookUp(devices, id, "device");
+
+/** Use a device that the page made. @param {GPUDevice} gpu */
+export function adoptDevice(gpu) {
+  for (const [id, device] of devices) if (device.gpu === gpu) return id;
+  return register(devices, new Device(gpu));
+}
+
+/**
+ * Values as JSON. A tensor on the GPU becomes a handle if `keep`, and else only its shape.
+ * @param {any} value @param {Uint8Array[] | null} blobs Collects the bytes, if they are wanted.
+ * @param {boolean} [keep] @returns {any}
+ */
+function describe(value, blobs, keep = false) {
+  if (Array.isArray(value)) return value.map((item) => describe(item, blobs, keep));
+  if (!value) return null;
+  const { type, dims, order, bytes, literal, store } = value;
+  if (store) return keep ? { type, dims, handle: register(tensors, value) } : { type, dims, order };
+  return { type, dims, literal, blob: bytes && blobs ? blobs.push(bytes) - 1 : undefined };
+}
+
+/** @param {any} described @param {Uint8Array[]} blobs @returns {any} */
+function revive(described, blobs) {
+  if (Array.isArray(described)) return described.map((item) => revive(item, blobs));
+  if (typeof described === "number") return lookUp(tensors, described, "tensor");
+  if (!described) return null;
+  const { type, dims, blob, literal } = described;
+  return { type, dims, literal, bytes: blobs[blob] };
+}
+
+/** @param {[string, any[]] | undefined} answer */
+function unpack(answer) {
+  const reply = answer ? JSON.parse(answer[0]) : null;
+  if (reply?.error) throw new OnnxideError(reply.error.code, reply.error.message);
+  return { reply, blobs: answer?.[1] ?? [] };
+}
+
+/** @param {number} id @returns {import("./run.js").Compiler & {recover(): Promise<void>}} */
+function pythonSide(id) {
+  /** @param {object} message @param {Uint8Array[]} [blobs] */
+  const ask = async (message, blobs = []) => unpack(await listener("session", id, JSON.stringify(message), blobs));
+  return {
+    async trace(request, values) {
+      /** @type {Uint8Array[]} */
+      const sent = [];
+      // The compiler never sees the contents of feeds, only of what it asked to read.
+      const arrivals = describe(values, "parent" in request ? sent : null);
+      const { reply, blobs } = await ask({ trace: { ...request, arrivals } }, sent);
+      return { segment: reply, blobs };
+    },
+    async fallback(parent, index, values) {
+      /** @type {Uint8Array[]} */
+      const sent = [];
+      const { reply, blobs } = await ask({ fallback: { parent, index, values: describe(values, sent) } }, sent);
+      return revive(reply, blobs);
+    },
+    forget: () => ask({ forget: {} }),
+    recover: () =>
+      new Promise((resolve, reject) => {
+        recovering.set(id, (error) => (error ? reject(new OnnxideError(error.code, error.message)) : resolve()));
+        ask({ recover: {} }).catch(reject);
+      }),
+  };
+}
+
+/** Methods that answer at once. @type {Record<string, (message: any) => any>} */
+const queries = {
+  describeDevice({ device }) {
+    const { limits, features, info } = deviceById(device);
+    return { limits, features, info };
+  },
+  deviceState({ device }) {
+    const { counters, bytes, peakBytes, pool, loss } = deviceById(device);
+    const tables = { sessions: sessions.size, tensors: tensors.size, calls: running.size };
+    return { counters: { ...counters, ...tables }, bytes, peakBytes, idleBytes: pool.idleBytes, lost: Boolean(loss) };
+  },
+  destroyDevice: ({ device }) => deviceById(device).destroy(),
+  createSession: ({ device }) => register(sessions, new Session(deviceById(device), pythonSide(nextId))),
+  moveSession: ({ session, device }) => sessionById(session).moveTo(deviceById(device)),
+  recovered({ session, error }) {
+    recovering.get(session)?.(error);
+    recovering.delete(session);
+  },
+  path: ({ session }) => sessionById(session).path.map(({ id }) => id),
+  shaders({ session, node }) {
+    const { path, workspace } = sessionById(session);
+    const steps = path.flatMap((segment) => {
+      const sizes = workspace.installed.get(segment)?.sizes;
+      return [...segment.setup.steps, ...segment.main.steps].filter((step) => "shader" in step && sizes?.[step.groups]);
+    });
+    const mine = /** @type {import("./plan.js").Dispatch[]} */ (steps).filter(({ nodes }) =>
+      nodes.some((name) => node === null || name === node || name.startsWith(`${node}/`)),
+    );
+    return [...new Set(mine.map(({ shader }) => workspace.shaders.get(shader)?.code))];
+  },
+  closeSession({ session }) {
+    sessions.get(session)?.close();
+    sessions.delete(session);
+  },
+  releaseTensors({ handles }) {
+    for (const handle of handles) {
+      release([tensors.get(handle) ?? null]);
+      tensors.delete(handle);
+    }
+  },
+};
+
+/** @type {Record<string, (message: any, blobs: any[], call: Call) => Promise<Reply | void>>} */
+export const methods = {
+  .../** @type {any} */ (loaderMethods),
+  async requestDevice(options) {
+    return { reply: register(devices, await requestDevice(options)) };
+  },
+  async openSession({ session: id, inputs, outputs, recoverable, poison }, _blobs, { session }) {
+    await session.constants.confirm();
+    Object.assign(session, { inputs, outputs, poison, recover: recoverable ? pythonSide(id).recover : null });
+  },
+  async run({ feeds, released, ...options }, blobs, { session, signal, respond }) {
+    queries.releaseTensors({ handles: released });
+    /** @type {Map<string, Value>} */
+    const values = new Map(feeds.map((/** @type {[string, any]} */ [name, feed]) => [name, revive(feed, blobs)]));
+    await session.execute(values, { ...options, signal }, (names, results, timings) => {
+      /** @type {Uint8Array[]} */
+      const sent = [];
+      respond({ reply: { names, values: describe(results, sent, true), timings }, blobs: sent });
+    });
+  },
+  async readTensor({ handle }) {
+    return { blobs: [(await readTensor(lookUp(tensors, handle, "tensor"))).bytes] };
+  },
+};
+
+/** @param {any} error */
+function failure(error) {
+  const known = error instanceof OnnxideError;
+  const code = known ? error.code : error instanceof RangeError ? "limit" : "error";
+  return JSON.stringify({ error: { code, message: known ? error.message : String(error?.stack ?? error) } });
+}
+
+/** @param {Listener} python */
+export function connect(python) {
+  listener = python;
+}
+
+/** @param {string} method @param {string} json */
+export function ask(method, json) {
+  try {
+    return JSON.stringify({ reply: queries[method](JSON.parse(json)) });
+  } catch (error) {
+    return failure(error);
+  }
+}
+
+/** Begin a call. The listener gets exactly one `reply` for it. @param {number} id @param {string} method @param {string} json @param {any[]} [blobs] */
+export function start(id, method, json, blobs = []) {
+  const controller = new AbortController();
+  running.set(id, controller);
+  /** @param {string} text @param {any[]} sent */
+  const finish = (text, sent) => void (running.delete(id) && listener("reply", id, text, sent));
+  /** @param {Reply | void} outcome */
+  const respond = (outcome) => finish(JSON.stringify({ reply: outcome?.reply }), outcome?.blobs ?? []);
+  /** @param {any} event @param {any[]} [sent] */
+  const emit = (event, sent = []) => {
+    const answer = listener("event", id, JSON.stringify(event), sent);
+    return answer instanceof Promise ? answer.then((late) => unpack(late).reply) : unpack(answer).reply;
+  };
+  (async () => {
+    const message = JSON.parse(json);
+    const session = /** @type {Session} */ (message.session ? sessionById(message.session) : null);
+    return methods[method](message, blobs, { signal: controller.signal, emit, session, respond });
+  })().then(respond, (error) => finish(failure(error), []));
+}
+
+/** @param {number} id */
+export function abort(id) {
+  running.get(id)?.abort();
+}

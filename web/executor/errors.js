@@ -1,0 +1,17 @@
+/** Every error that onnxide raises on purpose. `code` matches a subclass of Python's `onnxide.Error`. */
+export class OnnxideError extends Error {
+  /**
+   * @param {string} code load, model, unsupported, limit, input, closed, device, device-lost or cancelled
+   * @param {string} message
+   */
+  constructor(code, message) {
+    super(message);
+    this.name = "OnnxideError";
+    this.code = code;
+  }
+}
+
+/** @param {AbortSignal} [signal] */
+export function throwIfCancelled(signal) {
+  if (signal?.aborted) throw new OnnxideError("cancelled", "the call was cancelled");
+}

@@ -1,0 +1,100 @@
+// The plan: plain data that the Python compiler writes and the executor runs.
+//
+// A program is a list of candidate segments. The first whose signature and guards fit the values
+// at hand runs. It ends with `results`, or with `requests` whose answers enter one of its `next`
+// segments. An `Expression` is an index into its segment's `expressions`.
+
+/** @typedef {number} Expression */
+
+/**
+ * A buffer: a slot of the session's temporaries, a value of the run, a constant, or the fault
+ * word. In a binding, a third item gives the page.
+ * @typedef {[place: "temporary" | "value" | "constant" | "status", id: number, page?: number]} Reference
+ */
+
+/**
+ * @typedef {object} Dispatch
+ * @property {number} shader
+ * @property {string} label
+ * @property {string[]} nodes The ONNX nodes whose work it does.
+ * @property {Reference[]} bindings
+ * @property {number[]} words The uniform struct. Word 0 is the first workgroup, word 1 the end.
+ * @property {[word: number, value: Expression][]} patches
+ * @property {Expression} groups
+ * @property {Expression} work Arithmetic operations, or 0 if few.
+ * @property {boolean} lazy Compile it only when it has work to do.
+ */
+
+/** @typedef {{clear: Reference, bytes: Expression}} Clear */
+/** @typedef {{copy: Reference, to: Reference, offset: Expression, bytes: Expression}} Copy */
+/** @typedef {{slots: Expression[], steps: (Dispatch | Clear | Copy)[]}} Steps */
+
+/**
+ * A tensor that leaves a segment: in a buffer, as expressions, or written out.
+ * @typedef {object} Leaving
+ * @property {string} type
+ * @property {Expression[]} dims
+ * @property {Reference} [buffer]
+ * @property {number[]} [order] The axes from outermost to innermost in the buffer.
+ * @property {Expression[]} [items]
+ * @property {unknown[]} [literal]
+ */
+/** @typedef {Leaving | Leaving[] | null} LeavingValue */
+
+/**
+ * @typedef {object} Request
+ * @property {LeavingValue[]} [read] Read these back.
+ * @property {LeavingValue[]} [cpu] Hand these to the CPU fallback.
+ * @property {LeavingValue[]} [loop] Trip count, condition, carried values, then invariant ones.
+ * @property {number} [carried]
+ * @property {number} [scans]
+ * @property {Segment[]} [body]
+ */
+
+/**
+ * A buffer that outlives its segment. With `grows` it starts with the `headBytes` of that buffer,
+ * and is that very buffer if there is room and it is none of the values in `unless`.
+ * @typedef {{id: number, bytes: Expression, grows?: Reference, headBytes?: Expression, unless?: number[]}} NewValue
+ */
+
+/**
+ * @typedef {object} Segment
+ * @property {number} id
+ * @property {string} accepts The signature of the arriving values.
+ * @property {number[]} slots The value id of each arriving tensor, or -1.
+ * @property {[symbol: number, tensor: number, source: "dim" | "item" | "word", position: number][]} symbols
+ * @property {[op: string, a: number, b?: number, c?: number][]} expressions
+ * @property {[condition: Expression, expected: boolean][]} guards
+ * @property {Record<number, {code: string, access: string}>} shaders Those that no earlier segment brought.
+ * @property {{id: number, bytes: number, blob?: number}[]} constants Uploaded, or filled by `setup`.
+ * @property {Steps} setup Runs once, when the segment is installed.
+ * @property {number[]} [release] Constants that nothing reads after `setup`.
+ * @property {NewValue[]} values
+ * @property {Steps} main
+ * @property {Record<number, string>} faults
+ * @property {number[]} drop Values that no later segment reads.
+ * @property {LeavingValue[]} [results]
+ * @property {Request[]} [requests]
+ * @property {Segment[]} [next]
+ */
+
+/**
+ * An input or output as the model declares it.
+ * @typedef {object} Declared
+ * @property {string} name
+ * @property {string | null} type
+ * @property {(number | string)[] | null} dims
+ * @property {boolean} [sequence]
+ * @property {boolean} [optional]
+ * @property {boolean} [hasDefault]
+ */
+
+/**
+ * The key of the program for these fed inputs, requested outputs and kept outputs.
+ * @param {string[]} feeds
+ * @param {string[]} outputs
+ * @param {string[]} keep
+ */
+export function programKey(feeds, outputs, keep) {
+  return JSON.stringify([feeds, outputs, keep]);
+}

@@ -1,0 +1,157 @@
+// Replays a list of steps. Uniforms and bind groups are kept from one run to the next.
+
+import { OnnxideError } from "./errors.js";
+
+/** @typedef {import("./plan.js").Dispatch} Dispatch */
+/** @typedef {import("./plan.js").Reference} Reference */
+/** @typedef {import("./pool.js").Store} Store */
+
+const UNIFORM_ALIGNMENT = 64; // words
+const CACHED_GROUPS = 6;
+/** Submitting early lets the GPU start while the rest is encoded. */
+const SUBMIT_DISPATCHES = 96;
+/** Arithmetic operations a submit, and a slice of one dispatch: far below any GPU's watchdog. */
+const SUBMIT_WORK = 2 ** 35;
+const SLICE_WORK = 2 ** 38;
+
+/**
+ * @typedef {object} Prepared
+ * @property {Dispatch} step
+ * @property {number} start Its first word in the uniform buffer.
+ * @property {import("./pipelines.js").Pipeline | null} pipeline
+ * @property {{ids: number[], group: GPUBindGroup}[]} groups Most recent first.
+ */
+
+export class Replay {
+  /** @type {Map<Dispatch, Prepared>} */
+  #prepared = new Map();
+  /** @type {GPUBuffer | null} */
+  #uniforms = null;
+  /** The sizes for which the uniforms were last written, and all pipelines found ready. */
+  #written = /** @type {Float64Array | null} */ (null);
+  #compiled = /** @type {Float64Array | null} */ (null);
+
+  /**
+   * @param {import("./device.js").Device} device
+   * @param {import("./plan.js").Steps} steps
+   * @param {Map<number, {code: string, access: string}>} shaders
+   */
+  constructor(device, { steps }, shaders) {
+    this.device = device;
+    this.steps = steps;
+    this.shaders = shaders;
+    let words = 0;
+    for (const step of steps) {
+      if (!("shader" in step)) continue;
+      this.#prepared.set(step, { step, start: words, pipeline: null, groups: [] });
+      words += Math.ceil(step.words.length / UNIFORM_ALIGNMENT) * UNIFORM_ALIGNMENT;
+    }
+    this.words = new Uint32Array(words);
+    for (const { step, start } of this.#prepared.values()) this.words.set(step.words, start);
+  }
+
+  /**
+   * Start compiling what these sizes need. Gives a promise only if there is anything to wait for.
+   * @param {Float64Array | null} sizes Without them, only the dispatches that are not variants.
+   */
+  compile(sizes) {
+    if (sizes && sizes === this.#compiled) return null;
+    const waiting = [];
+    for (const each of this.#prepared.values()) {
+      const { step } = each;
+      if (each.pipeline?.compiled || (step.lazy && !sizes?.[step.groups])) continue;
+      const shader = this.shaders.get(step.shader);
+      if (!shader) throw new OnnxideError("model", `the plan lacks shader ${step.shader}`);
+      each.pipeline = this.device.pipelines.get(shader, step.label);
+      if (!each.pipeline.compiled) waiting.push(each.pipeline.ready);
+    }
+    if (!waiting.length) this.#compiled = sizes;
+    return waiting.length ? Promise.all(waiting) : null;
+  }
+
+  /**
+   * @param {Float64Array} sizes The segment's expressions, evaluated.
+   * @param {(reference: Reference) => Store} find
+   * @param {import("./profiler.js").Profiler} [profiler]
+   */
+  encode(sizes, find, profiler) {
+    const { stream } = this.device;
+    this.#writeUniforms(sizes);
+    for (const step of this.steps) {
+      if ("clear" in step) stream.clear(find(step.clear), sizes[step.bytes]);
+      else if ("copy" in step) stream.copy(find(step.copy), find(step.to), sizes[step.offset], sizes[step.bytes]);
+      else if (sizes[step.groups] > 0) {
+        const prepared = /** @type {Prepared} */ (this.#prepared.get(step));
+        this.#dispatch(prepared, this.#bindGroup(prepared, find), sizes, profiler);
+      }
+    }
+  }
+
+  /** @param {Float64Array} sizes */
+  #writeUniforms(sizes) {
+    if (sizes === this.#written || !this.words.length) return;
+    const { words, device } = this;
+    let changed = !this.#written;
+    for (const { step, start } of this.#prepared.values()) {
+      for (const [word, expression] of step.patches) {
+        const value = sizes[expression] >>> 0;
+        changed ||= words[start + word] !== value;
+        words[start + word] = value;
+      }
+    }
+    const usage = GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST;
+    this.#uniforms ??= device.createBuffer(words.byteLength, usage);
+    if (changed) device.stream.writeBuffer(this.#uniforms, 0, words);
+    this.#written = sizes;
+  }
+
+  /** @param {Prepared} prepared @param {(reference: Reference) => Store} find */
+  #bindGroup({ step, start, pipeline, groups }, find) {
+    const { bindings } = step;
+    const stores = bindings.map(find);
+    for (const { ids, group } of groups) if (stores.every((store, i) => store.id === ids[i])) return group;
+    const size = Math.ceil(step.words.length / 4) * 16;
+    const resources = [
+      { buffer: /** @type {GPUBuffer} */ (this.#uniforms), offset: start * 4, size },
+      ...stores.map((store, i) => ({ buffer: store.pages[bindings[i][2] ?? 0] })),
+    ];
+    const layout = /** @type {GPUBindGroupLayout} */ (pipeline?.layout);
+    const entries = resources.map((resource, binding) => ({ binding, resource }));
+    const group = this.device.gpu.createBindGroup({ layout, entries });
+    this.device.counters.bind_groups++;
+    groups.unshift({ ids: stores.map((store) => store.id), group });
+    groups.length = Math.min(groups.length, CACHED_GROUPS);
+    return group;
+  }
+
+  /**
+   * @param {Prepared} prepared @param {GPUBindGroup} group @param {Float64Array} sizes
+   * @param {import("./profiler.js").Profiler} [profiler]
+   */
+  #dispatch({ step, start, pipeline }, group, sizes, profiler) {
+    const { stream, counters, limits } = this.device;
+    const [total, work, most] = [sizes[step.groups], sizes[step.work], limits.maxComputeWorkgroupsPerDimension];
+    const slice = Math.min(Math.ceil(total / Math.max(Math.ceil(work / SLICE_WORK), 1)), most ** 3);
+    const uniforms = /** @type {GPUBuffer} */ (this.#uniforms);
+    for (let first = 0; first < total; first += slice) {
+      const count = Math.min(slice, total - first);
+      if (slice < total) stream.writeBuffer(uniforms, start * 4, Uint32Array.of(first, first + count));
+      const z = Math.ceil(count / (most * most));
+      const y = Math.ceil(count / (most * z));
+      const pass = profiler ? profiler.begin(step) : stream.pass;
+      pass.setPipeline(/** @type {GPUComputePipeline} */ (pipeline?.compiled));
+      pass.setBindGroup(0, group);
+      pass.dispatchWorkgroups(Math.ceil(count / (y * z)), y, z);
+      if (profiler) pass.end();
+      counters.dispatches++;
+    }
+    if (slice < total) stream.writeBuffer(uniforms, start * 4, Uint32Array.of(0, total));
+    stream.work += work;
+    if (++stream.dispatches >= SUBMIT_DISPATCHES || stream.work >= SUBMIT_WORK) stream.submit();
+  }
+
+  close() {
+    if (this.#uniforms) this.device.destroyBuffer(this.#uniforms);
+    this.#uniforms = null;
+  }
+}
