@@ -56,7 +56,9 @@ class Entry:
         dims = described["dims"]
         if declared is None or len(declared) != len(dims):
             declared = ["?"] * len(dims)
-        shape = [self._extent(axis, *pair) for axis, pair in enumerate(zip(dims, declared, strict=True))]
+        shape = [
+            self._extent(axis, *pair) for axis, pair in enumerate(zip(dims, declared, strict=True))
+        ]
         order = described.get("order")
         stored = tuple(shape[axis] for axis in order) if order else tuple(shape)
         arrival = Arrival(stored, dtypes.BY_NAME[described["type"]], self.slots[-1])

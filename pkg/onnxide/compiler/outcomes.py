@@ -66,5 +66,7 @@ class Fallback:
     """Its inputs, then its captures."""
 
 
-Outcome: TypeAlias = Tensor | tuple[Any, ...] | list[Tensor] | Read | Inline | Repeat | Fallback | None
+Outcome: TypeAlias = (
+    Tensor | tuple[Any, ...] | list[Tensor] | Read | Inline | Repeat | Fallback | None
+)
 """A tuple holds several outputs; a list is one output that is a sequence."""

@@ -247,7 +247,11 @@ def _stays_in_trace(value: Value) -> bool:
 
 
 def _fixed_dims(value: Value) -> list[int | str] | None:
-    return [n if isinstance(n, int) else "?" for n in value.shape] if isinstance(value, Tensor) else None
+    return (
+        [n if isinstance(n, int) else "?" for n in value.shape]
+        if isinstance(value, Tensor)
+        else None
+    )
 
 
 def _sent(request: Read | Repeat | Fallback) -> list[Value]:

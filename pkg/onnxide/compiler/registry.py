@@ -88,7 +88,9 @@ class _Input(NamedTuple):
 
 
 class Operator:
-    def __init__(self, function: Callable[..., Outcome], domain: str, name: str, since: int) -> None:
+    def __init__(
+        self, function: Callable[..., Outcome], domain: str, name: str, since: int
+    ) -> None:
         self.function = function
         self.domain = domain
         self.name = name

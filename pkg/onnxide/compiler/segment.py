@@ -110,7 +110,9 @@ class SegmentWriter:
         grown = {buffer: (head, steps) for buffer, head, steps in lowering.appends}
         values = []
         for buffer in lowering.values:
-            values.append({"id": buffer.id, "bytes": add(buffer.bytes)} | self._growth(grown, buffer))
+            values.append(
+                {"id": buffer.id, "bytes": add(buffer.bytes)} | self._growth(grown, buffer)
+            )
         body = {
             "constants": constants,
             "values": values,
@@ -157,7 +159,9 @@ class SegmentWriter:
         key = (step.code, "".join(access for _, access in pages))
         shader = self._known_shaders.get(key)
         if shader is None:
-            shader = self.new_shaders.setdefault(key, len(self._known_shaders) + len(self.new_shaders))
+            shader = self.new_shaders.setdefault(
+                key, len(self._known_shaders) + len(self.new_shaders)
+            )
         return {
             "shader": shader,
             "label": step.label,
@@ -169,7 +173,6 @@ class SegmentWriter:
             "work": add(step.work),
             "lazy": step.lazy,
         }
-
 
 
 def _reference(buffer: Buffer) -> list[Any]:

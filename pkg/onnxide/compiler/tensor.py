@@ -95,7 +95,9 @@ class View(Tensor):
     """Element `at` is the one at `offset + sum(at * strides)` of `base`, counted row-major."""
 
     def __init__(self, base: Tensor, shape: Shape, strides: Shape, offset: Size) -> None:
-        super().__init__(shape, base.dtype, (base,), base.constant and is_static((offset, *strides)))
+        super().__init__(
+            shape, base.dtype, (base,), base.constant and is_static((offset, *strides))
+        )
         self.base = base
         self.strides = strides
         self.offset = offset

@@ -150,11 +150,15 @@ class Tracer:
             return tuple([prefix + name if name else "" for name in names])
 
         if len(inline.inputs) > len(graph.inputs) and any(inline.inputs[len(graph.inputs) :]):
-            raise ModelError(f"its graph takes {len(graph.inputs)} inputs, not {len(inline.inputs)}")
+            raise ModelError(
+                f"its graph takes {len(graph.inputs)} inputs, not {len(inline.inputs)}"
+            )
         given = {name: x for name, x in inline.captures.items() if name not in graph.constants}
         for position, info in enumerate(graph.inputs):
             if position < len(inline.inputs) or info.name not in graph.constants:
-                given[info.name] = inline.inputs[position] if position < len(inline.inputs) else None
+                given[info.name] = (
+                    inline.inputs[position] if position < len(inline.inputs) else None
+                )
         for inner in graph.nodes if inline.captures else ():
             for name in inner.outputs:
                 given.pop(name, None)

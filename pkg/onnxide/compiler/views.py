@@ -245,7 +245,10 @@ def append(head: Tensor, tail: Tensor, axis: int) -> Tensor | None:
     """
     order = (axis, *(other for other in range(head.rank) if other != axis))
     head, tail = permute(head, order), permute(tail, order)
-    if not head.dtype.kind or exact_quotient(product(head.shape[1:]) * head.dtype.bits, 128) is None:
+    if (
+        not head.dtype.kind
+        or exact_quotient(product(head.shape[1:]) * head.dtype.bits, 128) is None
+    ):
         return None
     shape = (head.shape[0] + tail.shape[0], *head.shape[1:])
     return permute(Append(storage_root(head), tail, shape), inverse(order))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
@@ -35,7 +36,8 @@ from onnxide.dtypes import DType
 from onnxide.errors import ModelError
 
 
-class Tile(NamedTuple):
+@dataclass(frozen=True)
+class Tile:
     """A workgroup computes `rows` by `columns`, each thread `thread_rows` by `thread_columns`."""
 
     rows: int
@@ -57,7 +59,9 @@ class Tile(NamedTuple):
         return max((self.rows + self.columns) * self.depth, sums) // 4
 
     def fits(self) -> bool:
-        return self.threads <= options().threads and self.shared_vectors * 16 <= options().shared_bytes
+        return (
+            self.threads <= options().threads and self.shared_vectors * 16 <= options().shared_bytes
+        )
 
 
 # Each tile, with the fewest workgroups for which it beats the next one. The last ones are for
@@ -112,7 +116,9 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         raise ModelError("a matrix product cannot take a scalar")
     if a.rank == 1 or b.rank == 1:
         y = matmul(unsqueeze(a, 0) if a.rank == 1 else a, unsqueeze(b, 1) if b.rank == 1 else b)
-        return reshape(y, y.shape[:-2] + y.shape[-2:-1] * (a.rank > 1) + y.shape[-1:] * (b.rank > 1))
+        return reshape(
+            y, y.shape[:-2] + y.shape[-2:-1] * (a.rank > 1) + y.shape[-1:] * (b.rank > 1)
+        )
     library.check_call(f"mul_{a.dtype.kind}", [a.dtype, b.dtype])
     (m, k), (depth, n) = a.shape[-2:], b.shape[-2:]
     require(equal(k, depth), f"the inner sizes {k} and {depth} differ")
@@ -168,7 +174,8 @@ def multiply(
     batch, m, n, k = problem
     shape = (m, batch, n) if batch_inside else (batch, m, n)
     plans = [
-        (variant, _slices(variant, k)) for variant in _variants(template, vector_template, problem, operands)
+        (variant, _slices(variant, k))
+        for variant in _variants(template, vector_template, problem, operands)
     ]
     can_be_atomic = dtype in (dtypes.FLOAT32, dtypes.FLOAT16) and divides(4, n) == 1
     atomic = options().split_k == "atomic" and can_be_atomic and any(s != 1 for _, s in plans)
@@ -177,14 +184,25 @@ def multiply(
     for variant, slices in plans:
 
         def lanes(extent: Size, aligned: Size = variant.aligned) -> int:
-            return 4 if divides(4, extent) == 1 or (aligned == 1 and extent in (n, k) and isinstance(extent, Expr)) else 1
+            return (
+                4
+                if divides(4, extent) == 1
+                or (aligned == 1 and extent in (n, k) and isinstance(extent, Expr))
+                else 1
+            )
 
         span = ceil_div(k, slices * variant.depth) * variant.depth
         params = operands(lanes) | variant.params
         params |= {"m": u32(m), "n": u32(n), "k": u32(k), "batch_inside": batch_inside}
         params |= {"ragged": divides(variant.depth, k) != 1, "span": u32(span)}
 
-        def step(slices: Size, when: Size, variant: _Variant = variant, params: Any = params, **targets: Any) -> Pass:
+        def step(
+            slices: Size,
+            when: Size,
+            variant: _Variant = variant,
+            params: Any = params,
+            **targets: Any,
+        ) -> Pass:
             everything = params | targets | {"slices": u32(slices)}
             groups = variant.tiles * slices
             work = 2 * batch * m * n * k
@@ -204,7 +222,9 @@ def multiply(
         passes.append(step(slices, when, y=sums.target((slices, *shape), lanes(n)), split="slices"))
         adding = {"sums": sums.target((slices, batch * m, n), lanes(n))}
         adding["y"] = y.target((batch * m, n), lanes(n))
-        passes.append(each("add_slices.wgsl", total // lanes(n), when, **adding)._replace(bake=True))
+        passes.append(
+            each("add_slices.wgsl", total // lanes(n), when, **adding)._replace(bake=True)
+        )
     return launch(y, *passes)
 
 
@@ -217,7 +237,11 @@ def _slices(variant: _Variant, k: Size) -> Size:
     if not variant.may_split:
         return 1
     most = less_equal(_DEEP, k) * (k // 256)
-    return clamp(2 * _FULL_GPU // clamp(variant.tiles, 1, 1 << 30) * less(variant.tiles, _FULL_GPU * 3 // 4), 1, clamp(most, 1, 128))
+    return clamp(
+        2 * _FULL_GPU // clamp(variant.tiles, 1, 1 << 30) * less(variant.tiles, _FULL_GPU * 3 // 4),
+        1,
+        clamp(most, 1, 128),
+    )
 
 
 def _variants(
@@ -229,7 +253,9 @@ def _variants(
     if vector_template is not None:
         chosen = less_equal(m, _FEW_ROWS)
         if chosen != 0:
-            yield _vector_variant(vector_template, problem, operands(lambda _: 1)["b_flipped"], chosen)
+            yield _vector_variant(
+                vector_template, problem, operands(lambda _: 1)["b_flipped"], chosen
+            )
         undecided = 1 - chosen
     aligned = all_of(*(divides(4, extent) for extent in (n, k) if isinstance(extent, Expr)))
     for tile, least in TILES:
@@ -238,7 +264,9 @@ def _variants(
         if not tile.fits():
             continue
         tiles = batch * ceil_div(m, tile.rows) * ceil_div(n, tile.columns)
-        roomy = all_of(less(tile.rows // 2, m), less(tile.columns // 2, n), less_equal(least, tiles))
+        roomy = all_of(
+            less(tile.rows // 2, m), less(tile.columns // 2, n), less_equal(least, tiles)
+        )
         enough = roomy if least else 1
         when = all_of(undecided, enough)
         undecided = all_of(undecided, 1 - enough)
@@ -247,7 +275,9 @@ def _variants(
             both = all_of(when, condition)
             if both != 0:
                 params = {"tile": tile}
-                yield _Variant(template, tile.threads, tiles, tile.depth, params, both, whole, not least)
+                yield _Variant(
+                    template, tile.threads, tiles, tile.depth, params, both, whole, not least
+                )
 
 
 def _vector_variant(template: str, problem: Problem, flipped: bool, when: Size) -> _Variant:

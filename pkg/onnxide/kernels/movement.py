@@ -68,7 +68,9 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
         return reshape(narrow(x, axis, select(less(index, 0), index + extent, index), 1), shape)
     if x.host is not None and indices.host is not None and indices.host.dtype != object:
         picks = indices.host
-        in_range = not picks.size or -x.host.shape[axis] <= picks.min() <= picks.max() < x.host.shape[axis]
+        in_range = (
+            not picks.size or -x.host.shape[axis] <= picks.min() <= picks.max() < x.host.shape[axis]
+        )
         if in_range and x.host.size * picks.size <= FOLD_LIMIT * x.host.shape[axis]:
             return literal(x.host.take(picks, axis), x.dtype)
     fault = Fault(f"an index is out of range for axis {axis}")

@@ -118,7 +118,9 @@ def reduce(x: Tensor, axes: Sequence[int], function: str, *, keepdims: bool = Tr
         slices = maximum(minimum(ceil_div(length, 256 if strided else 4096), 512), 1)
         partial = Output((rows, slices), dtype, fuse=False)
         flat = partial.target((rows * slices,))
-        passes.append(step(once(view.matrix), flat, slices, ceil_div(length, slices), split, strided))
+        passes.append(
+            step(once(view.matrix), flat, slices, ceil_div(length, slices), split, strided)
+        )
         passes.append(step(partial, y, 1, slices, split, False))
     result = view.restore(launch(y, *passes), reduced=True)
     return result if keepdims else drop_axes(result, view.axes)

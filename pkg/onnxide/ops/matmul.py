@@ -27,7 +27,9 @@ def Gemm(
     transB: int = 0,
 ) -> Tensor:
     require(a.rank == 2 and b.rank == 2, "A and B must be matrices")
-    y = _scaled(matmul(permute(a, (1, 0)) if transA else a, permute(b, (1, 0)) if transB else b), alpha)
+    y = _scaled(
+        matmul(permute(a, (1, 0)) if transA else a, permute(b, (1, 0)) if transB else b), alpha
+    )
     if c is None or beta == 0:
         return y
     return apply("add", y, broadcast_to(_scaled(c, beta), y.shape))

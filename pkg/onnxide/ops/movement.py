@@ -35,7 +35,9 @@ def Slice(
     chosen = range(len(starts)) if axes is None else [axis_index(axis, x.rank) for axis in axes]
     strides: list[Size] = [1] * len(starts) if steps is None else steps
     lengths = {len(starts), len(ends), len(chosen), len(set(chosen)), len(strides)}
-    require(len(lengths) == 1, "starts, ends, axes and steps must be equally long, with no axis twice")
+    require(
+        len(lengths) == 1, "starts, ends, axes and steps must be equally long, with no axis twice"
+    )
     for axis, start, end, step in zip(chosen, starts, ends, strides, strict=True):
         extent = x.shape[axis_index(axis, x.rank)]
         require(1 - equal(step, 0), "a step cannot be 0")
@@ -45,7 +47,9 @@ def Slice(
             count = ceil_div(maximum(clamp(last, 0, extent) - first, 0), clamp(step, 1, 2**31))
         else:
             first = clamp(first, 0, extent - 1)
-            count = ceil_div(maximum(first - clamp(last, -1, extent - 1), 0), clamp(-step, 1, 2**31))
+            count = ceil_div(
+                maximum(first - clamp(last, -1, extent - 1), 0), clamp(-step, 1, 2**31)
+            )
         x = narrow(x, axis, first, count, clamp(step, -(2**31), 2**31))
     return x
 

@@ -43,7 +43,9 @@ async def load(
     if split_k not in ("two-pass", "atomic"):
         raise InputError(f"split_k must be 'two-pass' or 'atomic', not {split_k!r}")
     if device is not None and not isinstance(device, Device):
-        raise InputError(f"device must come from request_device(), not be a {type(device).__name__}")
+        raise InputError(
+            f"device must come from request_device(), not be a {type(device).__name__}"
+        )
     from onnxide.runtime.sources import can_reread
 
     debug = _debug or {}
@@ -106,7 +108,9 @@ class Session:
     @property
     def operators(self) -> dict[str, int]:
         """How many nodes of each operator the model has."""
-        return dict(Counter(node.op for node in all_nodes(self._compiler.model.graph)).most_common())
+        return dict(
+            Counter(node.op for node in all_nodes(self._compiler.model.graph)).most_common()
+        )
 
     def run(
         self,
@@ -134,7 +138,9 @@ class Session:
         try:
             self._check_open()
             if not isinstance(feeds, Mapping):
-                raise InputError(f"feeds must map input names to arrays, not be a {type(feeds).__name__}")
+                raise InputError(
+                    f"feeds must map input names to arrays, not be a {type(feeds).__name__}"
+                )
             blobs: list[Array] = []
             described = [
                 (str(name), values.describe(clean(self._declared.get(name), name, feed), blobs))
