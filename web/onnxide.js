@@ -1,4 +1,6 @@
-// The entry point of onnxide.mjs and of the npm package.
+// The entry point of onnxide.mjs and of the npm package. npm/onnxide.d.ts describes it.
 
+export { requestDevice } from "./api/device.js";
+export { load } from "./api/session.js";
 export { OnnxideError } from "./executor/errors.js";
 export { python } from "./python/start.js";

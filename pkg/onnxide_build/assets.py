@@ -44,7 +44,7 @@ _UNUSED = re.compile(
 
 _COMPILE_TEMPLATES = """
 import sys
-from onnxide.compiler.render import environment
+from onnxide.compiler.library import environment
 environment().compile_templates(sys.argv[1], zip=None, ignore_errors=False)
 """
 

@@ -1,0 +1,22 @@
+import { loadPyodide } from "./pyodide/pyodide.mjs";
+
+// An onnxruntime script, with its import changed.
+const script = `
+import numpy as np
+import onnxide.compat as ort
+
+session = ort.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
+feed = np.array([[1, 2, 3], [-4, 5, -6]], np.float32)
+(y,) = session.run(None, {session.get_inputs()[0].name: feed})
+assert all(node.place == "gpu" for node in session.session.placement())
+y.ravel().tolist()`;
+
+export async function installAndRun() {
+  const { wheel, index } = await (await fetch("./links.json")).json();
+  const pyodide = await loadPyodide({ lockFileURL: "./packages/pyodide-lock.json" });
+  await pyodide.loadPackage("micropip");
+  await pyodide.runPythonAsync(`
+import micropip
+await micropip.install("${wheel}", index_urls="${index}")`);
+  return (await pyodide.runPythonAsync(script)).toJs();
+}

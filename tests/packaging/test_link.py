@@ -1,0 +1,41 @@
+import pytest
+
+from onnxide.runtime.link import link
+from onnxide_build.shell import WEB
+
+
+def published(folder, entry):
+    texts = []
+
+    def publish(text):
+        texts.append(text)
+        return f"module:{len(texts) - 1}"
+
+    assert link(folder, entry, publish) == f"module:{len(texts) - 1}"
+    return texts
+
+
+def test_imports_are_rewritten_and_shared(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "leaf.js").write_text('export const path = "./leaf.js";')
+    (tmp_path / "lib" / "middle.js").write_text('export * from "../leaf.js";')
+    (tmp_path / "main.js").write_text(
+        'import {\n  path,\n} from "./lib/middle.js";\nimport "./leaf.js";\n'
+        '/** @import { Type } from "./absent.js" */'
+    )
+    leaf, middle, main = published(tmp_path, "main.js")
+    assert '"./leaf.js"' in leaf
+    assert middle.startswith('export * from "module:0";')
+    assert '} from "module:1";\nimport "module:0";' in main
+
+
+def test_a_cycle_is_named(tmp_path):
+    (tmp_path / "a.js").write_text('import "./b.js";')
+    (tmp_path / "b.js").write_text('import "./a.js";')
+    with pytest.raises(ImportError, match="a.js -> b.js -> a.js"):
+        published(tmp_path, "a.js")
+
+
+def test_the_executor_needs_only_folders_that_the_wheel_has():
+    names = [text.rpartition("sourceURL=")[2] for text in published(WEB, "executor/bridge.js")]
+    assert {name.split("/")[1] for name in names} <= {"executor", "loader"}

@@ -1,0 +1,92 @@
+"""The npm tarball, installed outside the checkout and used as an app would use it."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from onnxide_build.node import node_modules, program
+from onnxide_build.server import Server
+from onnxide_build.shell import run
+
+pytestmark = pytest.mark.runtimes("chromium")
+
+APP = Path(__file__).parent / "app"
+POLICY = {"Content-Security-Policy": "default-src 'self' 'wasm-unsafe-eval'; img-src data:"}
+
+
+def tool(script):
+    return program("node"), node_modules() / script
+
+
+@pytest.fixture(scope="module")
+def app(dist, small_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("app")
+    shutil.copytree(APP, folder, dirs_exist_ok=True)
+    (folder / "package.json").write_text('{"private": true, "type": "module"}')
+    (folder / "public").mkdir()
+    (folder / "public" / "model.onnx").write_bytes(small_model.SerializeToString())
+    tarball = next(dist.glob("onnxide-*.tgz"))
+    run(program("npm"), "install", "--offline", "--no-audit", "--no-fund", tarball, cwd=folder)
+    return folder
+
+
+@pytest.fixture
+def right(expected):
+    return {"dims": [2, 4], "values": expected, "isolated": False}
+
+
+@pytest.fixture
+def plain_site(app, tmp_path):
+    """The app with no bundler, under a sub-path: mounts for a `Server`."""
+    script = (APP / "main.js").read_text().replace('"onnxide"', '"./vendor/onnxide.mjs"')
+    (tmp_path / "main.js").write_text(script)
+    shutil.copy(APP / "index.html", tmp_path)
+    shutil.copy(app / "public" / "model.onnx", tmp_path)
+    return {"/site": tmp_path, "/site/vendor": app / "node_modules" / "onnxide"}
+
+
+def test_script_tag_under_a_strict_policy(plain_site, visit, right):
+    with Server(plain_site, headers=POLICY) as server:
+        assert visit(f"{server.url}/site/") == right
+
+
+def test_vite_build_under_a_strict_policy(app, visit, right):
+    run(*tool("vite/bin/vite.js"), "build", "--base", "/sub/path/", cwd=app)
+    with Server({"/sub/path": app / "dist"}, headers=POLICY) as server:
+        assert visit(f"{server.url}/sub/path/") == right
+
+
+def test_vite_dev(app, visit, right):
+    command = [*tool("vite/bin/vite.js"), "--host", "127.0.0.1", "--port", "0"]
+    with subprocess.Popen(command, cwd=app, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as vite:
+        try:
+            lines = (re.sub(r"\x1b\[\d+m", "", line.decode()) for line in vite.stdout)
+            url = next(filter(None, (re.search(r"http://\S+", line) for line in lines)))[0]
+            assert visit(url) == right
+        finally:
+            vite.kill()
+
+
+@pytest.mark.parametrize(
+    ("missing", "policy", "reason"),
+    [
+        ("pyodide.asm.wasm", {}, "pyodide.asm.wasm gave HTTP 404"),
+        ("numpy.tgz", {}, "numpy.tgz gave HTTP 404"),
+        ("nothing", {"Content-Security-Policy": "default-src 'self'"}, "wasm-unsafe-eval"),
+    ],
+)
+def test_a_bad_deployment_says_what_is_wrong(plain_site, browser, missing, policy, reason):
+    mounts = {**plain_site, f"/site/vendor/assets/{missing}": APP / "absent"}
+    with Server(mounts, headers=policy) as server, browser.new_page() as page:
+        page.goto(f"{server.url}/site/")
+        code, message = page.evaluate("result.catch((error) => [error.code, error.message])")
+    assert code == "load"
+    assert reason in message
+
+
+def test_types(app):
+    options = ("--noEmit", "--strict", "--target", "esnext", "--module", "nodenext")
+    run(*tool("typescript/bin/tsc"), *options, "typed.ts", cwd=app)
