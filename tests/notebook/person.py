@@ -82,7 +82,8 @@ class Person:
 
     def succeeds(self, until="Ready"):
         self.wait_until(re.compile(f"{until}|Ready|Python stopped"))
-        assert self.page.locator(".error, .banner").all_inner_texts() == []
+        problems = self.page.locator(".error, .banner").all_inner_texts()
+        assert not problems, "\n".join(problems)
         expect(self.status).to_have_text(until)
 
     def drop(self, files):

@@ -13,12 +13,13 @@ import pytest
 
 from onnxide import display
 from onnxide.errors import InputError, LimitError
+from onnxide.runtime.reports import ValueInfo
 
 MARKUP = '"><script>alert(1)</script>'
 
 
 def spec(name, dtype, *shape):
-    return SimpleNamespace(name=name, dtype=np.dtype(dtype), shape=shape)
+    return ValueInfo(name, np.dtype(dtype), shape)
 
 
 def text_of(html):

@@ -16,7 +16,7 @@ _MOST_ELEMENTS = 1 << 27
 
 def example_feeds(
     session: Any, sizes: Mapping[str, int] | None = None, *, seed: int = 0
-) -> dict[str, Array]:
+) -> dict[str, Any]:
     """Made-up feeds for every input. `sizes` sets free dimensions by name.
 
     Other free dimensions are guessed: a batch of 1, an empty cache with heads of 64, 3 channels
@@ -28,14 +28,15 @@ def example_feeds(
     if unknown := sorted(chosen.keys() - free):
         raise InputError(f"no input has the free dimensions {unknown}; there are {sorted(free)}")
     random = np.random.default_rng(seed)
-    feeds = {}
+    feeds: dict[str, Any] = {}
     for spec in session.inputs:
         if spec.dtype is None:
-            raise InputError(f"input {spec.name!r} is not a plain tensor, so write its feed")
+            raise InputError(f"input {spec.name!r} declares no element type, so write its feed")
         shape = _shape((None,) if spec.shape is None else tuple(spec.shape), chosen)
         if math.prod(shape) > _MOST_ELEMENTS:
             raise LimitError(f"input {spec.name!r} of shape {shape} is too large to generate")
-        feeds[spec.name] = _values(spec.name, np.dtype(spec.dtype), shape, random)
+        values = _values(spec.name, np.dtype(spec.dtype), shape, random)
+        feeds[spec.name] = [values] if spec.sequence else values
     return feeds
 
 
