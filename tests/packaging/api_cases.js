@@ -54,6 +54,8 @@ export async function takesEveryKindOfSource(folder, expected) {
     [url],
     [buffer],
     [padded],
+    [new DataView(buffer)],
+    [new (class Buffer extends Uint8Array {})(buffer)],
     [new Blob([buffer])],
     [`${folder}/split.onnx`],
     [split, { externalData: { "weights.bin": weights } }],
@@ -121,6 +123,7 @@ export async function errorsHaveCodes(folder) {
   await fails(() => load(`${folder}/absent.onnx`), "load", "404");
   await fails(() => load(new TextEncoder().encode("<!doctype html><p>Hello")), "load", "HTML");
   await fails(() => load(), "input");
+  await fails(() => load(null), "input");
   await fails(() => load({}), "input");
   await fails(() => load(model, { cpu_fallback: false }), "input", "cpuFallback");
   await fails(() => load(model, { splitK: "sometimes" }), "input", "sometimes");

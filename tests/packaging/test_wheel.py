@@ -114,6 +114,8 @@ def stock_site(wheel, stock_lock, small_model, tmp_path_factory):
     (site / "simple" / "onnx").mkdir(parents=True)
     lock = {"info": stock_lock["info"], "packages": {}}
     for name, path in pinned.items():
+        (site / "simple" / canonicalize_name(name)).mkdir()
+        (site / "simple" / canonicalize_name(name) / "index.html").write_text("<!doctype html>")
         lock["packages"][canonicalize_name(name)] = {
             **stock_lock["packages"][canonicalize_name(name)],
             "file_name": path.name,

@@ -91,6 +91,15 @@ function pythonOptions(options) {
   return JSON.stringify(Object.fromEntries(entries));
 }
 
+/**
+ * Pyodide refuses subclasses of typed arrays, such as Node's Buffer.
+ * @param {api.Source} source
+ */
+function plainSource(source) {
+  if (!ArrayBuffer.isView(source)) return source ?? undefined;
+  return new Uint8Array(source.buffer, source.byteOffset, source.byteLength);
+}
+
 /** @type {typeof api.load} */
 export async function load(model, options = {}) {
   const { device, externalData, onProgress, signal, ...plain } = options;
@@ -100,8 +109,8 @@ export async function load(model, options = {}) {
   if (externalData != null && typeof externalData !== "object") {
     throw new OnnxideError("input", "externalData must map each data file's name to its source");
   }
-  const files =
-    externalData instanceof Map ? [...externalData] : Object.entries(externalData ?? {});
+  const given = externalData instanceof Map ? externalData : Object.entries(externalData ?? {});
+  const files = [...given].map(([name, source]) => [name, plainSource(source)]);
 
   // An error from the callback ends the load, and comes out as it was thrown.
   const failure = new AbortController();
@@ -116,7 +125,8 @@ export async function load(model, options = {}) {
   const stop = AbortSignal.any(signal ? [signal, failure.signal] : [failure.signal]);
   const id = device ? deviceId(device) : undefined;
   try {
-    return new Session(await perform("load", stop, model, pythonOptions(plain), id, files, report));
+    const args = [plainSource(model), pythonOptions(plain), id, files, report];
+    return new Session(await perform("load", stop, ...args));
   } catch (error) {
     failure.signal.throwIfAborted();
     throw error;

@@ -1,15 +1,21 @@
 // The files that build.py puts beside onnxide.mjs. Bundlers find and copy a file only if its URL
 // is spelled out in this form.
 
+/**
+ * The dev server of Vite 7 and older moves this module into a cache, and leaves the files behind.
+ * @param {URL} url
+ */
+const locate = (url) => new URL(url.href.replace("/.vite/deps/assets/", "/onnxide/assets/"));
+
 export const assets = {
-  loader: new URL("./assets/pyodide.mjs", import.meta.url),
-  glue: new URL("./assets/pyodide.asm.mjs", import.meta.url),
-  wasm: new URL("./assets/pyodide.asm.wasm", import.meta.url),
-  standardLibrary: new URL("./assets/python_stdlib.zip", import.meta.url),
+  loader: locate(new URL("./assets/pyodide.mjs", import.meta.url)),
+  glue: locate(new URL("./assets/pyodide.asm.mjs", import.meta.url)),
+  wasm: locate(new URL("./assets/pyodide.asm.wasm", import.meta.url)),
+  standardLibrary: locate(new URL("./assets/python_stdlib.zip", import.meta.url)),
   packages: [
-    new URL("./assets/numpy.tgz", import.meta.url),
-    new URL("./assets/onnx.tgz", import.meta.url),
-    new URL("./assets/support.tgz", import.meta.url),
-    new URL("./assets/onnxide.tgz", import.meta.url),
+    locate(new URL("./assets/numpy.tgz", import.meta.url)),
+    locate(new URL("./assets/onnx.tgz", import.meta.url)),
+    locate(new URL("./assets/support.tgz", import.meta.url)),
+    locate(new URL("./assets/onnxide.tgz", import.meta.url)),
   ],
 };

@@ -13,7 +13,8 @@ y.ravel().tolist()`;
 
 export async function installAndRun() {
   const { wheel, index } = await (await fetch("./links.json")).json();
-  const pyodide = await loadPyodide({ lockFileURL: "./packages/pyodide-lock.json" });
+  const lockFileURL = new URL("./packages/pyodide-lock.json", import.meta.url).href;
+  const pyodide = await loadPyodide({ lockFileURL });
   await pyodide.loadPackage("micropip");
   await pyodide.runPythonAsync(`
 import micropip
