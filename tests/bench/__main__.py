@@ -51,6 +51,9 @@ def parse_arguments():
         if not found:
             parser.error(f"no case matches {pattern!r}")
         arguments.names += found
+    chosen = [case for case in CASES if case.name in arguments.names]
+    is_packed = arguments.pack or arguments.unpacked
+    arguments.cases = [case for case in chosen if case.redrawable or not is_packed]
     return arguments
 
 
@@ -94,7 +97,7 @@ def run_wave(cases, folders, start_worker, engines, arguments):
 
 def benchmark(arguments, scratch):
     """Returns whether onnxide gave the right result everywhere."""
-    cases = [case for case in CASES if case.name in arguments.names]
+    cases = arguments.cases
     cold_cases = [case for case in CASES if case.name == cold.CASE and "cold" in arguments.names]
     folders = prepare_files(cases + cold_cases, arguments, scratch)
     start_worker = partial(Worker, arguments.runtime, folders, arguments.time_limit)
@@ -139,7 +142,7 @@ def main():
     if arguments.pack:
         from tests.bench.pack import pack
 
-        return pack([case for case in CASES if case.name in arguments.names], arguments.pack)
+        return pack(arguments.cases, arguments.pack)
     with tempfile.TemporaryDirectory(prefix="onnxide-bench-") as scratch:
         sys.exit(0 if benchmark(arguments, Path(scratch)) else 1)
 

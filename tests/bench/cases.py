@@ -39,6 +39,8 @@ class Case:
     """The peer gets the first of these that works and gives the right result."""
     small: bool = False
     """Whether a software adapter finishes it in seconds."""
+    redrawable: bool = True
+    """Whether its result is still stable with redrawn weights, which a pack needs."""
 
 
 def _matmul_model(m, k, n, dtype):
@@ -81,11 +83,13 @@ def _changing_lengths(lengths):
     return [feeds.sentences(1, length) for length in np.random.RandomState(0).permutation(lengths)]
 
 
-def _language(model, agreement):
+def _language(model, agreement, decode_modes, prompt_modes):
     long_prompt = {"tokens": (feeds.CAPITAL_QUESTION * 32)[:512]}
     common = {"model": model, "agreement": agreement, "keep": True}
-    yield _model(f"{model}-decode", steps=32, target=3, peer_modes=("free",), **common)
-    yield _model(f"{model}-prompt512", size=long_prompt, target=1.5, **common)
+    yield _model(f"{model}-decode", steps=32, target=3, peer_modes=decode_modes, **common)
+    yield _model(
+        f"{model}-prompt512", size=long_prompt, target=1.5, peer_modes=prompt_modes, **common
+    )
 
 
 def _deep_bert(layers):
@@ -101,6 +105,7 @@ def _depth(layers):
     return Case(f"bert-{layers}-layers", model, inputs.copy, peer_modes=(), small=layers < 20)
 
 
+_IN_PLACE = "captured in place"
 _HEADLINE = {"target": 1.2, "headline": True}
 _FREE = {"peer_modes": ("free",)}
 _LARGE_BATCH = {"batch": 32, "length": 128}
@@ -111,8 +116,8 @@ CASES = [
     _model("resnet50", **_HEADLINE),
     _model("dinov2", **_HEADLINE),
     _model("whisper-encoder", **_HEADLINE),
-    *_language("smollm2", FLOAT32),
-    *_language("smollm2-4bit", ROUNDED),
+    *_language("smollm2", FLOAT32, ("free",), ("captured", "fixed", "free")),
+    *_language("smollm2-4bit", ROUNDED, (_IN_PLACE, "free"), (_IN_PLACE, "fixed", "free")),
     Case(
         "minilm-lengths", "minilm", partial(_changing_lengths, range(8, 129, 3)), target=3, **_FREE
     ),
@@ -133,6 +138,6 @@ CASES = [
     _depth(16),
     _depth(64),
     _model("piper", agreement=Correlation(0.999), **_FREE),
-    _model("kokoro", agreement=Correlation(0.99), **_FREE),
-    _model("kokoro-int8", agreement=Correlation(0.99), **_FREE),
+    _model("kokoro", agreement=Correlation(0.99), redrawable=False, **_FREE),
+    _model("kokoro-int8", agreement=Correlation(0.99), redrawable=False, **_FREE),
 ]

@@ -55,9 +55,9 @@ export function commands(places) {
      * @param {string} mode
      */
     async open(name, job, mode) {
-      await engine(name)?.close();
-      delete engines[name];
-      await meter.reset();
+      // A session that failed stays open: the peer hangs on a load after its last one has closed.
+      meter.charge(name);
+      meter.reset();
       const feedBytes = await host.bytes(job.feedFile);
       const start = performance.now();
       if (name === "peer") await peer.boot(host);

@@ -20,11 +20,9 @@ export function charge(engine) {
   owner = engine;
 }
 
-/** Starts the working engine's peak afresh, once what it has dropped has been collected. */
-export async function reset() {
-  Reflect.get(globalThis, "gc")?.();
-  await new Promise((resolve) => setTimeout(resolve));
-  account(owner).peak = account(owner).live;
+/** Opens a new account for the working engine, so that a mode that failed does not count. */
+export function reset() {
+  accounts.set(owner, { live: 0, peak: 0, device: account(owner).device });
 }
 
 /** Resolves when the working engine's queue is empty. */

@@ -1,5 +1,8 @@
-// onnxruntime-web's native WebGPU provider, in one of three modes:
-// "captured" (fixed shapes and graph capture), "fixed" (fixed shapes) or "free".
+// onnxruntime-web's native WebGPU provider, in one of these modes:
+// - "free": as the model comes.
+// - "fixed": with the free dimensions fixed.
+// - "captured": that, and graph capture.
+// - "captured in place": that, for a GroupQueryAttention decoder, whose cache then has a fixed size.
 
 import { ARRAYS, Workload, mapValues, readFeeds } from "./workload.js";
 
@@ -26,7 +29,9 @@ export async function open(host, job, feedBytes, mode) {
   const folder = job.model.slice(0, job.model.lastIndexOf("/") + 1);
   const externalData = [];
   for (const path of job.dataFiles) externalData.push({ path, data: await host.bytes(folder + path) });
-  const captured = mode === "captured";
+  const captured = mode.startsWith("captured");
+  const inPlace = mode === "captured in place";
+  const dimensions = inPlace ? inPlaceDimensions(job) : job.freeDimensions;
   const kept = Object.fromEntries(job.keep.map((/** @type {string} */ name) => [name, "gpu-buffer"]));
   const session = await ort.InferenceSession.create(new Uint8Array(await host.bytes(job.model)), {
     executionProviders: [{ name: "webgpu", validationMode: "disabled" }],
@@ -34,13 +39,11 @@ export async function open(host, job, feedBytes, mode) {
     logSeverityLevel: 3,
     externalData,
     enableGraphCapture: captured,
-    ...(mode !== "free" && { freeDimensionOverrides: job.freeDimensions }),
+    ...(mode !== "free" && { freeDimensionOverrides: dimensions }),
     ...(!captured && job.keep.length && { preferredOutputLocation: kept }),
   });
-  const runner = captured ? capturedRunner(session, job) : plainRunner(session);
-  return Object.assign(new Workload(job, readFeeds(job, feedBytes), runner), {
-    close: () => session.release(),
-  });
+  const makeRunner = inPlace ? inPlaceRunner : captured ? capturedRunner : plainRunner;
+  return new Workload(job, readFeeds(job, feedBytes), makeRunner(session, job));
 }
 
 /**
@@ -88,6 +91,53 @@ function capturedRunner(session, job) {
   };
 }
 
+/** @param {any} job */
+function inPlaceDimensions({ freeDimensions, tokens }) {
+  const prompt = freeDimensions.sequence_length;
+  const capacity = prompt + tokens.length;
+  return {
+    ...freeDimensions,
+    sequence_length: tokens.length ? 1 : prompt,
+    past_sequence_length: capacity,
+    total_sequence_length: capacity,
+  };
+}
+
+/**
+ * Past and present share buffers, and the mask says how much of them is filled. A graph for
+ * decoding takes its prompt a token at a time.
+ * @param {any} session
+ * @param {any} job
+ * @returns {import("./workload.js").Runner}
+ */
+function inPlaceRunner(session, job) {
+  const { sequence_length: stride, total_sequence_length: capacity } = inPlaceDimensions(job);
+  /** @param {{type: string, shape: number[]}} metadata */
+  const zeros = ({ type, shape }) => {
+    return { type, dims: shape, data: new ARRAYS[type](shape.reduce((a, b) => a * b)) };
+  };
+  /** @param {any[]} list */
+  const byName = (list) => Object.fromEntries(list.map((item) => [item.name, item]));
+  const inputs = mapValues(byName(session.inputMetadata), (item) => allocate(zeros(item)));
+  const outputs = mapValues(byName(session.outputMetadata), (item, name) => {
+    return inputs[name.replace("present", "past_key_values")] ?? allocate(zeros(item));
+  });
+  return {
+    ...plainRunner(session),
+    async run({ input_ids: ids, attention_mask: mask }) {
+      for (let start = 0; start < ids.data.length; start += stride) {
+        const filled = mask.data.length - ids.data.length + start + stride;
+        write(inputs.input_ids, { data: ids.data.subarray(start, start + stride) });
+        write(inputs.attention_mask, { data: new BigInt64Array(capacity).fill(1n, 0, filled) });
+        await session.run(inputs, outputs);
+      }
+      if (job.keep.includes(job.result)) return outputs;
+      return { ...outputs, [job.result]: await download(outputs[job.result]) };
+    },
+    release() {},
+  };
+}
+
 /** @param {import("./workload.js").HostTensor} tensor */
 function allocate({ type, dims, data }) {
   const buffer = ort.env.webgpu.device.createBuffer({
@@ -99,7 +149,7 @@ function allocate({ type, dims, data }) {
 
 /**
  * @param {any} target
- * @param {import("./workload.js").HostTensor} tensor
+ * @param {{data: ArrayBufferView}} tensor
  */
 function write(target, { data }) {
   const { queue } = ort.env.webgpu.device;
