@@ -16,7 +16,9 @@ def write_tables(folder, tables, rows):
     """A model that adds up rows of each table, and a sparse file where only those rows are set."""
     feeds = {"rows": np.int64([0, rows // 2 + 1, rows - 1])}
     nodes = [node("Gather", f"table{index} rows", f"part{index}") for index in range(tables)]
-    nodes.append(node("Sum", [f"part{index}" for index in range(tables)]))
+    for index in range(1, tables):
+        before = f"sum{index - 1}" if index > 1 else "part0"
+        nodes.append(node("Add", f"{before} part{index}", f"sum{index}"))
     model = make_model(nodes, feeds)
     expected = np.zeros((3, WIDTH), np.float32)
     with open(folder / "weights.data", "wb") as file:
@@ -31,7 +33,7 @@ def write_tables(folder, tables, rows):
                 file.seek(start + row * WIDTH * 4)
                 file.write(value.tobytes())
     (folder / "model.onnx").write_bytes(model.SerializeToString())
-    return feeds, {"y": expected}
+    return feeds, {f"sum{tables - 1}": expected}
 
 
 async def run_and_measure(url, feeds):

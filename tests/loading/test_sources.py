@@ -199,7 +199,6 @@ def test_an_error_in_the_progress_callback_is_the_error_of_the_load(gpu, host):
 def test_cancelling_ends_the_download_and_frees_the_gpu(gpu, host, split):
     async def cancel(url):
         device = await onnxide.request_device()
-        before = device.memory()
         started = asyncio.Event()
 
         def on_progress(loaded, total):
@@ -213,8 +212,9 @@ def test_cancelling_ends_the_download_and_frees_the_gpu(gpu, host, split):
         with raises(asyncio.CancelledError):
             await load
         await asyncio.sleep(0.1)
-        assert device.memory() == before
-        device.close()
+        assert device.memory().live == 0
+        assert device.memory().peak >= 4 * SIZE
+        device.destroy()
 
     model, expected = weighted()
     if split:

@@ -167,6 +167,53 @@ export function networkFile(response, url, name, signal) {
   };
 }
 
+/**
+ * The first bytes of a file, and the file as if they had not been read.
+ * @param {OpenFile} file
+ * @param {number} length
+ * @returns {Promise<[Uint8Array<ArrayBuffer>, OpenFile]>}
+ */
+export async function peek(file, length) {
+  /** @type {Uint8Array[]} */
+  const chunks = [];
+  const head = new Uint8Array(length);
+  for (let chunk; file.position < length && (chunk = await file.next(0)); chunks.push(chunk)) {
+    const at = file.position - chunk.length;
+    head.set(chunk.subarray(0, length - at), at);
+  }
+  /** @type {OpenFile} */
+  const rewound = {
+    ...file,
+    position: 0,
+    async next(wanted) {
+      const again = chunks.shift();
+      const chunk = again ?? (await file.next(wanted));
+      this.position = again ? this.position + again.length : file.position;
+      return chunk;
+    },
+    close: (complete) => file.close(complete),
+  };
+  return [head.slice(0, file.position), rewound];
+}
+
+/**
+ * `file`, reporting how far it has been read.
+ * @param {OpenFile} file
+ * @param {(position: number) => unknown} onRead
+ * @returns {OpenFile}
+ */
+export function watch(file, onRead) {
+  return {
+    ...file,
+    async next(wanted) {
+      const chunk = await file.next(wanted);
+      this.position = file.position;
+      await onRead(file.position);
+      return chunk;
+    },
+  };
+}
+
 /** @param {number} value */
 export function count(value) {
   return value.toLocaleString("en");

@@ -1,7 +1,7 @@
 /** The bridge methods that runtime/loading.py calls. */
 
 import { openUrl } from "./cache.js";
-import { localFile, resolveUrl, seekableFile, urlName } from "./files.js";
+import { localFile, peek, resolveUrl, seekableFile, urlName, watch } from "./files.js";
 import { gpuSink, readRanges } from "./ranges.js";
 import { stripModel } from "./strip.js";
 
@@ -110,6 +110,16 @@ export const methods = {
   },
 
   /**
+   * A weight's bytes, for a saved plan.
+   * @param {{id: number}} message
+   * @param {unknown[]} _blobs
+   * @param {{session: {constants: {read(id: number): Promise<Uint8Array>}}}} context
+   */
+  async readWeight({ id }, _blobs, { session }) {
+    return { reply: {}, blobs: [await session.constants.read(id)] };
+  },
+
+  /**
    * Python's answer to a "read" event.
    * @param {{ticket: number}} message
    * @param {Uint8Array[]} blobs
@@ -134,7 +144,7 @@ async function withFile(source, blobs, cache, context, use) {
   let complete = false;
   try {
     if (source.size === undefined) {
-      const [head, rewound] = await peek(file);
+      const [head, rewound] = await peek(file, HEAD_BYTES);
       file = rewound;
       await context.emit({ event: "head", index: source.index, name: file.name }, [head]);
     }
@@ -174,52 +184,6 @@ async function open({ index, name, url, blob, size = 0 }, blobs, cache, { signal
       signal.removeEventListener("abort", stop);
     }
   });
-}
-
-/**
- * The first bytes of a file, and the file as if they had not been read.
- * @param {OpenFile} file
- * @returns {Promise<[Uint8Array, OpenFile]>}
- */
-async function peek(file) {
-  /** @type {Uint8Array[]} */
-  const chunks = [];
-  const head = new Uint8Array(HEAD_BYTES);
-  for (let chunk; file.position < HEAD_BYTES && (chunk = await file.next(0)); chunks.push(chunk)) {
-    const at = file.position - chunk.length;
-    head.set(chunk.subarray(0, HEAD_BYTES - at), at);
-  }
-  /** @type {OpenFile} */
-  const rewound = {
-    ...file,
-    position: 0,
-    async next(wanted) {
-      const again = chunks.shift();
-      const chunk = again ?? (await file.next(wanted));
-      this.position = again ? this.position + again.length : file.position;
-      return chunk;
-    },
-    close: (complete) => file.close(complete),
-  };
-  return [head.slice(0, file.position), rewound];
-}
-
-/**
- * `file`, reporting how far it has been read.
- * @param {OpenFile} file
- * @param {(position: number) => unknown} onRead
- * @returns {OpenFile}
- */
-function watch(file, onRead) {
-  return {
-    ...file,
-    async next(wanted) {
-      const chunk = await file.next(wanted);
-      this.position = file.position;
-      await onRead(file.position);
-      return chunk;
-    },
-  };
 }
 
 /**

@@ -74,7 +74,6 @@ class _Load:
         self._early = messages.Graph()
         """The part of the main graph that came before the weights."""
         self._finished_bytes = 0
-        self._failure: BaseException | None = None
         self._supplies: set[asyncio.Future[Any]] = set()
 
     async def model(self, source: Source, given: Mapping[str, Any]) -> ir.Model:
@@ -164,31 +163,17 @@ class _Load:
         return described
 
     async def _call(self, method: str, message: dict[str, Any], js_objects: list[Any]) -> Any:
-        try:
-            return await bridge.call(
-                method, {**self._message, **message}, js_objects, on_event=self._on_event
-            )
-        except Exception:
-            # An error of ours or of the user's callback comes back as itself, traceback and all.
-            if self._failure is not None:
-                raise self._failure from None
-            raise
-        finally:
-            self._failure = None
+        return await bridge.call(method, self._message | message, js_objects, self._on_event)
 
     def _on_event(self, event: dict[str, Any], blobs: Sequence[Array]) -> None:
-        try:
-            if event["event"] == "progress":
-                self._report(event["loaded"], event["total"])
-            elif event["event"] == "read":
-                self._supply(self._sources[event["index"]], event)
-            elif event["event"] == "head":
-                self._check_head(event["index"], event["name"], blobs[0].tobytes())
-            else:
-                self._check_outline(event["afterLength"], *(blob.tobytes() for blob in blobs))
-        except BaseException as error:
-            self._failure = self._failure or error
-            raise
+        if event["event"] == "progress":
+            self._report(event["loaded"], event["total"])
+        elif event["event"] == "read":
+            self._supply(self._sources[event["index"]], event)
+        elif event["event"] == "head":
+            self._check_head(event["index"], event["name"], blobs[0].tobytes())
+        else:
+            self._check_outline(event["afterLength"], *(blob.tobytes() for blob in blobs))
 
     def _report(self, loaded: int, total: int | None) -> None:
         if self._on_progress is not None:

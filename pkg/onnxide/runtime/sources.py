@@ -109,7 +109,8 @@ def can_reread(source: Any, external_data: Mapping[str, Any] | None = None) -> b
             return hasattr(given, "href") or hasattr(given, "arrayBuffer")
         return isinstance(given, (str, os.PathLike))
 
-    return all(map(stable, (source, *(external_data or {}).values())))
+    others = external_data.values() if isinstance(external_data, Mapping) else ()
+    return all(map(stable, (source, *others)))
 
 
 def _is_js(given: Any) -> bool:

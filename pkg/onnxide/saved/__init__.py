@@ -1,0 +1,1 @@
+"""Plans that run with no Python. docs/saved-plans.md describes the file."""

@@ -1,0 +1,28 @@
+import type { Feeds, Outputs, RunOptions, Source, ValueInfo } from "./tensors.js";
+
+export * from "./tensors.js";
+
+/** Load what `session.save` or `python -m onnxide export` wrote. It needs no Python. */
+export function loadPlan(plan: Source, options?: PlanOptions): Promise<PlanSession>;
+
+export interface PlanOptions {
+  /** By default, one that all plans share. */
+  device?: GPUDevice;
+  onProgress?: (loadedBytes: number, totalBytes: number) => void;
+  /** Keep the download in the browser's cache storage. Default: false. */
+  cache?: boolean;
+  signal?: AbortSignal;
+}
+
+export interface PlanSession {
+  readonly inputs: ValueInfo[];
+  readonly outputs: ValueInfo[];
+  readonly metadata: Record<string, unknown>;
+  /** Queue a run on a snapshot of `feeds`. What the plan does not cover is "unsupported". */
+  run<Kept extends string = never>(
+    feeds: Feeds,
+    options?: RunOptions<Kept>,
+  ): Promise<Outputs<Kept>>;
+  /** Free the weights. Kept tensors stay valid. */
+  close(): void;
+}

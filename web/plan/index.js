@@ -1,0 +1,130 @@
+// The entry point of `onnxide/plan`: the executor alone. npm/plan.d.ts describes it.
+
+import { OnnxideError, throwIfCancelled } from "../executor/errors.js";
+import { programKey } from "../executor/plan.js";
+import { Session } from "../executor/session.js";
+import { openUrl } from "../loader/cache.js";
+import { localFile, resolveUrl, urlName, watch } from "../loader/files.js";
+import { gpuSink, readRanges } from "../loader/ranges.js";
+import { deviceFor, sharedDevice } from "./device.js";
+import { allSegments, readDescription } from "./file.js";
+
+export { OnnxideError };
+
+/** @import { Declared } from "../executor/plan.js" */
+/** @import { Device } from "../executor/device.js" */
+/** @import { PlanOptions, PlanSession, Source } from "../npm/plan.js" */
+
+const PROGRESS_INTERVAL_MS = 50;
+
+/**
+ * @param {Source} source
+ * @param {PlanOptions} [options]
+ * @returns {Promise<PlanSession>}
+ */
+export async function loadPlan(source, options = {}) {
+  /** @type {Session | undefined} */
+  let opened;
+  let description;
+  try {
+    description = await fill(source, options, (device) => (opened = new Session(device)));
+  } catch (error) {
+    opened?.close();
+    throwIfCancelled(options.signal);
+    throw error;
+  }
+  const session = /** @type {Session} */ (opened);
+  if (!options.device && (isUrl(source) || source instanceof Blob)) {
+    session.recover = reloader(session, source, options.cache);
+  }
+  const camelCase = (/** @type {string} */ name) => name.replace(/_(.)/g, (_, c) => c.toUpperCase());
+  const metadata = Object.entries(description.metadata).map(([k, v]) => [camelCase(k), v]);
+  return {
+    inputs: description.inputs.filter(({ hasDefault }) => !hasDefault).map(toPublic),
+    outputs: description.outputs.map(toPublic),
+    metadata: Object.fromEntries(metadata),
+    run: (feeds, runOptions) => /** @type {any} */ (session.run(feeds, runOptions)),
+    close: () => session.close(),
+  };
+}
+
+/** @param {Session} session @param {Source} source @param {boolean} [cache] */
+function reloader(session, source, cache) {
+  return async () => {
+    try {
+      await fill(source, { cache }, (device) => (session.moveTo(device), session));
+    } catch (error) {
+      const cause = /** @type {Error} */ (error).message;
+      const message = `the GPU device was lost, and reloading the plan failed: ${cause}`;
+      throw new OnnxideError("device-lost", message);
+    }
+  };
+}
+
+/**
+ * Read a plan into a session. Its pipelines compile while its weights arrive.
+ * @param {Source} source
+ * @param {PlanOptions} options
+ * @param {(device: Device) => Session} sessionOn
+ */
+async function fill(source, { device: given, cache, signal, onProgress }, sessionOn) {
+  throwIfCancelled(signal);
+  if (given && typeof given.createBuffer !== "function") {
+    throw new OnnxideError("input", "device must be a GPUDevice");
+  }
+  // Asked for now, so that it starts up beside the download. A failure is raised further down.
+  const gpu = Promise.resolve(given ?? sharedDevice());
+  gpu.catch(() => {});
+  const url = isUrl(source) && resolveUrl(source);
+  const opened = url ? await openUrl(url, urlName(url), { cache, signal }) : localFile("the plan", source);
+  let complete = false;
+  try {
+    const { description, dataStart, file } = await readDescription(opened);
+    const session = sessionOn(deviceFor(await gpu, description.device));
+    const { workspace, constants } = session;
+    Object.assign(session, { inputs: description.inputs, outputs: description.outputs });
+    for (const { feeds, outputs, keep, segments } of description.programs) {
+      workspace.programs.set(programKey(feeds, outputs, keep), segments);
+    }
+    // A segment uses the shaders and constants of those that were traced before it.
+    const segments = allSegments(description.programs.flatMap((program) => program.segments));
+    for (const segment of segments.sort((a, b) => a.id - b.id)) workspace.install(segment);
+    for (const { setup } of segments) {
+      for (const step of setup.steps) {
+        const shader = "shader" in step && !step.lazy && workspace.shaders.get(step.shader);
+        if (shader) session.device.pipelines.get(shader, step.label);
+      }
+    }
+
+    let total = dataStart;
+    const ranges = description.data.map(([id, length]) => {
+      if (!length) constants.create(id, 0);
+      total += length;
+      return { offset: total - length, length, open: () => gpuSink(constants, id, length) };
+    });
+    let reported = -Infinity;
+    const watched = watch(file, (loaded) => {
+      if (loaded >= total || performance.now() - reported < PROGRESS_INTERVAL_MS) return;
+      reported = performance.now();
+      onProgress?.(loaded, total);
+    });
+    await readRanges(watched, ranges.filter(({ length }) => length), signal);
+    await constants.confirm();
+    throwIfCancelled(signal);
+    onProgress?.(total, total);
+    complete = true;
+    return description;
+  } finally {
+    await opened.close(complete);
+  }
+}
+
+/** @param {Source} source @returns {source is string | URL} */
+function isUrl(source) {
+  return typeof source === "string" || source instanceof URL;
+}
+
+/** @param {Declared} declared @returns {any} */
+function toPublic({ name, type, dims, sequence = false, optional = false }) {
+  return { name, type, dims, sequence, optional };
+}
