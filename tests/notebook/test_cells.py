@@ -132,6 +132,8 @@ def test_the_keyboard_alone_edits_a_notebook(person):
     expect(person.cells).to_have_count(2)
     person.press("z")
     expect(person.cells.nth(1).locator(".outputs")).to_have_text("5")
+    person.press("Tab", "Tab")
+    expect(person.cells.nth(1).get_by_role("button", name="Add a cell below")).to_be_focused()
     person.press("?")
     expect(person.page.get_by_role("dialog", name="Keyboard shortcuts")).to_be_visible()
     person.press("Escape")

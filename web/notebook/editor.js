@@ -62,7 +62,8 @@ export function createEditor({ type, source, onChange, complete, onLeave }) {
       syntaxHighlighting(highlighter),
       placeholder(`${label}. Shift+Enter runs it.`),
       tooltips({ position: "fixed" }),
-      EditorView.contentAttributes.of({ "aria-label": label }),
+      // Tab would be trapped in an editor, where it indents. It passes over them; Enter goes in.
+      EditorView.contentAttributes.of({ "aria-label": label, tabindex: "-1" }),
       EditorView.updateListener.of((update) => {
         if (update.docChanged) onChange(update.state.doc.toString());
       }),

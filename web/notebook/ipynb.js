@@ -126,7 +126,10 @@ function readOutput(entry) {
  * @param {unknown} value
  */
 export function asText(value) {
-  return [value].flat().filter((part) => typeof part === "string").join("");
+  return [value]
+    .flat()
+    .filter((part) => typeof part === "string")
+    .join("");
 }
 
 /**

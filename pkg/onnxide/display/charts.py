@@ -26,7 +26,8 @@ class Table:
         return render("table", headings=self._headings, rows=self._rows)
 
     def __repr__(self) -> str:
-        return "\n".join("\t".join(map(format_value, row)) for row in [self._headings, *self._rows])
+        lines = [self._headings, *([format_value(cell) for cell in row] for row in self._rows)]
+        return "\n".join("\t".join(map(str, line)) for line in lines)
 
 
 class Bars:

@@ -54,8 +54,7 @@ class Kernel:
     def run(self, scope: str, code: str, count: int) -> None:
         self._stopping = False
         self._task = asyncio.ensure_future(self._execute(code, self._namespace(scope), count))
-        # A task that is cancelled before its first step never enters `_execute`.
-        self._task.add_done_callback(lambda task: task.cancelled() and _send("done", ok=False))
+        self._task.add_done_callback(_report_if_cancelled)
 
     def stop(self) -> None:
         if self._task and not self._task.done():
@@ -121,6 +120,12 @@ def display(*values: object, display_id: str | bool | None = None) -> DisplayHan
         output = {"output_type": "display_data", "data": _bundle(value), "metadata": {}}
         _send("output", output=output, displayId=name)
     return DisplayHandle(name) if name else None
+
+
+def _report_if_cancelled(task: asyncio.Future[None]) -> None:
+    """A task that is cancelled before its first step runs none of its own code."""
+    if task.cancelled():
+        _send("done", ok=False)
 
 
 def _bundle(value: object) -> dict[str, Any]:
