@@ -112,7 +112,7 @@ function pythonSide(id) {
       const { reply, blobs } = await ask({ fallback: { parent, index, values: describe(values, sent) } }, sent);
       return revive(reply, blobs);
     },
-    forget: () => ask({ forget: {} }),
+    forget: (freed) => ask({ forget: freed }),
     recover: () =>
       new Promise((resolve, reject) => {
         recovering.set(id, (error) => (error ? reject(new OnnxideError(error.code, error.message)) : resolve()));

@@ -68,7 +68,8 @@
  * @property {Record<number, {code: string, access: string}>} shaders Those that no earlier segment brought.
  * @property {{id: number, bytes: number, blob?: number}[]} constants Uploaded, or filled by `setup`.
  * @property {Steps} setup Runs once, when the segment is installed.
- * @property {number[]} [release] Constants that nothing reads after `setup`.
+ * @property {[step: number, weight: number, replacement: number][]} [release] Weights that are
+ *   freed after a step of `setup`, because a repacked constant holds their elements.
  * @property {NewValue[]} values
  * @property {Steps} main
  * @property {Record<number, string>} faults

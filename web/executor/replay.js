@@ -74,10 +74,10 @@ export class Replay {
    * @param {(reference: Reference) => Store} find
    * @param {import("./profiler.js").Profiler} [profiler]
    */
-  encode(sizes, find, profiler) {
+  encode(sizes, find, profiler, steps = this.steps) {
     const { stream } = this.device;
     this.#writeUniforms(sizes);
-    for (const step of this.steps) {
+    for (const step of steps) {
       if ("clear" in step) stream.clear(find(step.clear), sizes[step.bytes]);
       else if ("copy" in step) stream.copy(find(step.copy), find(step.to), sizes[step.offset], sizes[step.bytes]);
       else if (sizes[step.groups] > 0) {

@@ -15,7 +15,7 @@ import { byteLength, fromItems, itemOf, mapTensors, release, signature, tensorsI
  * @typedef {object} Compiler
  * @property {(request: object, arrivals: Value[]) => Promise<{segment: Segment, blobs: Uint8Array[]}>} trace
  * @property {(parent: number, index: number, values: Value[]) => Promise<Value[]>} fallback
- * @property {() => unknown} forget
+ * @property {(freed: number[]) => unknown} forget
  */
 
 /** The values of one pass through a program. */

@@ -167,7 +167,7 @@ export class Session {
     if (this.compiler && (this.#stale || workspace.installed.size > MOST_SEGMENTS)) {
       this.#stale = false;
       workspace.forget();
-      await this.compiler.forget();
+      await this.compiler.forget([...workspace.replaced.keys()]);
     }
     const key = programKey(feeds, outputs, keep);
     const candidates = workspace.programs.get(key) ?? [];

@@ -27,6 +27,8 @@ export class Workspace {
   faults = new Map();
   /** Segments whose `setup` has yet to run, in order. @type {Segment[]} */
   unprepared = [];
+  /** Freed weights, to the constants that replace them. @type {Map<number, number>} */
+  replaced = new Map();
   /** @type {Store[]} */
   #slots = [];
   /** @type {Store | null} */
@@ -79,15 +81,48 @@ export class Workspace {
       const replay = new Replay(this.device, segment.setup, this.shaders);
       await this.device.whileAlive(Promise.resolve(replay.compile(sizes)), signal);
       const slots = segment.setup.slots.map((bytes) => new Store(this.device, sizes[bytes]));
-      for (const { id, bytes, blob } of segment.constants) if (blob === undefined) this.constants.create(id, bytes);
-      this.device.checked("validation", () =>
-        replay.encode(sizes, ([place, id]) => (place === "constant" ? this.constants.get(id) : slots[id])),
-      );
-      replay.close();
-      for (const slot of slots) slot.release();
-      this.device.stream.submit();
+      try {
+        await this.#setUp(segment, replay, sizes, slots);
+      } finally {
+        replay.close();
+        for (const slot of slots) slot.release();
+      }
       this.unprepared.shift();
     }
+  }
+
+  /**
+   * Each weight goes as soon as its repacked form exists, so memory never holds both forms of all.
+   * @param {Segment} segment @param {Replay} replay @param {Float64Array} sizes @param {Store[]} slots
+   */
+  async #setUp({ constants, setup, release = [] }, replay, sizes, slots) {
+    const unmade = new Map(constants.flatMap(({ id, bytes, blob }) => (blob === undefined ? [[id, bytes]] : [])));
+    /** @param {import("./plan.js").Reference} reference */
+    const find = ([place, id]) => {
+      if (place !== "constant") return slots[id];
+      const bytes = unmade.get(id);
+      if (bytes === undefined) return this.constants.get(id);
+      unmade.delete(id);
+      this.replaced.delete(id);
+      return this.constants.create(id, bytes);
+    };
+    let done = 0;
+    /** @param {number} end */
+    const runTo = async (end) => {
+      if (end <= done) return;
+      this.device.checked("validation", () => replay.encode(sizes, find, undefined, setup.steps.slice(done, end)));
+      this.device.stream.submit();
+      done = end;
+      const error = await this.device.settled();
+      if (error) throw error;
+    };
+    for (const [step, weight, replacement] of release) {
+      await runTo(step + 1);
+      this.constants.delete(weight);
+      this.replaced.set(weight, replacement);
+    }
+    await runTo(setup.steps.length);
+    for (const id of unmade.keys()) find(["constant", id]);
   }
 
   /** A temporary slot of at least `bytes`. It grows in steps, and never shrinks. @param {number} index @param {number} bytes */
@@ -101,7 +136,8 @@ export class Workspace {
   /** Drop the plans and all that they made. The model's own weights stay. */
   forget() {
     for (const { replay } of this.installed.values()) replay.close();
-    for (const id of this.constants.stores.keys()) if (id < 0) this.constants.delete(id);
+    const needed = new Set(this.replaced.values());
+    for (const id of this.constants.stores.keys()) if (id < 0 && !needed.has(id)) this.constants.delete(id);
     for (const slot of this.#slots.splice(0)) slot?.release();
     for (const table of [this.programs, this.installed, this.shaders, this.faults]) table.clear();
     this.unprepared = [];

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from onnxide import dtypes
 from onnxide.compiler import library
+from onnxide.compiler.context import options
 from onnxide.compiler.folding import fold, fold_cast
 from onnxide.compiler.sizes import Expr, Size
 from onnxide.compiler.tensor import Map, Tensor, View, intern, literal, unwrap
@@ -27,6 +28,8 @@ _PREDICATES = {"equal", "less", "less_equal", "greater", "greater_equal", "is_na
 _CHEAP = _PREDICATES | {"add", "sub", "mul", "neg", "abs", "min", "max", "relu", "where"}
 _CHEAP |= {"and", "or", "xor", "not"}
 COSTLY = 4
+RECOGNISERS: dict[str, Callable[..., Tensor | None]] = {}
+"""By library function: gives one kernel for a pattern that ends in it. See kernels/patterns.py."""
 
 
 def scalar(value: float | Expr, dtype: DType) -> Tensor:
@@ -62,7 +65,9 @@ def call(function: str, dtype: DType, operands: Sequence[Tensor], cost: int = 1)
     """
     order = next(filter(None, (memory_order(x) for x in operands if not x.constant)), None)
     arranged = tuple([permute(x, order) for x in operands] if order else operands)
-    result = intern((function, dtype, arranged), lambda: Map(function, dtype, arranged, cost))
+    recognise = RECOGNISERS.get(function) if options().fuse else None
+    found = recognise(*arranged) if recognise else None
+    result = retype(found, dtype) if found else intern((function, dtype, arranged), lambda: Map(function, dtype, arranged, cost))
     return permute(result, inverse(order)) if order else result
 
 

@@ -19,6 +19,7 @@ from onnxide.compiler.tensor import (
     Lazy,
     Literal,
     Loaded,
+    Replaces,
     Tensor,
     byte_size,
     storage_root,
@@ -28,11 +29,21 @@ from onnxide.dtypes import DType
 
 
 @dataclass
+class Constants:
+    """What all of a session's plans share."""
+
+    buffers: dict[Lazy, Buffer] = field(default_factory=dict)
+    in_use: set[int] = field(default_factory=set)
+    """The weights that some plan reads as they were loaded."""
+    freed: dict[Loaded, Tensor] = field(default_factory=dict)
+    """Weights that are gone, each with the repacked constant that replaces it."""
+
+
+@dataclass
 class Memory:
     """The buffers that outlive a segment."""
 
-    constants: dict[Lazy, Buffer]
-    """Shared by all of a session's plans."""
+    constants: Constants
     values: dict[Lazy, Buffer] = field(default_factory=dict)
     """Computed earlier in this run."""
     next_value: int = 0
@@ -50,32 +61,61 @@ class Lowering:
         self._roots = dict.fromkeys(storage_root(root) for root in roots)
         self._buffers: dict[Lazy, Buffer] = {}
         self._first_fault = first_fault
-        self.new_constants: dict[Lazy, Buffer] = {}
+        self.new_constants: dict[Tensor, Buffer] = {}
         self.faults: dict[Fault, int] = {}
         self.setup: list[Step] = []
         self.steps: list[Step] = []
         self.values: list[Buffer] = []
         self.appends: list[tuple[Buffer, Buffer, list[Step]]] = []
         """The grown buffer, the one it grows from, and the steps that write its tail."""
-        self._schedule = Schedule(self._roots, ChainMap(memory.values, memory.constants))
+        self._schedule = Schedule(self._roots, ChainMap(memory.values, memory.constants.buffers))
         for job in self._schedule.jobs:
             self._lower(job)
 
     def buffer_of(self, x: Tensor) -> Buffer | None:
         found = self._buffers.get(x)
         if found is None:
-            found = (self._memory.constants if x.constant else self._memory.values).get(x)
+            found = (self._memory.constants.buffers if x.constant else self._memory.values).get(x)
         if found is None:
             if isinstance(x, Arrival):
                 found = Buffer.make(VALUE, x.slot, byte_size(x.size, x.dtype), x.dtype)
             elif isinstance(x, Loaded):
                 found = Buffer.make(CONSTANT, x.weight.id, byte_size(x.size, x.dtype), x.dtype)
+                if x in self._memory.constants.freed:
+                    self._restore(x, found)
             elif isinstance(x, Literal):
                 found = self._allocate(x, x.dtype)
             else:
                 return None
             self._buffers[x] = found
         return found
+
+    def _restore(self, weight: Loaded, buffer: Buffer) -> None:
+        destinations: dict[Output, Destination] = {}
+        step = self._store(self._memory.constants.freed[weight].tag.weights[weight], buffer, destinations)
+        self.setup += self._dispatch(step, destinations, weight.origin)
+        self.new_constants[weight] = buffer
+
+    def commit(self, leaving: Iterable[Buffer]) -> list[tuple[int, int, int]]:
+        """Record the new constants. Gives the weights to free: when in `setup`, which, for what."""
+        constants = self._memory.constants
+        read = [buffer for step in self.steps for buffer in step.buffers]
+        read += [*leaving, *(head for _, head, _ in self.appends)]
+        constants.in_use.update(b.id for b in read if b.place == CONSTANT and b.id >= 0)
+        last_use = {b.id: i for i, s in enumerate(self.setup) for b in s.buffers if b.place == CONSTANT}
+        released = []
+        for x, buffer in self.new_constants.items():
+            if isinstance(x, Loaded):
+                del constants.freed[x]
+                constants.in_use.add(buffer.id)
+                continue
+            constants.buffers[x] = buffer
+            for weight in x.tag.weights if isinstance(x.tag, Replaces) else ():
+                id = weight.weight.id
+                if id in last_use and id not in constants.in_use and weight not in constants.freed:
+                    constants.freed[weight] = x
+                    released.append((last_use[id], id, buffer.id))
+        return sorted(released)
 
     def _allocate(self, x: Tensor, dtype: DType) -> Buffer:
         size = byte_size(x.size, dtype)

@@ -9,18 +9,17 @@ from typing import Any
 
 from onnxide import dtypes
 from onnxide.compiler.arrivals import SEED, Entry, signature
-from onnxide.compiler.buffers import Buffer
 from onnxide.compiler.context import Context, Options, tracing
-from onnxide.compiler.lowering import Lowering, Memory
+from onnxide.compiler.lowering import Constants, Lowering, Memory
 from onnxide.compiler.outcomes import Fallback, Inline, Outcome, Read, Repeat
 from onnxide.compiler.placing import Placement, is_fixed, tensors_in
 from onnxide.compiler.segment import Json, SegmentWriter, leaving, travels_inline
-from onnxide.compiler.tensor import Arrival, Lazy, Tensor, Uniform, Value, View, storage_root
+from onnxide.compiler.tensor import Arrival, Lazy, Loaded, Tensor, Uniform, Value, View, storage_root
 from onnxide.compiler.tracer import Resume, Subject, Tracer, Waiting
 from onnxide.dtypes import Array
 from onnxide.errors import Error, InputError, ModelError
 from onnxide.graph.ir import Graph, Model, Node, ValueInfo
-from onnxide.rewrites import rewrite
+from onnxide.graph.projections import merge_projections
 
 _RESULTS = "\0results"
 
@@ -44,15 +43,24 @@ class Compiler:
         self._narrow_doubles = all(info.dtype is not dtypes.FLOAT64 for info in edges)
         self._ids = itertools.count()
         self._faults = 1
-        self.forget()
-
-    def forget(self) -> None:
-        """Drop every plan, and every constant that was derived from the model's own."""
         self._boundaries: dict[int, _Boundary] = {}
         self._interned: dict[Any, Any] = {}
-        self._constants: dict[Lazy, Buffer] = {}
+        self._constants = Constants()
+        self._replacements: dict[int, tuple[Loaded, Tensor]] = {}
         self._shaders: dict[tuple[str, str], int] = {}
         self.placements: dict[int, list[Placement]] = {}
+
+    def forget(self, freed: Sequence[int] = ()) -> None:
+        """Drop every plan and derived constant, but for those that replace the `freed` weights."""
+        old, kept = self._constants, dict(self._replacements[id] for id in freed)
+        self._constants = Constants({x: old.buffers[x] for x in kept.values()}, set(), kept)
+        needed: set[Lazy] = set()
+        stack: list[Lazy] = [*kept.values()]
+        while stack:
+            needed.add(stack[-1])
+            stack += [x for x in stack.pop().operands if x not in needed]
+        self._interned = {key: x for key, x in self._interned.items() if x in needed}
+        self._boundaries, self._shaders, self.placements = {}, {}, {}
 
     def interface(self) -> Json:
         """The model's inputs and outputs, for the executor to check feeds against."""
@@ -117,7 +125,9 @@ class Compiler:
             for info, described in zip(inputs, request["arrivals"], strict=True)
         ]
         graph = select_outputs(self.model.graph, inputs, request["outputs"])
-        self._run(state, "", Inline, rewrite(graph, self.options), values)
+        if self.options.fuse and self.options.emulate_f16:
+            graph = merge_projections(graph)
+        self._run(state, "", Inline, graph, values)
 
     def _enter_loop(self, state: _Boundary, entry: Entry, waiting: Waiting, arrivals: Any) -> None:
         loop = waiting.request
@@ -196,7 +206,8 @@ class Compiler:
         wanted = {storage_root(x) for x in roots}
         dead = [x for x in memory.values if computes and x not in wanted]
         segment["drop"] = [memory.values.pop(x).id for x in dead]
-        self._constants.update(lowering.new_constants)
+        segment["release"] = lowering.commit(writer.leaving)
+        self._replacements.update((w.weight.id, (w, x)) for w, x in self._constants.freed.items())
         self._shaders.update(writer.new_shaders)
         self._faults += len(lowering.faults)
         self.placements[segment["id"]] = tracer.placements

@@ -79,6 +79,7 @@ class SegmentWriter:
         self.new_shaders: dict[tuple[str, str], int] = {}
         self.expressions = Expressions()
         self.blobs: list[Array] = []
+        self.leaving: list[Buffer] = []
 
     def value(self, value: Value) -> Any:
         """Tells the executor where a value is when the segment ends."""
@@ -96,6 +97,7 @@ class SegmentWriter:
             described["order"] = memory_order(value)
         buffer = self._lowering.buffer_of(storage_root(stored))
         assert buffer is not None
+        self.leaving.append(buffer)
         return described | {"buffer": _reference(buffer)}
 
     def body(self) -> Json:

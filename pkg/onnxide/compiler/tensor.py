@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -70,6 +70,13 @@ class Loaded(Tensor):
     def __init__(self, weight: Weight) -> None:
         super().__init__(weight.shape, weight.dtype, constant=True)
         self.weight = weight
+
+
+class Replaces(NamedTuple):
+    """Tags a constant that holds all of some weights, which can be freed once it is stored."""
+
+    weights: dict[Loaded, Tensor]
+    """How to get each weight's elements back, in order, should a later plan want them."""
 
 
 class Literal(Tensor):

@@ -127,7 +127,7 @@ class Tracer:
             where, reason = "host", "its result is a constant or an expression of sizes"
         else:
             where, reason = "gpu", reason or "it computes on tensor data"
-        self.placements.append(Placement(node.name, node.op, where, reason))
+        self.placements += [Placement(n.name, n.op, where, reason) for n in node.merged or (node,)]
         return outcome
 
     def _bind(self, node: Node, results: tuple[Value, ...]) -> None:

@@ -142,9 +142,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
             }
 
         y = multiply("matmul.wgsl", problem, a.dtype, operands, vector_template="matvec.wgsl")
-    y = reshape(y, (*outer, m, n))
     y.tag = Product(a, b)
-    return y
+    return reshape(y, (*outer, m, n))
 
 
 def _matrices(

@@ -51,15 +51,13 @@ class Rows(NamedTuple):
 class Mean(NamedTuple):
     """Tags a mean, which a norm that is spelled out in nodes starts from."""
 
-    x: Tensor
-    axes: tuple[int, ...]
+    matrix: Tensor
 
 
 class Softmax(NamedTuple):
     """Tags a softmax, which may turn out to be part of attention."""
 
-    x: Tensor
-    axis: int
+    matrix: Tensor
 
 
 def as_rows(x: Tensor, axes: Sequence[int]) -> tuple[Rows, bool]:
@@ -133,13 +131,16 @@ def drop_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 def mean(x: Tensor, axes: Sequence[int], *, keepdims: bool = True) -> Tensor:
     """The mean along `axes`, in the type of `x`."""
-    total = reduce(x, axes, "add")
+    view, _ = as_rows(x, axes)
+    total = reshape(permute(reduce(x, axes, "add"), view.order), view.matrix.shape[:1])
     count = product(x.shape[axis] for axis in axes)
     if x.dtype.kind == "f32":
-        result = retype(apply("div", total, scalar(real("round32", count), total.dtype)), x.dtype)
+        result = apply("div", total, scalar(real("round32", count), total.dtype))
+        result.tag = Mean(view.matrix)
+        result = retype(result, x.dtype)
     else:
         result = apply("div", total, cast(literal(count, dtypes.INT64), x.dtype))
-    result.tag = Mean(x, tuple(sorted(axis % x.rank for axis in axes)))
+    result = view.restore(result, reduced=True)
     return result if keepdims else drop_axes(result, axes)
 
 
@@ -161,14 +162,14 @@ def _whole_rows(template: str, x: Tensor, axes: Sequence[int], **params: Any) ->
     source = vector(view.matrix, lanes, reread=not 0 < cached <= _MOST_CACHED)
     params |= {"x": source, "y": y.target(lanes=lanes), "cached": cached * (cached <= _MOST_CACHED)}
     step = rows_pass(template, rows, team, strided=strided, **params)
-    return view.restore(launch(y, step._replace(bake=bool(cached))), reduced=False)
+    result = launch(y, step._replace(bake=bool(cached)))
+    if params.get("log") is False:
+        result.tag = Softmax(view.matrix)
+    return view.restore(result, reduced=False)
 
 
 def softmax(x: Tensor, axis: int, *, log: bool = False) -> Tensor:
-    result = _whole_rows("softmax.wgsl", x, [axis], log=log)
-    if not log:
-        result.tag = Softmax(x, axis % x.rank)
-    return result
+    return _whole_rows("softmax.wgsl", x, [axis], log=log)
 
 
 def normalize(x: Tensor, axes: Sequence[int], epsilon: float, *, centre: bool = True) -> Tensor:

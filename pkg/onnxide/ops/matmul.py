@@ -2,17 +2,34 @@
 
 from __future__ import annotations
 
-from onnxide.compiler.elementwise import apply
+from itertools import accumulate
+
+from onnxide.compiler.elementwise import apply, full
 from onnxide.compiler.guards import require
 from onnxide.compiler.registry import op
 from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import broadcast_to, move_axis, permute
+from onnxide.compiler.views import broadcast_to, move_axis, narrow, permute
+from onnxide.graph.projections import DOMAIN
 from onnxide.kernels.matmul import matmul
+from onnxide.kernels.patterns import attention
+from onnxide.kernels.weights import join
 
 
 @op()
 def MatMul(a: Tensor, b: Tensor) -> Tensor:
-    return matmul(a, b)
+    return attention(a, b) or matmul(a, b)
+
+
+@op(domain=DOMAIN)
+def Projections(x: Tensor, *parameters: Tensor) -> tuple[Tensor, ...]:
+    """Several products of `x` as one. The parameters are a weight and an optional bias for each."""
+    weights, biases = parameters[::2], parameters[1::2]
+    y = matmul(x, join(weights, 1))
+    if any(biases):
+        pairs = zip(weights, biases, strict=True)
+        y = apply("add", y, join([bias or full(w.shape[1:], 0, w.dtype) for w, bias in pairs], 0))
+    starts = accumulate((weight.shape[1] for weight in weights), initial=0)
+    return tuple(narrow(y, -1, at, w.shape[1]) for at, w in zip(starts, weights, strict=False))
 
 
 @op(since=7)
@@ -54,5 +71,5 @@ def FusedMatMul(
         x = move_axis(x, 0, -2) if batch else x
         return move_axis(x, -1, -2) if transposed and x.rank > 1 else x
 
-    y = matmul(arranged(a, transBatchA, transA), arranged(b, transBatchB, transB))
+    y = MatMul(arranged(a, transBatchA, transA), arranged(b, transBatchB, transB))
     return _scaled(y, alpha)

@@ -209,7 +209,7 @@ class Session:
             sent: list[Array] = []
             return values.describe(results, sent), sent
         if "forget" in message:
-            self._compiler.forget()
+            self._compiler.forget(message["forget"])
         else:
             self._recovery = asyncio.ensure_future(self._recover())
         return None, []

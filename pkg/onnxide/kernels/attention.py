@@ -1,0 +1,181 @@
+"""Attention that never stores its scores: a running maximum and denominator stand in for them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from onnxide import dtypes
+from onnxide.compiler.context import options
+from onnxide.compiler.elementwise import apply, call, retype, scalar, where
+from onnxide.compiler.guards import require
+from onnxide.compiler.kernel import Output, Pass, each, i32, launch, u32, vector
+from onnxide.compiler.sizes import Expr, Size, ceil_div, clamp, divides, equal, less, less_equal
+from onnxide.compiler.tensor import Tensor, literal
+from onnxide.compiler.views import broadcast_to, permute, reshape, unsqueeze
+from onnxide.errors import UnsupportedError
+from onnxide.kernels.matmul import matmul
+from onnxide.kernels.movement import iota
+from onnxide.kernels.rows import softmax
+
+_FEW_QUERIES = 2
+_SLICE_KEYS = 512
+_MOST_STEPS = 8
+
+
+class Step(NamedTuple):
+    """A library function applied to the scores. `None` among its operands stands for them."""
+
+    function: str
+    operands: tuple[Tensor | None, ...]
+
+
+def scaled(factor: float | Expr) -> Step:
+    return Step("mul_f32", (None, scalar(factor, dtypes.FLOAT32)))
+
+
+def biased(bias: Tensor) -> Step:
+    return Step("add_f32", (None, bias))
+
+
+def masked(visible: Tensor, fill: float = float("-inf")) -> Step:
+    return Step("where_f32", (None, scalar(fill, dtypes.FLOAT32), visible))
+
+
+def capped(limit: float) -> list[Step]:
+    return [scaled(1 / limit), Step("tanh_f32", (None,)), scaled(limit)]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Each of `across` by `down` threads scores four queries against four keys."""
+
+    across: int
+    down: int
+
+    def shared_bytes(self, key_quads: int, value_quads: int) -> int:
+        queries, keys = 4 * self.down, 4 * self.across
+        staged = queries * (key_quads + 1) + keys * (max(key_quads, value_quads) + 1)
+        return 16 * (staged + queries * (self.across + 1) + self.down * self.across)
+
+
+def _tile(depth: int, value_depth: int) -> Tile | None:
+    quads = (-(-depth // 4), -(-value_depth // 4))
+    wide = [Tile(16, 8)] if quads[1] >= 16 else []
+    for tile in (*wide, Tile(8, 8), Tile(8, 4), Tile(4, 4)):
+        fits = tile.shared_bytes(*quads) <= options().shared_bytes
+        if fits and tile.across * tile.down <= options().threads and quads[1] <= 4 * tile.across:
+            return tile
+    return None
+
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    steps: Sequence[Step],
+    *,
+    causal: Size | None = None,
+    zero_hidden: bool = False,
+) -> Tensor:
+    """`softmax(steps(q @ k.T)) @ v`, on [batch, heads, positions, depth].
+
+    Several heads of `q` may share one of `k` and `v`. With `causal`, query `i` sees the keys up to
+    `i + causal`. A query that sees no key gives NaN, or zeros with `zero_hidden`.
+    """
+    if q.dtype.kind != "f32":
+        raise UnsupportedError(f"the GPU computes attention in float32, and cannot take {q.dtype}")
+    batch, heads, queries, depth = q.shape
+    key_heads, keys, value_depth = k.shape[1], k.shape[2], v.shape[3]
+    require(equal(depth, k.shape[3]), f"queries have depth {depth}, but keys {k.shape[3]}")
+    require(equal(keys, v.shape[2]), f"there are {keys} keys, but {v.shape[2]} values")
+    require(divides(key_heads, heads), f"{heads} heads cannot share {key_heads} heads of keys")
+    k = broadcast_to(k, (batch, key_heads, keys, depth))
+    v = broadcast_to(v, (batch, key_heads, keys, value_depth))
+    if not can_fuse(depth, value_depth, steps):
+        weights = probabilities(scores(q, k, steps, causal), zero_hidden=zero_hidden)
+        return retype(matmul(weights, share_heads(v, heads)), q.dtype)
+    assert isinstance(depth, int) and isinstance(value_depth, int)
+    whole = (batch, heads, queries, keys)
+    # Heads lie inside positions in memory, which is how the next matrix product wants them.
+    y = Output((batch, queries, heads, value_depth), q.dtype)
+    params: dict[str, Any] = {
+        "q": vector(q, _lanes(depth)),
+        "k": vector(k, _lanes(depth)),
+        "v": vector(v, _lanes(value_depth)),
+        "y": y.target(lanes=_lanes(value_depth)),
+        "depths": (depth, value_depth),
+        "sharing": u32(heads // key_heads),
+        "steps": [
+            (step.function, [x and broadcast_to(x, whole) for x in step.operands]) for step in steps
+        ],
+        "causal": None if causal is None else i32(causal),
+        "zero_hidden": zero_hidden,
+    }
+    work = 2 * batch * heads * queries * keys * (depth + value_depth)
+    few = less_equal(queries, _FEW_QUERIES)
+    tile = _tile(depth, value_depth)
+    assert tile is not None
+    groups = batch * heads * ceil_div(queries, 4 * tile.down)
+    threads = tile.across * tile.down
+    many = Pass("attention.wgsl", groups, threads, params | {"tile": tile}, 1 - few, True, work)
+    result = launch(y, many, *_few_queries(params, batch * heads * queries, keys, few, work))
+    return permute(result, (0, 2, 1, 3))
+
+
+def can_fuse(depth: Size, value_depth: Size, steps: Sequence[Step]) -> bool:
+    if not isinstance(depth, int) or not isinstance(value_depth, int) or not options().fuse:
+        return False
+    fits = min(depth, value_depth) > 0 and _tile(depth, value_depth) is not None
+    return fits and len(steps) <= _MOST_STEPS
+
+
+def _lanes(depth: int) -> int:
+    return 1 if depth % 4 else 4
+
+
+def _few_queries(params: dict[str, Any], rows: Size, keys: Size, when: Size, work: Size) -> list[Pass]:
+    """Decoding: a workgroup a query, or several for a long cache, merged by a second pass."""
+    if when == 0:
+        return []
+    quads = -(-params["depths"][1] // 4)
+    slices = clamp(ceil_div(keys, _SLICE_KEYS) * less(rows, 256), 1, 32)
+    # Each slice leaves its weighted values, then its maximum and its denominator.
+    partial = Output((rows, slices, 4 * quads + 4), dtypes.FLOAT32, fuse=False)
+    shared = {"partial": partial.target(lanes=4), "slices": u32(slices)}
+    params = params | shared | {"span": u32(ceil_div(keys, slices))}
+    threads = min(options().threads, options().shared_bytes // 64)
+    finishing = {name: params[name] for name in ("y", "depths", "zero_hidden")} | shared
+    # The merge is a pass with no work rather than a variant, so a growing cache compiles nothing.
+    merge = each("attention_merge.wgsl", rows * quads * less(1, slices), when, **finishing)
+    first = Pass("attention_decode.wgsl", rows * slices, threads, params, when, True, work)
+    return [first, merge._replace(bake=True)]
+
+
+def share_heads(x: Tensor, heads: Size) -> Tensor:
+    """Keys or values, each head repeated for the queries that share it."""
+    batch, own, *rest = x.shape
+    return reshape(broadcast_to(unsqueeze(x, 2), (batch, own, heads // own, *rest)), (batch, heads, *rest))
+
+
+def scores(q: Tensor, k: Tensor, steps: Sequence[Step], causal: Size | None = None) -> Tensor:
+    """The scores as a tensor, for operators that must output them."""
+    result = retype(matmul(q, permute(share_heads(k, q.shape[1]), (0, 1, 3, 2))), dtypes.FLOAT32)
+    if causal is not None:
+        steps = [*steps, masked(apply("less_equal", *positions(q.shape[2], k.shape[2], causal)))]
+    for step in steps:
+        operands = [broadcast_to(x, result.shape) if x else result for x in step.operands]
+        result = call(step.function, dtypes.FLOAT32, operands)
+    return result
+
+
+def probabilities(scored: Tensor, *, zero_hidden: bool) -> Tensor:
+    weights = softmax(scored, -1)
+    return where(apply("is_nan", weights), 0.0, weights) if zero_hidden else weights
+
+
+def positions(queries: Size, keys: Size, offset: Size | Tensor) -> tuple[Tensor, Tensor]:
+    """The position of each key, and that of each query among the keys, ready to be compared."""
+    start = offset if isinstance(offset, Tensor) else literal(offset, dtypes.INT32)
+    return iota(keys, dtypes.INT32), apply("add", unsqueeze(iota(queries, dtypes.INT32), 1), start)

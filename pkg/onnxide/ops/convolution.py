@@ -1,0 +1,69 @@
+"""Convolution."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from onnxide.compiler.elementwise import apply, where
+from onnxide.compiler.guards import require, specialize
+from onnxide.compiler.registry import op
+from onnxide.compiler.sizes import equal
+from onnxide.compiler.tensor import Tensor
+from onnxide.compiler.views import reshape
+from onnxide.errors import UnsupportedError
+from onnxide.kernels.convolution import convolve
+from onnxide.kernels.window import window
+
+
+@op()
+def Conv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: list[int] | None = None,
+    group: int = 1,
+    kernel_shape: list[int] | None = None,
+    pads: list[int] | None = None,
+    strides: list[int] | None = None,
+) -> Tensor:
+    require(x.rank == w.rank >= 3, "the input and the weights must have one rank, of 3 or more")
+    kernel = [specialize(extent, "the kernel is built around it") for extent in w.shape[2:]]
+    require(kernel_shape in (None, [], kernel), f"kernel_shape differs from the weights' {kernel}")
+    geometry = window(
+        x.shape[2:], kernel, strides=strides, dilations=dilations, pads=pads, auto_pad=auto_pad
+    )
+    y = convolve(x, w, geometry, group)
+    if bias is None:
+        return y
+    require(equal(bias.size, y.shape[1]), f"the bias must have {y.shape[1]} elements")
+    return apply("add", y, reshape(bias, (y.shape[1], *[1] * len(kernel))))
+
+
+@op(domain="com.microsoft")
+def FusedConv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    *,
+    activation: str = "",
+    activation_params: list[float] | None = None,
+    **attributes: Any,
+) -> Tensor:
+    y = Conv(x, w, bias, **attributes)
+    if residual is not None:
+        y = apply("add", y, residual)
+    params = activation_params or []
+    if activation in ("Relu", "Sigmoid", "Tanh"):
+        return apply(activation.lower(), y)
+    if activation == "LeakyRelu":
+        return where(apply("less", y, 0.0), apply("mul", y, params[0]), y)
+    if activation == "Clip":
+        return apply("min", apply("max", y, params[0]), params[1])
+    if activation == "HardSigmoid":
+        return apply("hard_sigmoid", y, params[0], params[1])
+    if activation:
+        raise UnsupportedError(f"the activation {activation!r} is not known")
+    return y

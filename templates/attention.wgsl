@@ -1,0 +1,127 @@
+{% extends "kernel.wgsl" %}
+{# A workgroup takes a block of queries through all keys, a block at a time. Both products are
+   register-blocked: a thread scores four queries against four keys, then weighs values for the
+   same four queries. Rows in workgroup memory are padded by one vector against bank conflicts. #}
+{% set across, down = tile.across, tile.down %}
+{% set key_quads, value_quads = (depths[0] + 3) // 4, (depths[1] + 3) // 4 %}
+{% set pitch = max(key_quads, value_quads) + 1 %}
+{% block globals %}
+{% from "attention_parts.wgsl" import scoring, finishing with context %}
+{{ scoring() }}
+{{ finishing() }}
+var<workgroup> queries: array<vec4<f32>, {{ 4 * down * (key_quads + 1) }}>;
+// A block of keys, then of values.
+var<workgroup> block: array<vec4<f32>, {{ 4 * across * pitch }}>;
+var<workgroup> weights: array<vec4<f32>, {{ 4 * down * (across + 1) }}>;
+// One lane for each of a thread's four queries.
+var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
+{% endblock %}
+{% block body %}
+{% macro stage(name, quads) %}
+{% for i in range((4 * across * quads + threads - 1) // threads) %}
+    {{ "if thread + %du < %du " % (i * threads, 4 * across * quads) if (i + 1) * threads > 4 * across * quads else "" }}{
+      let at = thread + {{ i * threads }}u;
+      block[at / {{ quads }}u * {{ pitch }}u + at % {{ quads }}u] = {{ name }}_quad(batch, key_head, first_key + at / {{ quads }}u, at % {{ quads }}u);
+    }
+{% endfor %}
+{% endmacro %}
+{% set own_quads = range((value_quads + across - 1) // across) %}
+  let blocks = ({{ q.extent(2) }} + {{ 4 * down - 1 }}u) / {{ 4 * down }}u;
+  // Later queries see more keys, so they start first.
+  let first_query = (blocks - 1u - group % blocks) * {{ 4 * down }}u;
+  let head = group / blocks % {{ q.extent(1) }};
+  let batch = group / blocks / {{ q.extent(1) }};
+  let key_head = head / {{ sharing }};
+  let column = thread % {{ across }}u;
+  let row = thread / {{ across }}u;
+
+  for (var at = thread; at < {{ 4 * down * key_quads }}u; at += {{ threads }}u) {
+    queries[at / {{ key_quads }}u * {{ key_quads + 1 }}u + at % {{ key_quads }}u] = q_quad(batch, head, first_query + at / {{ key_quads }}u, at % {{ key_quads }}u);
+  }
+  var peak = vec4(FLOOR);
+  var total = vec4<f32>();
+{% for i in range(4) %}
+  {% for j in own_quads %}var weighted{{ i }}_{{ j }} = vec4<f32>(); {% endfor %}
+
+{% endfor %}
+
+  let end = keys_end(first_query + {{ 4 * down - 1 }}u);
+  for (var first_key = 0u; first_key < end; first_key += {{ 4 * across }}u) {
+{{ stage("k", key_quads) }}    workgroupBarrier();
+
+    {% for i in range(4) %}var scores{{ i }} = vec4<f32>(); {% endfor %}
+
+{% set unroll = 4 if key_quads % 4 == 0 else 1 %}
+    for (var quad = 0u; quad < {{ key_quads }}u; quad += {{ unroll }}u) {
+{% for step in range(unroll) %}
+      {
+{% for j in range(4) %}
+        let k{{ j }} = block[(column + {{ j * across }}u) * {{ pitch }}u + quad + {{ step }}u];
+{% endfor %}
+{% for i in range(4) %}
+        let q{{ i }} = queries[(row + {{ i * down }}u) * {{ key_quads + 1 }}u + quad + {{ step }}u];
+        {% for lane in "xyzw" %}scores{{ i }} += q{{ i }}.{{ lane }} * vec4(k0.{{ lane }}, k1.{{ lane }}, k2.{{ lane }}, k3.{{ lane }}); {% endfor %}
+
+{% endfor %}
+      }
+{% endfor %}
+    }
+{% for i in range(4) %}
+    scores{{ i }} = vec4(
+{% for lane in "xyzw" %}
+      adjust(scores{{ i }}.{{ lane }}, batch, head, first_query + row + {{ i * down }}u, first_key + column + {{ loop.index0 * across }}u),
+{% endfor %}
+    );
+{% endfor %}
+    exchange[thread] = vec4({% for i in range(4) %}max(max(scores{{ i }}.x, scores{{ i }}.y), max(scores{{ i }}.z, scores{{ i }}.w)){{ "" if loop.last else ", " }}{% endfor %});
+    workgroupBarrier();
+
+{{ stage("v", value_quads) }}    let old_peak = peak;
+{% for j in range(across) %}
+    peak = max(peak, exchange[row * {{ across }}u + {{ j }}u]);
+{% endfor %}
+{% for lane in "xyzw" %}
+{% set i = loop.index0 %}
+    let rescale{{ i }} = exp_nonpositive_f32(old_peak.{{ lane }} - peak.{{ lane }});
+    let own{{ i }} = vec4({% for other in "xyzw" %}weight(scores{{ i }}.{{ other }}, peak.{{ lane }}){{ "" if loop.last else ", " }}{% endfor %});
+    weights[(row + {{ i * down }}u) * {{ across + 1 }}u + column] = own{{ i }};
+    total.{{ lane }} = total.{{ lane }} * rescale{{ i }} + dot(own{{ i }}, vec4(1.0));
+    {% for j in own_quads %}weighted{{ i }}_{{ j }} *= rescale{{ i }}; {% endfor %}
+
+{% endfor %}
+    workgroupBarrier();
+
+    for (var slot = 0u; slot < {{ across }}u; slot += 4u) {
+{% for step in range(4) %}
+      {
+{% for i in range(4) %}
+        let w{{ i }} = weights[(row + {{ i * down }}u) * {{ across + 1 }}u + slot + {{ step }}u];
+{% endfor %}
+{% for lane in "xyzw" %}
+{% set key = loop.index0 * across + step %}
+{% for j in own_quads %}
+{% set quad = "column + %du" % (j * across) %}
+        let v{{ lane }}{{ j }} = block[(slot + {{ key }}u) * {{ pitch }}u + {{ quad if value_quads % across == 0 else "min(%s, %du)" % (quad, value_quads - 1) }}];
+        {% for i in range(4) %}weighted{{ i }}_{{ j }} += w{{ i }}.{{ lane }} * v{{ lane }}{{ j }}; {% endfor %}
+
+{% endfor %}
+{% endfor %}
+      }
+{% endfor %}
+    }
+    workgroupBarrier();
+  }
+
+  exchange[thread] = total;
+  workgroupBarrier();
+  total = vec4<f32>();
+  for (var j = 0u; j < {{ across }}u; j++) { total += exchange[row * {{ across }}u + j]; }
+{% for lane in "xyzw" %}
+{% set i = loop.index0 %}
+{% for j in own_quads %}
+  if first_query + row + {{ i * down }}u < {{ q.extent(2) }} && column + {{ j * across }}u < {{ value_quads }}u {
+    finish(batch, head, first_query + row + {{ i * down }}u, column + {{ j * across }}u, weighted{{ i }}_{{ j }}, total.{{ lane }});
+  }
+{% endfor %}
+{% endfor %}
+{% endblock %}

@@ -1,0 +1,54 @@
+{# Functions that the attention kernels share; import them with context. #}
+
+{# Defines `<name>_quad`: four values along the depth, with zeros past its end. #}
+{% macro quad_reader(name, x, depth) %}
+fn {{ name }}_quad(batch: u32, head: u32, position: u32, quad: u32) -> vec4<f32> {
+  let at = min(position, {{ x.extent(2) }} - 1u);
+{% if x.lanes == 4 %}
+  return {{ x.at("batch", "head", "at", "quad * 4u") }};
+{% else %}
+  var result = vec4<f32>();
+  for (var i = 0u; i < min(4u, {{ depth }}u - quad * 4u); i++) { result[i] = {{ x.at("batch", "head", "at", "quad * 4u + i") }}; }
+  return result;
+{% endif %}
+}
+{% endmacro %}
+
+{% macro scoring() %}
+{{ quad_reader("q", q, depths[0]) }}
+{{ quad_reader("k", k, depths[0]) }}
+{{ quad_reader("v", v, depths[1]) }}
+// The keys that a query can see end here.
+fn keys_end(query: u32) -> u32 {
+  return {{ "u32(clamp(i32(query) + %s + 1, 0, i32(%s)))" % (causal, k.extent(2)) if causal else k.extent(2) }};
+}
+
+fn adjust(product: f32, batch: u32, head: u32, position: u32, key: u32) -> f32 {
+  let query = min(position, {{ q.extent(2) }} - 1u);
+  if key >= keys_end(query) { return lowest_f32(); }
+  var score = product;
+{% for function, operands in steps %}
+  score = {{ function }}({% for x in operands %}{{ x.at("batch", "head", "query", "key") if x else "score" }}{{ "" if loop.last else ", " }}{% endfor %});
+{% endfor %}
+  return score;
+}
+
+fn weight(score: f32, peak: f32) -> f32 {
+  return keep_nan(exp_nonpositive_f32(score - peak), score);
+}
+{% endmacro %}
+
+{% macro finishing() %}
+// A running maximum starts finite, so that it can be subtracted from a score of minus infinity.
+const FLOOR = -0x1.fffffep+127f;
+
+fn finish(batch: u32, head: u32, query: u32, quad: u32, weighted: vec4<f32>, total: f32) {
+  let hidden = total == 0.0 || is_nan_f32(total);
+  let result = select(weighted * (1.0 / total), vec4({{ "0.0" if zero_hidden else "nan_f32()" }}), hidden);
+{% if y.lanes == 4 %}
+  {{ y.write("batch", "query", "head", "quad * 4u", "result") }};
+{% else %}
+  for (var i = 0u; i < min(4u, {{ depths[1] }}u - quad * 4u); i++) { {{ y.write("batch", "query", "head", "quad * 4u + i", "result[i]") }}; }
+{% endif %}
+}
+{% endmacro %}
