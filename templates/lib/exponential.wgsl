@@ -98,6 +98,11 @@ fn pow_f32(x: f32, y: f32) -> f32 {
   return select(power, copy_sign_f32(power, x), odd);
 }
 
+// x^0.5, which differs from the square root at -0 and minus infinity.
+fn half_power_f32(x: f32) -> f32 {
+  return select(abs_f32(sqrt_f32(x)), infinity_f32(), is_inf_f32(x));
+}
+
 fn sinh_f32(x: f32) -> f32 {
   let size = abs_f32(x);
   if less_f32(size, 9.0) {

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxide import dtypes
 from onnxide.compiler import sizes
-from onnxide.compiler.sizes import Expr, Size, real, select, whole
+from onnxide.compiler.sizes import MAX_EXACT, Expr, Real, Size, real, select, whole
 from onnxide.compiler.tensor import Tensor, literal
 from onnxide.compiler.views import FOLD_LIMIT
 from onnxide.dtypes import Array, DType
@@ -25,6 +25,22 @@ def _truncating_divide(a: Size, b: Size) -> Size:
     return select(negative, -(-a // b), a // b)
 
 
+def _in_double(function: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy's narrower forms differ between platforms in their last digits."""
+    return lambda *arrays: function(*(array.astype(np.float64) for array in arrays))
+
+
+def _power(a: Array, b: Array) -> Any:
+    if a.dtype.kind == "f":
+        return _in_double(np.power)(a, b)
+    # NumPy refuses negative exponents, which truncate to zero unless the base is 1 or -1.
+    return np.where(b < 0, np.power(a, b % 2) * (np.abs(a) == 1), np.power(a, np.maximum(b, 0)))
+
+
+def _real_less(a: Real, b: Real) -> Size:
+    return sizes.less(0, whole("ceil", real("add", b, real("mul", a, -1))))
+
+
 _NUMERIC: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "sub": np.subtract,
@@ -32,7 +48,10 @@ _NUMERIC: dict[str, Callable[..., Any]] = {
     "div": _divide,
     "mod": np.mod,
     "fmod": np.fmod,
+    "pow": _power,
     "neg": np.negative,
+    "sign": np.sign,
+    "relu": lambda a: np.maximum(a, 0),
     "abs": np.abs,
     "min": np.minimum,
     "max": np.maximum,
@@ -45,7 +64,18 @@ _NUMERIC: dict[str, Callable[..., Any]] = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
     "not": np.invert,
+    "shift_left": np.left_shift,
+    "shift_right": np.right_shift,
+    "is_nan": np.isnan,
+    "is_inf": np.isinf,
+    "exp": _in_double(np.exp),
+    "log": _in_double(np.log),
+    "sin": _in_double(np.sin),
+    "cos": _in_double(np.cos),
+    "tanh": _in_double(np.tanh),
     "sqrt": np.sqrt,
+    "half_power": lambda a: np.where(np.isinf(a), np.inf, np.abs(np.sqrt(a))),
+    "round": np.rint,
     "reciprocal": np.reciprocal,
     "floor": np.floor,
     "ceil": np.ceil,
@@ -58,7 +88,10 @@ _WHOLE: dict[str, Callable[..., Any]] = {
     "mul": lambda a, b: a * b,
     "div": _truncating_divide,
     "mod": lambda a, b: a % b,
+    "fmod": lambda a, b: a - _truncating_divide(a, b) * b,
     "neg": lambda a: -a,
+    "sign": lambda a: sizes.clamp(a, -1, 1),
+    "relu": lambda a: sizes.maximum(a, 0),
     "abs": lambda a: sizes.maximum(a, -a),
     "min": sizes.minimum,
     "max": sizes.maximum,
@@ -73,7 +106,9 @@ _WHOLE: dict[str, Callable[..., Any]] = {
 _LOGICAL: dict[str, Callable[..., Any]] = {
     "and": sizes.all_of,
     "or": sizes.any_of,
+    "xor": lambda a, b: 1 - sizes.equal(a, b),
     "not": lambda a: 1 - a,
+    "where": _WHOLE["where"],
     "equal": sizes.equal,
 }
 
@@ -84,6 +119,18 @@ _REAL: dict[str, Callable[..., Any]] = {
     "div": lambda a, b: real("quotient", a, b),
     "reciprocal": lambda a: real("quotient", 1, a),
     "sqrt": lambda a: real("sqrt", a),
+    "half_power": lambda a: real("sqrt", a),
+    "neg": lambda a: real("mul", a, -1),
+    "abs": lambda a: real("max", a, real("mul", a, -1)),
+    "min": lambda a, b: real("min", a, b),
+    "max": lambda a, b: real("max", a, b),
+    "relu": lambda a: real("max", a, 0),
+    "less": _real_less,
+    "less_equal": lambda a, b: 1 - _real_less(b, a),
+    "greater": lambda a, b: _real_less(b, a),
+    "greater_equal": lambda a, b: 1 - _real_less(a, b),
+    "equal": lambda a, b: 1 - sizes.any_of(_real_less(a, b), _real_less(b, a)),
+    "where": lambda a, b, condition: real("select", condition, a, b),
     "floor": lambda a: whole("floor", a),
     "ceil": lambda a: whole("ceil", a),
 }
@@ -91,6 +138,24 @@ _REAL: dict[str, Callable[..., Any]] = {
 
 def _rounded(value: Any, dtype: DType) -> Any:
     return real("round32", value) if dtype is dtypes.FLOAT32 else value
+
+
+def _fits_an_expression(name: str, item: Real) -> bool:
+    """The executor computes in finite doubles, in which a larger integer can only be a bound."""
+    if isinstance(item, int):
+        return abs(item) <= MAX_EXACT or name not in ("add", "sub", "mul", "div", "mod", "fmod")
+    return isinstance(item, Expr) or math.isfinite(item)
+
+
+def _truncate(array: Array, dtype: DType) -> Array:
+    """Floats to integers by the rules of templates/lib, where NumPy's depend on the platform."""
+    width = max(dtype.bits, 32)
+    least, most = -(2 ** (width - 1)), 2 ** (width - dtype.is_signed) - 1
+    values = np.nan_to_num(array.astype(np.float64))
+    if np.all(np.abs(values) < 2**31):
+        return values.astype(np.int64).astype(dtype.numpy)
+    items = [min(max(int(value), least), most) % 2**64 for value in values.flat]
+    return np.array(items, np.uint64).astype(dtype.numpy).reshape(array.shape)
 
 
 def fold(name: str, operands: Sequence[Tensor], dtype: DType) -> Tensor | None:
@@ -112,10 +177,12 @@ def fold(name: str, operands: Sequence[Tensor], dtype: DType) -> Tensor | None:
         function = _LOGICAL.get(name)
     else:
         function = _WHOLE.get(name) if source in (dtypes.INT32, dtypes.INT64) else None
-    if function is None:
+    arrays = [array.astype(object) for array in arrays]
+    items = (item for array in arrays for item in array.flat)
+    if function is None or not all(_fits_an_expression(name, item) for item in items):
         return None
     each = np.frompyfunc(lambda *items: _rounded(function(*items), dtype), len(arrays), 1)
-    return literal(each(*(array.astype(object) for array in arrays)), dtype)
+    return literal(each(*arrays), dtype)
 
 
 def fold_cast(x: Tensor, dtype: DType) -> Tensor | None:
@@ -123,6 +190,8 @@ def fold_cast(x: Tensor, dtype: DType) -> Tensor | None:
         return None
     if x.host.dtype != object:
         with np.errstate(all="ignore"):
+            if x.dtype.is_float and dtype.is_integer:
+                return literal(_truncate(x.host, dtype), dtype)
             return literal(x.host.astype(dtype.numpy), dtype)
     if dtype not in (dtypes.FLOAT32, dtypes.FLOAT64, dtypes.INT32, dtypes.INT64, dtypes.BOOL):
         return None

@@ -1,40 +1,169 @@
-"""Element-wise arithmetic, comparisons and activations."""
+"""Element-wise arithmetic, comparisons and logic."""
 
 from __future__ import annotations
 
-from onnxide.compiler.elementwise import apply, cast, scalar_value, where
+from functools import partial, reduce
+
+import numpy as np
+
+from onnxide import dtypes
+from onnxide.compiler.elementwise import apply, cast, full, scalar_value, where
+from onnxide.compiler.guards import require
 from onnxide.compiler.registry import op
+from onnxide.compiler.sizes import equal
 from onnxide.compiler.tensor import Tensor
+from onnxide.compiler.views import reshape
+from onnxide.errors import ModelError
+
+# Each operator's function in templates/lib/.
+_UNARY = {
+    "Abs": "abs",
+    "Acos": "acos",
+    "Acosh": "acosh",
+    "Asin": "asin",
+    "Asinh": "asinh",
+    "Atan": "atan",
+    "Atanh": "atanh",
+    "BitwiseNot": "not",
+    "Ceil": "ceil",
+    "Cos": "cos",
+    "Cosh": "cosh",
+    "Erf": "erf",
+    "Exp": "exp",
+    "Expm1": "expm1",
+    "Floor": "floor",
+    "HardSwish": "hard_swish",
+    "IsNaN": "is_nan",
+    "Log": "log",
+    "Log1p": "log1p",
+    "Mish": "mish",
+    "Neg": "neg",
+    "Not": "not",
+    "Reciprocal": "reciprocal",
+    "Relu": "relu",
+    "Round": "round",
+    "Sigmoid": "sigmoid",
+    "Sign": "sign",
+    "Sin": "sin",
+    "Sinh": "sinh",
+    "Softplus": "softplus",
+    "Softsign": "softsign",
+    "Sqrt": "sqrt",
+    "Tan": "tan",
+    "Tanh": "tanh",
+}
+_BINARY = {
+    "Add": "add",
+    "And": "and",
+    "BitwiseAnd": "and",
+    "BitwiseOr": "or",
+    "BitwiseXor": "xor",
+    "Div": "div",
+    "Equal": "equal",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "Mul": "mul",
+    "Or": "or",
+    "Sub": "sub",
+    "Xor": "xor",
+}
+_VARIADIC = {"Max": "max", "Min": "min", "Sum": "add"}
 
 
-def _unary(name: str, function: str) -> None:
-    def operator(x: Tensor) -> Tensor:
-        return apply(function, x)
-
-    op(name=name)(operator)
-
-
-def _binary(name: str, function: str) -> None:
-    def operator(a: Tensor, b: Tensor) -> Tensor:
-        return apply(function, a, b)
-
-    op(name=name, since=7)(operator)
+def require_one_type(first: Tensor, *others: Tensor) -> None:
+    for other in others:
+        if other.dtype is not first.dtype:
+            raise ModelError(
+                f"the operands must have one type, not {first.dtype} and {other.dtype}"
+            )
 
 
-for _name in "Abs Neg Sqrt Reciprocal Exp Log Erf Tanh Sigmoid Relu Sin Cos Floor Ceil Not".split():
-    _unary(_name, _name.lower())
-_unary("IsNaN", "is_nan")
-for _name in "Add Sub Mul Div And Or Equal Less Greater".split():
-    _binary(_name, _name.lower())
+def _unary(function: str, x: Tensor) -> Tensor:
+    return apply(function, x)
+
+
+def _binary(function: str, a: Tensor, b: Tensor) -> Tensor:
+    require_one_type(a, b)
+    return apply(function, a, b)
+
+
+def _variadic(function: str, first: Tensor, *others: Tensor) -> Tensor:
+    return reduce(partial(_binary, function), others, first)
+
+
+for _table, _operator, _since in (
+    (_UNARY, _unary, 1),
+    (_BINARY, _binary, 7),
+    (_VARIADIC, _variadic, 1),
+):
+    for _name, _function in _table.items():
+        op(name=_name, since=_since)(partial(_operator, _function))
+
+
+@op()
+def Mean(first: Tensor, *others: Tensor) -> Tensor:
+    return apply("div", _variadic("add", first, *others), len(others) + 1) if others else first
+
+
+@op(since=10)
+def Mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
+    if fmod not in (0, 1):
+        raise ModelError(f"fmod must be 0 or 1, not {fmod}")
+    return _binary("fmod" if fmod else "mod", a, b)
+
+
+@op(since=11)
+def BitShift(x: Tensor, count: Tensor, *, direction: str) -> Tensor:
+    if direction not in ("LEFT", "RIGHT"):
+        raise ModelError(f"the direction must be LEFT or RIGHT, not {direction!r}")
+    return _binary(f"shift_{direction.lower()}", x, count)
 
 
 @op(since=7)
 def Pow(x: Tensor, exponent: Tensor) -> Tensor:
-    if scalar_value(exponent) == 2 and exponent.size == 1 and exponent.rank <= x.rank:
-        return apply("mul", x, x)
-    return apply("pow", x, cast(exponent, x.dtype))
+    single = exponent.size == 1 and exponent.rank <= x.rank
+    fixed = scalar_value(exponent) if single else None
+    if fixed in (1, 2, 3):
+        return _variadic("mul", *[x] * int(fixed))
+    if x.dtype.is_float:
+        if fixed in (0.5, -0.5):
+            root = apply("half_power", x)
+            return root if fixed > 0 else apply("reciprocal", root)
+        # The exponent keeps its own precision when the base is a narrow float.
+        wide = dtypes.FLOAT64 if x.dtype is dtypes.FLOAT64 else dtypes.FLOAT32
+        return apply("pow", x, cast(exponent, wide))
+    exact = apply("pow", x, cast(exponent, x.dtype))
+    if not exponent.dtype.is_float or (fixed is not None and fixed.is_integer()):
+        return exact
+    exponent = cast(exponent, dtypes.FLOAT32)
+    inexact = cast(apply("pow", cast(x, dtypes.FLOAT32), exponent), x.dtype)
+    return where(apply("equal", exponent, apply("floor", exponent)), exact, inexact)
+
+
+@op()
+def Clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
+    for function, bound, sign in (("max", min, -1), ("min", max, 1)):
+        if bound is not None:
+            require(equal(bound.size, 1), f"a bound must be one value, not {bound}")
+            x = apply(function, x, cast(reshape(bound, ()), x.dtype))
+        elif x.dtype in (dtypes.FLOAT32, dtypes.FLOAT64):
+            # A missing bound is the largest finite number, so it still clips an infinity.
+            x = apply(function, x, sign * float(np.finfo(x.dtype.numpy).max))
+    return x
+
+
+@op(since=10)
+def IsInf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    if detect_negative and detect_positive:
+        return apply("is_inf", x)
+    if detect_negative or detect_positive:
+        return apply("equal", x, np.inf if detect_positive else -np.inf)
+    return full(x.shape, False, dtypes.BOOL)
 
 
 @op(since=9)
 def Where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    require_one_type(a, b)
     return where(condition, a, b)
