@@ -28,7 +28,7 @@ const sharedRuntime = {
 await build({ ...asModules, entryPoints: ["onnxide.js"], minify: false });
 
 if (release) {
-  if (existsSync("plan")) await build({ ...asModules, entryPoints: { plan: "plan/index.js" } });
+  await build({ ...asModules, entryPoints: { plan: "plan/index.js" } });
   await build({
     ...common,
     entryPoints: ["notebook/main.js", "notebook/worker.js", "notebook/style.css"],

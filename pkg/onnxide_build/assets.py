@@ -42,6 +42,21 @@ _UNUSED = re.compile(
     re.VERBOSE,
 )
 
+# Large modules that onnxide never imports. They stay as source, which is half the size.
+_SELDOM_IMPORTED = re.compile(
+    r"""
+    (_pyrepl|dbm|http|multiprocessing|sqlite3|tomllib|unittest|wsgiref|xml|xmlrpc|zoneinfo)/
+    | (_aix_support|_osx_support|_pydatetime|_pydecimal|_pyio|bdb|cProfile|configparser|difflib)\.py
+    | (doctest|fileinput|ftplib|imaplib|mailbox|modulefinder|optparse|pdb|pickletools|plistlib)\.py
+    | (poplib|profile|pstats|pydoc|smtplib|socketserver|statistics|symtable|trace|webbrowser)\.py
+    | encodings/(cp(?!437)|big5|euc|gb|iso|koi8|mac|shift)
+    | (asyncio/windows_|concurrent/(interpreters|futures/process)|ctypes/macholib|email/mime)
+    | logging/(config|handlers)
+    | numpy/(ma|polynomial|testing)/
+    """,
+    re.VERBOSE,
+)
+
 _COMPILE_TEMPLATES = """
 import sys
 from onnxide.compiler.library import environment
@@ -52,6 +67,11 @@ environment().compile_templates(sys.argv[1], zip=None, ignore_errors=False)
 def _trimmed(wheel: Path) -> Files:
     files = read_zip(wheel).items()
     return {name: data for name, data in files if "/licenses/" in name or not _UNUSED.search(name)}
+
+
+def _compiled(files: Files) -> Files:
+    source = {name: data for name, data in files.items() if _SELDOM_IMPORTED.match(name)}
+    return source | compile_files({name: files[name] for name in files.keys() - source.keys()})
 
 
 def _self_contained(script: bytes) -> bytes:
@@ -69,13 +89,13 @@ def dependency_assets() -> Path:
         shutil.copyfile(pyodide / "pyodide.asm.wasm", folder / "pyodide.asm.wasm")
         for script in ("pyodide.mjs", "pyodide.asm.mjs"):
             (folder / script).write_bytes(_self_contained((pyodide / script).read_bytes()))
-        library = compile_files(read_zip(pyodide / "python_stdlib.zip"))
+        library = _compiled(read_zip(pyodide / "python_stdlib.zip"))
         write_zip(folder / "python_stdlib.zip", library)
         for archive, names in _ARCHIVES.items():
             files = {STAND_IN.name: STAND_IN.read_bytes()} if "onnx" in names else {}
             for name in names:
                 files |= _trimmed(wheels[name])
-            write_tgz(folder / archive, compile_files(files))
+            write_tgz(folder / archive, _compiled(files))
 
     recipe: list[str | Path] = [
         Path(__file__),
