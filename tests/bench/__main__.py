@@ -105,7 +105,7 @@ def benchmark(arguments, scratch):
     engines = ["python", *["javascript"] * (not arguments.no_js), *peer]
     with start_worker() as worker:
         adapter = worker.call("adapter")
-    print(adapter, flush=True)
+    print(adapter["description"] or adapter["vendor"], *adapter["features"], flush=True)
     results = {
         "adapter": adapter,
         "runtime": "Node and Dawn" if arguments.runtime == "node" else "Chromium",

@@ -12,6 +12,8 @@ from tests.models.catalogue import MODELS
 
 FLOAT32 = Within(of_peak=1e-3)
 ROUNDED = Cosine(0.99)
+IN_PLACE = "captured in place"
+"""A mode of the peer; worker/peer.js describes them all."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,6 @@ def _depth(layers):
     return Case(f"bert-{layers}-layers", model, inputs.copy, peer_modes=(), small=layers < 20)
 
 
-_IN_PLACE = "captured in place"
 _HEADLINE = {"target": 1.2, "headline": True}
 _FREE = {"peer_modes": ("free",)}
 _LARGE_BATCH = {"batch": 32, "length": 128}
@@ -117,7 +118,7 @@ CASES = [
     _model("dinov2", **_HEADLINE),
     _model("whisper-encoder", **_HEADLINE),
     *_language("smollm2", FLOAT32, ("free",), ("captured", "fixed", "free")),
-    *_language("smollm2-4bit", ROUNDED, (_IN_PLACE, "free"), (_IN_PLACE, "fixed", "free")),
+    *_language("smollm2-4bit", ROUNDED, (IN_PLACE, "free"), (IN_PLACE, "fixed", "free")),
     Case(
         "minilm-lengths", "minilm", partial(_changing_lengths, range(8, 129, 3)), target=3, **_FREE
     ),

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from tests.bench.cases import IN_PLACE
 from tests.models.catalogue import MODELS
 from tests.models.feeds import next_step
 
@@ -55,8 +56,19 @@ def write_job(case, folder):
         "tokens": (words * case.steps)[: case.steps],
         "options": case.options,
     }
+    if IN_PLACE in case.peer_modes:
+        job["copyModel"] = list(_copy_model(graph.output[0].type.tensor_type.elem_type))
     (folder / "job.json").write_text(json.dumps(job))
     return path
+
+
+def _copy_model(element_type):
+    from onnx import helper
+
+    x, y = (helper.make_tensor_value_info(name, element_type, None) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "copy", [x], [y])
+    opsets = [helper.make_opsetid("", 17)]
+    return helper.make_model(graph, ir_version=9, opset_imports=opsets).SerializeToString()
 
 
 def _count_nodes(graph):

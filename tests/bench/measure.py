@@ -28,6 +28,9 @@ class Measurement:
         }
 
     def prepare(self, engines):
+        if self.job["inFlight"] and self.worker.is_software:
+            # Hundreds of runs would take minutes, and there is no latency to hide.
+            self.job["inFlight"] = 2
         for name in engines:
             refused = {}
             for mode in self.case.peer_modes if name == "peer" else [None]:

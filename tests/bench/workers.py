@@ -67,6 +67,10 @@ class Worker:
         self._replies.put({"error": "\n".join([*self.log, f"exit status {self._process.wait()}"])})
 
     @property
+    def is_software(self):
+        return self.call("adapter")["architecture"] in ("software", "swiftshader")
+
+    @property
     def alive(self):
         return self._process.poll() is None
 

@@ -45,7 +45,8 @@ export function commands(places) {
       const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
       if (!adapter) throw new Error("WebGPU has no adapter");
       const { vendor, architecture, device, description } = adapter.info;
-      return { vendor, architecture, device, description, features: [...adapter.features].sort() };
+      const features = [...adapter.features].filter((name) => /f16|subgroup|timestamp/.test(name));
+      return { vendor, architecture, device, description, features };
     },
 
     /**

@@ -6,6 +6,8 @@
 
 import { ARRAYS, Workload, mapValues, readFeeds } from "./workload.js";
 
+const PROVIDERS = [{ name: "webgpu", validationMode: "disabled" }];
+
 /** @type {any} */
 let ort;
 
@@ -34,7 +36,7 @@ export async function open(host, job, feedBytes, mode) {
   const dimensions = inPlace ? inPlaceDimensions(job) : job.freeDimensions;
   const kept = Object.fromEntries(job.keep.map((/** @type {string} */ name) => [name, "gpu-buffer"]));
   const session = await ort.InferenceSession.create(new Uint8Array(await host.bytes(job.model)), {
-    executionProviders: [{ name: "webgpu", validationMode: "disabled" }],
+    executionProviders: PROVIDERS,
     graphOptimizationLevel: "all",
     logSeverityLevel: 3,
     externalData,
@@ -43,7 +45,7 @@ export async function open(host, job, feedBytes, mode) {
     ...(!captured && job.keep.length && { preferredOutputLocation: kept }),
   });
   const makeRunner = inPlace ? inPlaceRunner : captured ? capturedRunner : plainRunner;
-  return new Workload(job, readFeeds(job, feedBytes), makeRunner(session, job));
+  return new Workload(job, readFeeds(job, feedBytes), await makeRunner(session, job));
 }
 
 /**
@@ -108,20 +110,28 @@ function inPlaceDimensions({ freeDimensions, tokens }) {
  * decoding takes its prompt a token at a time.
  * @param {any} session
  * @param {any} job
- * @returns {import("./workload.js").Runner}
+ * @returns {Promise<import("./workload.js").Runner>}
  */
-function inPlaceRunner(session, job) {
+async function inPlaceRunner(session, job) {
   const { sequence_length: stride, total_sequence_length: capacity } = inPlaceDimensions(job);
   /** @param {{type: string, shape: number[]}} metadata */
   const zeros = ({ type, shape }) => {
     return { type, dims: shape, data: new ARRAYS[type](shape.reduce((a, b) => a * b)) };
   };
-  /** @param {any[]} list */
-  const byName = (list) => Object.fromEntries(list.map((item) => [item.name, item]));
-  const inputs = mapValues(byName(session.inputMetadata), (item) => allocate(zeros(item)));
-  const outputs = mapValues(byName(session.outputMetadata), (item, name) => {
-    return inputs[name.replace("present", "past_key_values")] ?? allocate(zeros(item));
+  // The peer cannot replay into an output buffer unless it allocated that buffer itself.
+  const copier = await ort.InferenceSession.create(Uint8Array.from(job.copyModel), {
+    executionProviders: PROVIDERS,
+    preferredOutputLocation: "gpu-buffer",
   });
+  /** @type {Record<string, any>[]} */
+  const [inputs, outputs] = [{}, {}];
+  for (const output of session.outputMetadata) {
+    outputs[output.name] = (await plainRunner(copier).run({ x: zeros(output) })).y;
+  }
+  for (const input of session.inputMetadata) {
+    const present = outputs[input.name.replace("past_key_values", "present")];
+    inputs[input.name] = present ?? allocate(zeros(input));
+  }
   return {
     ...plainRunner(session),
     async run({ input_ids: ids, attention_mask: mask }) {

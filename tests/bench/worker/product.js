@@ -75,7 +75,7 @@ function runner(session, { keep }) {
       await identity.close();
       return y;
     },
-    download: (tensor) => tensor.read(),
+    download: async (tensor) => ({ type: tensor.type, dims: tensor.dims, data: await tensor.getData() }),
     release: (tensor) => tensor.close(),
   };
 }
