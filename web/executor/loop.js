@@ -10,6 +10,17 @@ import { byteLength, countOf, elementType, fromItems, itemOf, release, retain } 
 const ITERATIONS_IN_FLIGHT = 64;
 
 /**
+ * The low 32 bits mix the run's seed with the iteration. The 21 above follow the iterations alone,
+ * for nodes that bring a seed of their own.
+ * @param {number} seed @param {number} iteration
+ */
+function iterationSeed(seed, iteration) {
+  const mixed = Math.imul(seed ^ 0x9e3779b9, 0x85ebca6b) + Math.imul(iteration + 1, 0xc2b2ae35);
+  const position = (Math.floor(seed / 2 ** 32) * 1021 + iteration + 1) % 2 ** 21;
+  return position * 2 ** 32 + (mixed >>> 0);
+}
+
+/**
  * @param {import("./run.js").Run} run @param {import("./plan.js").Request} request
  * @param {object} origin @param {Value[]} values @param {number} seed
  * @returns {Promise<Value[]>} The final carried values, then the stacked scan outputs.
@@ -25,7 +36,7 @@ export async function repeat(run, request, origin, values, seed) {
     let going = !condition || itemOf(condition, 0) !== 0;
     for (let i = 0, end = trips ? itemOf(trips, 0) : Infinity; going && i < end; i++) {
       const inputs = [fromItems("int64", [], [i]), ...carried, ...invariant];
-      const bodySeed = (Math.imul(seed ^ 0x9e3779b9, 0x85ebca6b) + Math.imul(i + 1, 0xc2b2ae35)) >>> 0;
+      const bodySeed = iterationSeed(seed, i);
       const [next, ...results] = await run.program((request.body ??= []), origin, inputs, bodySeed);
       release(carried);
       carried = results.splice(0, carriedCount);

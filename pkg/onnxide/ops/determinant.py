@@ -1,0 +1,27 @@
+"""Det."""
+
+from __future__ import annotations
+
+from onnxide import dtypes
+from onnxide.compiler.guards import require
+from onnxide.compiler.kernel import Output, launch, once
+from onnxide.compiler.registry import op
+from onnxide.compiler.sizes import equal, product
+from onnxide.compiler.tensor import Tensor
+from onnxide.compiler.views import reshape
+from onnxide.errors import UnsupportedError
+from onnxide.kernels.rows import rows_pass, team_size
+
+
+@op()
+def Det(x: Tensor) -> Tensor:
+    require(x.rank >= 2 and equal(x.shape[-2], x.shape[-1]), "the matrices must be square")
+    if x.dtype.kind != "f32":
+        raise UnsupportedError(f"the GPU computes this in float32, and cannot take {x.dtype}")
+    count, n = product(x.shape[:-2]), x.shape[-1]
+    y = Output((count,), x.dtype)
+    work = Output((count, n, n), dtypes.FLOAT32, fuse=False)
+    team = team_size(count, n * n, strided=False)
+    matrices = once(reshape(x, work.shape))
+    step = rows_pass("determinant.wgsl", count, team, strided=False, x=matrices, a=work, y=y)
+    return reshape(launch(y, step._replace(work=count * n * n * n)), x.shape[:-2])
