@@ -1,16 +1,29 @@
-"""Operators that select, join and repeat elements."""
+"""Operators that cut, join, repeat and pad tensors."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from onnxide import dtypes
 from onnxide.compiler.context import current
-from onnxide.compiler.guards import decide, require
-from onnxide.compiler.registry import HostInts, HostSizes, op
-from onnxide.compiler.sizes import Size, ceil_div, clamp, equal, less, less_equal, maximum, select
-from onnxide.compiler.tensor import Arrival, Tensor, View, is_static, literal
-from onnxide.compiler.views import FOLD_LIMIT, axis_index, broadcast_shape, broadcast_to, narrow
-from onnxide.kernels.movement import concat, gather
+from onnxide.compiler.elementwise import cast
+from onnxide.compiler.guards import decide, present, require
+from onnxide.compiler.kernel import Fault, once, per_element
+from onnxide.compiler.registry import HostInts, HostSizes, UniformTensor, op
+from onnxide.compiler.sizes import (
+    Size,
+    ceil_div,
+    clamp,
+    divides,
+    equal,
+    less,
+    less_equal,
+    maximum,
+    select,
+)
+from onnxide.compiler.tensor import Arrival, Tensor, View, literal
+from onnxide.compiler.views import axis_index, broadcast_shape, memory_order, narrow
+from onnxide.kernels.movement import as_scalar, checked_shape, concat, expand, folds, pad, zero
 
 
 @op(since=4)
@@ -19,9 +32,34 @@ def Concat(*parts: Tensor, axis: int) -> Tensor:
     return concat(parts, axis, growing=0 in current().kept and isinstance(source, Arrival))
 
 
-@op()
-def Gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    return gather(x, indices, axis)
+@op(since=2)
+def Split(
+    x: Tensor,
+    split: HostSizes | None = None,
+    *,
+    axis: int = 0,
+    num_outputs: int | None = None,
+    outputs: int,
+) -> tuple[Tensor, ...]:
+    extent = x.shape[axis_index(axis, x.rank)]
+    require(num_outputs in (None, outputs), f"num_outputs is {num_outputs}, not {outputs}")
+    if split:
+        require(num_outputs is None, "split and num_outputs cannot both be given")
+        require(len(split) == outputs, f"split has {len(split)} sizes for {outputs} outputs")
+        require(equal(sum(split, 0), extent), f"the sizes {split} do not add up to {extent}")
+    elif num_outputs is None or extent % outputs == 0:
+        require(divides(outputs, extent), f"{extent} cannot be split into {outputs} equal parts")
+        split = [extent // outputs] * outputs
+    else:
+        most = ceil_div(extent, outputs)
+        split = [most] * (outputs - 1) + [extent - most * (outputs - 1)]
+    parts = []
+    start: Size = 0
+    for count in split:
+        require(less_equal(0, count), f"{extent} cannot be split into parts of {split}")
+        parts.append(narrow(x, axis, start, count))
+        start = start + count
+    return tuple(parts)
 
 
 @op()
@@ -54,21 +92,83 @@ def Slice(
     return x
 
 
-def _expanded(x: Tensor, shape: tuple[Size, ...]) -> Tensor:
-    for extent in shape:
-        require(less_equal(0, extent), f"the shape {list(shape)} has a negative size")
-    lazy = broadcast_to(x, shape)
-    if x.host is not None and is_static(shape) and less_equal(lazy.size, FOLD_LIMIT // 16):
-        return literal(np.broadcast_to(x.host, shape), x.dtype)  # type: ignore[arg-type]
-    return lazy
-
-
 @op(since=8)
 def Expand(x: Tensor, shape: HostSizes) -> Tensor:
-    return _expanded(x, broadcast_shape(x.shape, shape))
+    return expand(x, broadcast_shape(x.shape, shape))
 
 
-@op(since=9)
-def ConstantOfShape(shape: HostSizes, *, value: np.ndarray | None = None) -> Tensor:  # type: ignore[type-arg]
-    fill = np.float32(0) if value is None else value.reshape(())
-    return _expanded(literal(fill), tuple(shape))
+@op(since=6)
+def Tile(x: Tensor, repeats: HostSizes) -> Tensor:
+    require(len(repeats) == x.rank, f"expected {x.rank} repeats, got {len(repeats)}")
+    for count in repeats:
+        require(less_equal(0, count), f"the repeats {repeats} cannot be negative")
+    shape = checked_shape([n * count for n, count in zip(x.shape, repeats, strict=True)], x.dtype)
+    if x.host is not None and folds(shape):
+        return literal(np.tile(x.host, [present(count) for count in repeats]), x.dtype)
+    return per_element("tile.wgsl", shape, x.dtype, order=memory_order(x), x=x)
+
+
+def _chosen_axes(axes: list[int] | None, rank: int) -> list[int]:
+    chosen = [axis_index(axis, rank) for axis in (range(rank) if axes is None else axes)]
+    require(len(set(chosen)) == len(chosen), f"the axes {axes} repeat")
+    return chosen
+
+
+@op(since=2)
+def Pad(
+    x: Tensor,
+    pads: HostSizes,
+    value: UniformTensor | None = None,
+    axes: HostInts | None = None,
+    *,
+    mode: str = "constant",
+) -> Tensor:
+    chosen = _chosen_axes(axes, x.rank)
+    require(len(pads) == 2 * len(chosen), f"expected {2 * len(chosen)} pads, got {len(pads)}")
+    before: list[Size] = [0] * x.rank
+    after = list(before)
+    for i, axis in enumerate(chosen):
+        before[axis], after[axis] = pads[i], pads[i + len(chosen)]
+    if value is None or value.size == 0:
+        return pad(x, before, after, mode)
+    return pad(x, before, after, mode, cast(as_scalar(value, "the fill value"), x.dtype))
+
+
+@op(since=18)
+def CenterCropPad(x: Tensor, shape: HostSizes, *, axes: list[int] | None = None) -> Tensor:
+    chosen = _chosen_axes(axes, x.rank)
+    require(len(shape) == len(chosen), f"expected {len(chosen)} sizes, got {len(shape)}")
+    before: list[Size] = [0] * x.rank
+    after = list(before)
+    for axis, extent in zip(chosen, shape, strict=True):
+        growth = extent - x.shape[axis]
+        # An odd element is added or removed at the end.
+        before[axis] = select(less(growth, 0), -(-growth // 2), growth // 2)
+        after[axis] = growth - before[axis]
+    return pad(x, before, after)
+
+
+@op(since=14)
+def Trilu(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    require(x.rank >= 2, "the input needs at least two axes")
+    k = zero(dtypes.INT64) if k is None else cast(as_scalar(k, "k"), dtypes.INT64)
+    return per_element("triangle.wgsl", x.shape, x.dtype, cost=1, x=once(x), k=k, upper=bool(upper))
+
+
+@op(since=10)
+def ReverseSequence(
+    x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
+) -> Tensor:
+    require({batch_axis, time_axis} == {0, 1}, "batch_axis and time_axis must be 0 and 1")
+    require(x.rank >= 2, "the input needs at least two axes")
+    batch = x.shape[batch_axis]
+    require(lengths.rank == 1 and equal(lengths.size, batch), f"expected {batch} lengths")
+    return per_element(
+        "reverse_sequence.wgsl",
+        x.shape,
+        x.dtype,
+        x=once(x),
+        lengths=cast(lengths, dtypes.INT64),
+        time_axis=time_axis,
+        out_of_range=Fault("a sequence length is out of range"),
+    )

@@ -1,4 +1,4 @@
-"""Operators that look at a shape or change it, and move no data."""
+"""Operators that look at a shape, or rearrange axes as a view."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from onnxide import dtypes
 from onnxide.compiler import sizes
 from onnxide.compiler.guards import decide, require
 from onnxide.compiler.registry import HostInts, HostSizes, op
-from onnxide.compiler.sizes import equal, less, product
+from onnxide.compiler.sizes import divides, equal, less, product
 from onnxide.compiler.tensor import Tensor, Value, literal
 from onnxide.compiler.views import axis_index, permute, reshape
 from onnxide.errors import ModelError
@@ -78,3 +78,34 @@ def Unsqueeze(x: Tensor, axes: HostInts) -> Tensor:
 @op()
 def Transpose(x: Tensor, *, perm: list[int] | None = None) -> Tensor:
     return permute(x, range(x.rank)[::-1] if perm is None else perm)
+
+
+def _check_blocks(x: Tensor, blocksize: int, mode: str) -> None:
+    require(x.rank == 4, "the input needs four axes")
+    require(blocksize > 0, f"blocksize must be positive, not {blocksize}")
+    require(mode in ("DCR", "CRD"), f"the mode {mode!r} is not DCR or CRD")
+
+
+@op()
+def DepthToSpace(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    _check_blocks(x, blocksize, mode)
+    batch, depth, height, width = x.shape
+    require(divides(blocksize**2, depth), f"{depth} channels do not fill blocks of {blocksize}")
+    channels, block = depth // blocksize**2, (blocksize, blocksize)
+    if mode == "DCR":
+        x = permute(reshape(x, (batch, *block, channels, height, width)), (0, 3, 4, 1, 5, 2))
+    else:
+        x = permute(reshape(x, (batch, channels, *block, height, width)), (0, 1, 4, 2, 5, 3))
+    return reshape(x, (batch, channels, height * blocksize, width * blocksize))
+
+
+@op()
+def SpaceToDepth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    _check_blocks(x, blocksize, mode)
+    batch, channels, height, width = x.shape
+    for extent in (height, width):
+        require(divides(blocksize, extent), f"{extent} is no multiple of the blocksize {blocksize}")
+    rows, columns = height // blocksize, width // blocksize
+    blocks = reshape(x, (batch, channels, rows, blocksize, columns, blocksize))
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    return reshape(permute(blocks, order), (batch, channels * blocksize**2, rows, columns))

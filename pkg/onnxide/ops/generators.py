@@ -1,0 +1,137 @@
+"""Operators that make a tensor from a few numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from onnxide import dtypes
+from onnxide.compiler.elementwise import apply, cast, retype
+from onnxide.compiler.guards import decide, present, require
+from onnxide.compiler.kernel import per_element
+from onnxide.compiler.outcomes import Outcome, Read
+from onnxide.compiler.registry import HostSize, HostSizes, op
+from onnxide.compiler.sizes import (
+    MAX_EXACT,
+    MAX_EXTENT,
+    Expr,
+    Real,
+    Size,
+    all_of,
+    equal,
+    less,
+    maximum,
+    real,
+    select,
+    whole,
+)
+from onnxide.compiler.tensor import Tensor, Uniform, literal
+from onnxide.compiler.views import axis_index, reshape
+from onnxide.dtypes import Array, DType
+from onnxide.errors import UnsupportedError
+from onnxide.kernels.movement import as_scalar, checked_shape, expand, fixed_values, folds, iota
+
+
+@op(since=9)
+def ConstantOfShape(shape: HostSizes, *, value: Array | None = None) -> Tensor:
+    return expand(as_scalar(literal(np.float32(0) if value is None else value), "value"), shape)
+
+
+@op(since=9)
+def EyeLike(x: Tensor, *, dtype: int | None = None, k: int = 0) -> Tensor:
+    require(x.rank == 2, "the input needs two axes")
+    rows, columns = (iota(extent, dtypes.INT32) for extent in x.shape)
+    diagonal = apply("sub", columns, reshape(rows, (x.shape[0], 1)))
+    ones = apply("equal", diagonal, max(min(k, MAX_EXTENT), -MAX_EXTENT))
+    return cast(ones, x.dtype if dtype is None else dtypes.from_onnx(dtype))
+
+
+@op(since=9)
+def OneHot(indices: Tensor, depth: HostSize, values: Tensor, *, axis: int = -1) -> Tensor:
+    axis = axis_index(axis, indices.rank + 1)
+    require(less(0, depth), f"the depth must be positive, not {depth}")
+    require(equal(values.size, 2), f"values must hold an off and an on value, not {values}")
+    shape = checked_shape((*indices.shape[:axis], depth, *indices.shape[axis:]), values.dtype)
+    return per_element(
+        "one_hot.wgsl",
+        shape,
+        values.dtype,
+        cost=2,
+        indices=cast(indices, dtypes.INT64),
+        values=reshape(values, (2,)),
+        axis=axis,
+    )
+
+
+@op(since=11)
+def Range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Outcome:
+    dtype = start.dtype
+    require(dtype is limit.dtype is delta.dtype, "start, limit and delta must have one type")
+    given = [as_scalar(x, "each of start, limit and delta") for x in (start, limit, delta)]
+    if not dtype.is_float:
+        return Read(given, lambda *known: _whole_range(given, known))
+    if dtype is not dtypes.FLOAT64:
+        if dtype is not dtypes.FLOAT32 and stash_type != dtypes.FLOAT32.code:
+            raise UnsupportedError(f"the GPU computes a range of {dtype} in float32")
+        given = [cast(x, dtypes.FLOAT32) for x in given]
+    elif any(fixed_values(x) is None for x in given):
+        raise UnsupportedError("the GPU cannot compute a range of float64")
+    return Read(given, lambda *known: _real_range(dtype, *known), as_bits=True)
+
+
+def _item(x: Tensor) -> Any:
+    assert x.host is not None
+    return x.host.item()
+
+
+def _steps(start: Tensor, delta: Tensor, count: Size) -> Tensor:
+    checked_shape((count,), start.dtype)
+    first, step = fixed_values(start), fixed_values(delta)
+    if first is not None and step is not None and folds((count, 16)):
+        return literal(first + np.arange(present(count)).astype(step.dtype) * step, start.dtype)
+    steps = iota(count, start.dtype)
+    if step is None or step != 1:
+        steps = apply("mul", steps, delta)
+    return steps if first is not None and first == 0 else apply("add", steps, start)
+
+
+def _whole_range(given: list[Tensor], known: tuple[Tensor, ...]) -> Outcome:
+    start, limit, delta = map(_item, known)
+    require(1 - equal(delta, 0), "delta cannot be 0")
+    read = [_item(value) for x, value in zip(given, known, strict=True) if x.host is None]
+    if decide(all_of(*(less(maximum(item, -item), MAX_EXACT) for item in read))):
+        return _steps(known[0], known[2], maximum(-((start - limit) // delta), 0))
+    # Size expressions are doubles, which cannot hold these numbers; shaders can.
+    first, end, step = given
+    low, high = (first, end) if decide(less(0, delta)) else (end, first)
+    distance = cast(apply("sub", high, low), dtypes.UINT64)
+    more = apply("div", apply("sub", distance, 1), cast(apply("abs", step), dtypes.UINT64))
+    count = apply("mul", apply("add", more, 1), cast(apply("less", low, high), dtypes.UINT64))
+    return Read([count], lambda counted: _steps(first, step, _item(counted)))
+
+
+def _real_range(dtype: DType, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    first, end, step = map(_real_value, (start, limit, delta))
+    require(less(0, whole("ceil", real("mul", step, step))), "delta cannot be 0")
+    count = whole("ceil", real("quotient", real("add", end, real("mul", first, -1)), step))
+    return retype(_steps(start, delta, maximum(count, 0)), dtype)
+
+
+def _real_value(x: Tensor) -> Real:
+    """A float32 that arrived as bits is rebuilt from them, so a new value needs no new trace."""
+    if x.host is not None:
+        known: Expr | float = _item(x)
+        return known
+    assert isinstance(x, Uniform)
+    (bits,) = x.words
+    exponent = bits // 2**23 % 256
+    subnormal = equal(exponent, 0)
+    mantissa = (bits % 2**23 + select(subnormal, 0, 2**23)) * (1 - 2 * (bits // 2**31))
+    value = real("mul", mantissa, 2.0**-150)
+    for bit in range(8):
+        # Whole factors stay below 2^53, so a large power of two is applied in several steps.
+        factor = select((exponent + subnormal) // 2**bit % 2, 2 ** min(2**bit, 32), 1)
+        for _ in range(max(2**bit // 32, 1)):
+            value = real("mul", value, factor)
+    return value
