@@ -49,6 +49,8 @@ class Compiler:
         self._replacements: dict[int, tuple[Loaded, Tensor]] = {}
         self._shaders: dict[tuple[str, str], int] = {}
         self.placements: dict[int, list[Placement]] = {}
+        self.history: dict[int, tuple[Json, Sequence[Array], Any]] = {}
+        """What each segment was traced for, so that a saved plan can cover the same."""
 
     def forget(self, freed: Sequence[int] = ()) -> None:
         """Drop every plan and derived constant, but for those that replace the `freed` weights."""
@@ -108,6 +110,8 @@ class Compiler:
                 "guards": [(add(condition), outcome) for condition, outcome in guards],
                 "expressions": writer.expressions.rows,
             }
+        read = any(source != "dim" for _, _, source, _ in entry.symbols)
+        self.history[segment["id"]] = (request, blobs if read else (), entry.symbols)
         return segment, writer.blobs
 
     def _start(

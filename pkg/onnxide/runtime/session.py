@@ -178,6 +178,13 @@ class Session:
         self._check_open()
         return Shaders(bridge.ask("shaders", session=self._id, node=node))
 
+    async def save(self, path: Any = None, *, portable: bool = True) -> bytes | None:
+        """Write a plan that runs with no Python, or return it. See docs/saved-plans.md."""
+        from onnxide.saving import save
+
+        self._check_open()
+        return await save(self, path, portable=portable)
+
     def close(self) -> None:
         """Free the weights and plans. Kept tensors stay valid."""
         if self._finalizer.detach():
