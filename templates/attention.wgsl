@@ -120,7 +120,7 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
 {% set i = loop.index0 %}
 {% for j in own_quads %}
   if first_query + row + {{ i * down }}u < {{ q.extent(2) }} && column + {{ j * across }}u < {{ value_quads }}u {
-    finish(batch, head, first_query + row + {{ i * down }}u, column + {{ j * across }}u, weighted{{ i }}_{{ j }}, total.{{ lane }});
+    finish(batch, head, first_query + row + {{ i * down }}u, column + {{ j * across }}u, weighted{{ i }}_{{ j }}, peak.{{ lane }}, total.{{ lane }});
   }
 {% endfor %}
 {% endfor %}

@@ -72,7 +72,7 @@ var<workgroup> team_statistics: array<vec2<f32>, {{ teams }}>;
     weighted += rescale * team_values[i * {{ value_quads }}u + quad];
   }
   if {{ slices }} == 1u {
-    finish(batch, head, query, quad, weighted, total);
+    finish(batch, head, query, quad, weighted, peak, total);
   } else {
     {{ partial.write("row", "slice", "quad * 4u", "weighted") }};
     if quad == 0u { {{ partial.write("row", "slice", "%du" % (4 * value_quads), "vec4(peak, total, 0.0, 0.0)") }}; }

@@ -21,5 +21,5 @@
     weighted += rescale * {{ partial.at("row", "slice", "quad * 4u") }};
   }
   let position = row / {{ y.extent(2) }};
-  finish(position / {{ y.extent(1) }}, row % {{ y.extent(2) }}, position % {{ y.extent(1) }}, quad, weighted, total);
+  finish(position / {{ y.extent(1) }}, row % {{ y.extent(2) }}, position % {{ y.extent(1) }}, quad, weighted, peak, total);
 {% endblock %}

@@ -42,7 +42,8 @@ fn weight(score: f32, peak: f32) -> f32 {
 // A running maximum starts finite, so that it can be subtracted from a score of minus infinity.
 const FLOOR = -0x1.fffffep+127f;
 
-fn finish(batch: u32, head: u32, query: u32, quad: u32, weighted: vec4<f32>, total: f32) {
+fn finish(batch: u32, head: u32, query: u32, quad: u32, weighted: vec4<f32>, peak: f32, keys_total: f32) {
+  let total = keys_total{{ " + exp_f32(%s - peak)" % sink.at("head") if sink else "" }};
   let hidden = total == 0.0 || is_nan_f32(total);
   let result = select(weighted * (1.0 / total), vec4({{ "0.0" if zero_hidden else "nan_f32()" }}), hidden);
 {% if y.lanes == 4 %}

@@ -62,7 +62,14 @@ class Compiler:
             needed.add(stack[-1])
             stack += [x for x in stack.pop().operands if x not in needed]
         self._interned = {key: x for key, x in self._interned.items() if x in needed}
-        self._boundaries, self._shaders, self.placements = {}, {}, {}
+        self._boundaries, self._shaders, self.placements, self.history = {}, {}, {}, {}
+
+    def replacement(self, weight: int) -> tuple[int, Tensor] | None:
+        """If a weight has been freed: the constant that holds it, and the weight as a view of that."""
+        loaded, holder = self._replacements.get(weight, (None, None))
+        if holder is None or loaded not in self._constants.freed:
+            return None
+        return self._constants.buffers[holder].id, holder.tag.weights[loaded]
 
     def interface(self) -> Json:
         """The model's inputs and outputs, for the executor to check feeds against."""

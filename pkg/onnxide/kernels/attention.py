@@ -11,12 +11,12 @@ from onnxide.compiler.context import options
 from onnxide.compiler.elementwise import apply, call, retype, scalar, where
 from onnxide.compiler.guards import require
 from onnxide.compiler.kernel import Output, Pass, each, i32, launch, u32, vector
-from onnxide.compiler.sizes import Expr, Size, ceil_div, clamp, divides, equal, less, less_equal
+from onnxide.compiler.sizes import Real, Size, ceil_div, clamp, divides, equal, less, less_equal
 from onnxide.compiler.tensor import Tensor, literal
-from onnxide.compiler.views import broadcast_to, permute, reshape, unsqueeze
+from onnxide.compiler.views import broadcast_to, narrow, permute, reshape, unsqueeze
 from onnxide.errors import UnsupportedError
 from onnxide.kernels.matmul import matmul
-from onnxide.kernels.movement import iota
+from onnxide.kernels.movement import concat, iota
 from onnxide.kernels.rows import softmax
 
 _FEW_QUERIES = 2
@@ -31,7 +31,7 @@ class Step(NamedTuple):
     operands: tuple[Tensor | None, ...]
 
 
-def scaled(factor: float | Expr) -> Step:
+def scaled(factor: Real) -> Step:
     return Step("mul_f32", (None, scalar(factor, dtypes.FLOAT32)))
 
 
@@ -77,12 +77,14 @@ def attend(
     steps: Sequence[Step],
     *,
     causal: Size | None = None,
+    sink: Tensor | None = None,
     zero_hidden: bool = False,
 ) -> Tensor:
     """`softmax(steps(q @ k.T)) @ v`, on [batch, heads, positions, depth].
 
     Several heads of `q` may share one of `k` and `v`. With `causal`, query `i` sees the keys up to
-    `i + causal`. A query that sees no key gives NaN, or zeros with `zero_hidden`.
+    `i + causal`. A query that sees no key gives NaN, or zeros with `zero_hidden`. `sink` is one
+    more score for each head, which takes part in the softmax and has no value.
     """
     if q.dtype.kind != "f32":
         raise UnsupportedError(f"the GPU computes attention in float32, and cannot take {q.dtype}")
@@ -94,14 +96,14 @@ def attend(
     k = broadcast_to(k, (batch, key_heads, keys, depth))
     v = broadcast_to(v, (batch, key_heads, keys, value_depth))
     if not can_fuse(depth, value_depth, steps):
-        weights = probabilities(scores(q, k, steps, causal), zero_hidden=zero_hidden)
+        weights = probabilities(scores(q, k, steps, causal), sink=sink, zero_hidden=zero_hidden)
         return retype(matmul(weights, share_heads(v, heads)), q.dtype)
     assert isinstance(depth, int) and isinstance(value_depth, int)
     whole = (batch, heads, queries, keys)
     # Heads lie inside positions in memory, which is how the next matrix product wants them.
     y = Output((batch, queries, heads, value_depth), q.dtype)
     params: dict[str, Any] = {
-        "q": vector(q, _lanes(depth)),
+        "q": vector(q, _lanes(depth), reread=False),
         "k": vector(k, _lanes(depth)),
         "v": vector(v, _lanes(value_depth)),
         "y": y.target(lanes=_lanes(value_depth)),
@@ -111,6 +113,7 @@ def attend(
             (step.function, [x and broadcast_to(x, whole) for x in step.operands]) for step in steps
         ],
         "causal": None if causal is None else i32(causal),
+        "sink": sink and broadcast_to(sink, (heads,)),
         "zero_hidden": zero_hidden,
     }
     work = 2 * batch * heads * queries * keys * (depth + value_depth)
@@ -146,7 +149,7 @@ def _few_queries(params: dict[str, Any], rows: Size, keys: Size, when: Size, wor
     shared = {"partial": partial.target(lanes=4), "slices": u32(slices)}
     params = params | shared | {"span": u32(ceil_div(keys, slices))}
     threads = min(options().threads, options().shared_bytes // 64)
-    finishing = {name: params[name] for name in ("y", "depths", "zero_hidden")} | shared
+    finishing = {name: params[name] for name in ("y", "depths", "sink", "zero_hidden")} | shared
     # The merge is a pass with no work rather than a variant, so a growing cache compiles nothing.
     merge = each("attention_merge.wgsl", rows * quads * less(1, slices), when, **finishing)
     first = Pass("attention_decode.wgsl", rows * slices, threads, params, when, True, work)
@@ -170,8 +173,12 @@ def scores(q: Tensor, k: Tensor, steps: Sequence[Step], causal: Size | None = No
     return result
 
 
-def probabilities(scored: Tensor, *, zero_hidden: bool) -> Tensor:
-    weights = softmax(scored, -1)
+def probabilities(scored: Tensor, *, sink: Tensor | None = None, zero_hidden: bool) -> Tensor:
+    keys = scored.shape[3]
+    if sink is not None:
+        column = reshape(retype(sink, dtypes.FLOAT32), (sink.size, 1, 1))
+        scored = concat([scored, broadcast_to(column, (*scored.shape[:3], 1))], 3)
+    weights = narrow(softmax(scored, -1), 3, 0, keys)
     return where(apply("is_nan", weights), 0.0, weights) if zero_hidden else weights
 
 

@@ -130,7 +130,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     left, a_flipped = _matrices(a, outer, problem.batch, problem.m, k)
     right, b_flipped = _matrices(b, outer if stacked else b.shape[:-2], problem.batch, k, n)
     small = stacked and all_of(less_equal(m * n, 16), less_equal(k, 64)) == 1
-    if a.dtype.bits == 64 or small or less_equal(k, 4) == 1:
+    if a.dtype.bits == 64 or small or _is_thin(problem):
         shape = (problem.batch, problem.m, n)
         y = per_element("dot.wgsl", shape, a.dtype, cost=32, a=left, b=right)
     else:
@@ -144,6 +144,12 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         y = multiply("matmul.wgsl", problem, a.dtype, operands, vector_template="matvec.wgsl")
     y.tag = Product(a, b)
     return reshape(y, (*outer, m, n))
+
+
+def _is_thin(problem: Problem) -> bool:
+    """Whether a tile would be mostly empty, with so little to share that staging cannot pay."""
+    _, _, n, k = problem
+    return less_equal(k, 8) == 1 or all_of(less_equal(n, 4), less_equal(k, 64)) == 1
 
 
 def _matrices(
