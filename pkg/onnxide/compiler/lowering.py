@@ -11,6 +11,7 @@ from onnxide.compiler.buffers import CONSTANT, VALUE, Buffer, Clear, Dispatch, S
 from onnxide.compiler.codegen import Destination, Shader
 from onnxide.compiler.fusion import Job, Schedule, expression
 from onnxide.compiler.kernel import Fault, Output, Pass, Target, each, flatten, once
+from onnxide.compiler.packed import store_variants
 from onnxide.compiler.render import render
 from onnxide.compiler.sizes import Size, any_of, ceil_div, product, select
 from onnxide.compiler.tensor import (
@@ -141,7 +142,8 @@ class Lowering:
             made[job.tensor] = self._allocate(job.tensor, self._storage_type(job.tensor))
         if job.kernel is None:
             assert job.tensor is not None
-            passes = [self._store(job.tensor, made[job.tensor], destinations)]
+            plain = self._store(job.tensor, made[job.tensor], destinations)
+            passes = store_variants(expression(job.tensor), plain, self.buffer_of)
         else:
             passes = list(job.kernel.passes)
             for result in job.kernel.results:

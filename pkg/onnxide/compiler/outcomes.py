@@ -25,6 +25,8 @@ class Read:
     tensors: Sequence[Tensor]
     then: Callable[..., Outcome]
     as_bits: bool = False
+    needs: Sequence[Tensor] = ()
+    """Tensors that `then` uses, to be kept across the boundary instead of computed again."""
 
 
 @dataclass

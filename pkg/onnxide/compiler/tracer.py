@@ -184,4 +184,6 @@ class Tracer:
         """The values that the rest of the trace starts from."""
         names = [name for node in self.todo for name in (*node.inputs, *node.captures.values())]
         found = [self.values[name] for name in dict.fromkeys(names) if name in self.values]
+        reads = [each.request for each in self.waiting if isinstance(each.request, Read)]
+        found += [x for read in reads for x in read.needs]
         return found + [value for each in self.waiting for value in each.subject.values]

@@ -22,6 +22,7 @@ from onnxide.compiler.sizes import (
 from onnxide.compiler.tensor import (
     Alias,
     Append,
+    Arrival,
     Tensor,
     View,
     intern,
@@ -239,16 +240,19 @@ def contiguous(x: Tensor) -> Tensor:
 
 
 def append(head: Tensor, tail: Tensor, axis: int) -> Tensor | None:
-    """Join along `axis` in a layout that grows in place; `None` if rows are not whole words.
+    """Join along `axis` in a layout that grows in place; `None` if rows are not whole vectors.
 
     The axis goes outermost in memory, so the old elements are a prefix of the new ones.
     """
     order = (axis, *(other for other in range(head.rank) if other != axis))
     head, tail = permute(head, order), permute(tail, order)
-    if (
-        not head.dtype.kind
-        or exact_quotient(product(head.shape[1:]) * head.dtype.bits, 128) is None
-    ):
+    row_bits = product(head.shape[1:]) * head.dtype.bits
+    if not head.dtype.kind or exact_quotient(row_bits, 128) is None:
         return None
     shape = (head.shape[0] + tail.shape[0], *head.shape[1:])
+    if not isinstance(storage_root(head), Arrival):
+        # A cache that is not in this layout yet is written out whole, once.
+        from onnxide.kernels.movement import concat
+
+        head, tail = literal(np.empty(0, head.dtype.numpy)), concat([head, tail], 0)
     return permute(Append(storage_root(head), tail, shape), inverse(order))
