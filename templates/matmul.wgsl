@@ -13,7 +13,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% set own_rows, own_quads = range(tile.thread_rows), range(tile.thread_columns // 4) %}
 {# Each strip: its name, whether it is flipped, its rows and quads as staged, its origin, where it starts. #}
 {% set strips = [
-  ("a", a_flipped, tile.rows, k_quads, "tile_row", "k_next", 0),
+  ("a", not a_flipped, tile.depth, tile.rows // 4, "k_next", "tile_row", 0) if tile.outer else ("a", a_flipped, tile.rows, k_quads, "tile_row", "k_next", 0),
   ("b", b_flipped, tile.depth, n_quads, "k_next", "tile_column", b_start),
 ] %}
 {# A flipped strip moves in blocks of four by four, which a thread transposes in its registers. #}
@@ -33,6 +33,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endfor %}
 {% endfor %}
 {% endmacro %}
+{% macro row_of(i) %}{{ "own_row * 4u + %du" % (i // 4 * down * 4 + i % 4) if tile.outer else "own_row + %du" % (i * down) }}{% endmacro %}
 {% macro fetch() %}
 {% call(name, held, flipped, quads, top, left, start) each_piece() %}
 {% for j in range(4 if flipped else 1) %}
@@ -50,8 +51,13 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
   var k_next = {{ "slice * " ~ span if split else "0u" }};
 
   // A thread's rows and quads are spread over the tile, so that neighbours read neighbours.
+{% if tile.warp and across == 16 %}
+  let own_quad = thread % 8u + thread / 32u % 2u * 8u;
+  let own_row = (thread / 8u % 4u + thread / 64u * 4u) % {{ down }}u;
+{% else %}
   let own_quad = thread % {{ across }}u;
   let own_row = thread / {{ across }}u % {{ down }}u;
+{% endif %}
   let team = thread / {{ across * down }}u;
 {% for i in own_rows %}
   {% for j in own_quads %}var sum{{ i }}_{{ j }} = Quad(); {% endfor %}
@@ -63,9 +69,12 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endfor %}
 {% endfor %}
 
+{% if tile.prefetch %}
   if k_next < k_end {
 {{ fetch() }}  }
+{% endif %}
   while k_next < k_end {
+{{ "" if tile.prefetch else fetch() }}
 {% call(name, held, flipped, quads, top, left, start) each_piece() %}
 {% if flipped %}
 {% for lane in "xyzw" %}
@@ -77,26 +86,43 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endcall %}
     workgroupBarrier();
     k_next += {{ tile.depth }}u;
+{% if tile.prefetch %}
     if k_next < k_end {
 {{ fetch() }}    }
+{% endif %}
 {% set steps = k_quads // tile.teams %}
-    let a_own = own_row * {{ k_quads }}u{{ " + team * %du" % steps if tile.teams > 1 else "" }};
-    let b_own = {{ b_start }}u + own_quad{{ " + team * %du" % (steps * 4 * n_quads) if tile.teams > 1 else "" }};
-{% for step in range(steps) %}
+{% set unrolled = min(tile.unroll, steps) %}
+    for (var step = 0u; step < {{ steps }}u; step += {{ unrolled }}u) {
+    let k_quad = step{{ " + team * %du" % steps if tile.teams > 1 else "" }};
+{% if tile.outer %}
+    let a_own = k_quad * {{ tile.rows }}u + own_row;
+{% else %}
+    let a_own = own_row * {{ k_quads }}u + k_quad;
+{% endif %}
+    let b_own = {{ b_start }}u + own_quad + k_quad * {{ 4 * n_quads }}u;
+{% for step in range(unrolled) %}
     {
+{% if not tile.outer %}
 {% for i in own_rows %}
       let a{{ i }} = stage[a_own + {{ i * down * k_quads + step }}u];
 {% endfor %}
+{% endif %}
 {% for lane in "xyzw" %}
-{% set offset = (step * 4 + loop.index0) * n_quads %}
+{% set depth = step * 4 + loop.index0 %}
+{% if tile.outer %}
+{% for i in range(tile.thread_rows // 4) %}
+      let a{{ lane }}{{ i }} = stage[a_own + {{ depth * tile.rows // 4 + i * down }}u];
+{% endfor %}
+{% endif %}
 {% for j in own_quads %}
-      let b{{ lane }}{{ j }} = stage[b_own + {{ offset + j * across }}u];
-      {% for i in own_rows %}sum{{ i }}_{{ j }} += a{{ i }}.{{ lane }} * b{{ lane }}{{ j }}; {% endfor %}
+      let b{{ lane }}{{ j }} = stage[b_own + {{ depth * n_quads + j * across }}u];
+      {% for i in own_rows %}sum{{ i }}_{{ j }} += {{ "a%s%d.%s" % (lane, i // 4, "xyzw"[i % 4]) if tile.outer else "a%d.%s" % (i, lane) }} * b{{ lane }}{{ j }}; {% endfor %}
 
 {% endfor %}
 {% endfor %}
     }
 {% endfor %}
+    }
     workgroupBarrier();
   }
 
@@ -104,7 +130,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% set tile_quads = tile.rows * n_quads %}
 {% for i in own_rows %}
 {% for j in own_quads %}
-  stage[team * {{ tile_quads }}u + (own_row + {{ i * down }}u) * {{ n_quads }}u + own_quad + {{ j * across }}u] = sum{{ i }}_{{ j }};
+  stage[team * {{ tile_quads }}u + ({{ row_of(i) }}) * {{ n_quads }}u + own_quad + {{ j * across }}u] = sum{{ i }}_{{ j }};
 {% endfor %}
 {% endfor %}
   workgroupBarrier();
@@ -115,7 +141,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% else %}
 {% for i in own_rows %}
 {% for j in own_quads %}
-  finish(slice, batch, tile_row + own_row + {{ i * down }}u, tile_column + (own_quad + {{ j * across }}u) * 4u, sum{{ i }}_{{ j }});
+  finish(slice, batch, tile_row + {{ row_of(i) }}, tile_column + (own_quad + {{ j * across }}u) * 4u, sum{{ i }}_{{ j }});
 {% endfor %}
 {% endfor %}
 {% endif %}
