@@ -6,9 +6,14 @@ import io
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
+import numpy as np
+
+from onnxide import dtypes
+from onnxide.compiler import views
 from onnxide.compiler.context import DEFAULT_LIMITS
+from onnxide.dtypes import Array
 from onnxide.errors import InputError
 from onnxide.graph import ir
 from onnxide.runtime import bridge
@@ -39,7 +44,21 @@ async def save(session: Session, path: Any = None, *, portable: bool = True) -> 
 async def _write(plan: Plan, session: Session, file: BinaryIO) -> None:
     file.write(plan.head)
     for constant in plan.constants:
-        if isinstance(constant, ir.Weight):
-            message = {"session": session._id, "id": constant.id}
-            _, (constant,) = await bridge.call("readWeight", message)
-        file.write(constant.data)
+        data = await _read(constant, session) if isinstance(constant, ir.Weight) else constant
+        file.write(data.data)
+
+
+async def _read(weight: ir.Weight, session: Session) -> Array:
+    """The bytes that a weight was loaded with, even if only a repacked copy of it is left."""
+    replacement = session._compiler.replacement(weight.id)
+    holder, (data,) = await bridge.call("readWeight", {"session": session._id, "id": weight.id})
+    if holder == weight.id:
+        return data
+    if replacement is None or replacement[0] != holder:
+        raise InputError("a run was repacking the weights: save when no run is under way")
+    view = replacement[1]
+    _, strides, offset = views.layout(view)
+    items = dtypes.unpack(data, weight.dtype, (data.size * 8 // weight.dtype.bits,))
+    steps = [cast(int, stride) * items.itemsize for stride in strides]
+    shape = cast(tuple[int, ...], view.shape)
+    return dtypes.pack(np.lib.stride_tricks.as_strided(items[cast(int, offset) :], shape, steps))

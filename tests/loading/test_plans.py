@@ -103,6 +103,24 @@ def test_a_session_saves_to_a_path_for_its_own_device(gpu, page, host):
     check(page, host, gpu.call(save_to_path, encoder()), encoder(), SIZES[:2])
 
 
+def test_weights_that_a_run_has_repacked_and_freed_are_saved(gpu, page, host):
+    async def save_and_count_freed(model, feeds):
+        async with await onnxide.load(model) as session:
+            await session.run(feeds)
+            freed = [session._compiler.replacement(weight) for weight in range(3)]
+            return await session.save(), len(list(filter(None, freed)))
+
+    feeds = {"x": random_array((1, 16, 5, 5))}
+    weights = {"kernel": random_array((64, 16, 3, 3), seed=1) / 12}
+    weights |= {name: random_array((576, 8), seed=ord(name)) / 24 for name in "qk"}
+    nodes = [node("Conv", "x kernel", "c"), node("Flatten", "c", "flat")]
+    nodes += [node("MatMul", f"flat {name}", f"{name}_out") for name in "qk"]
+    model = make_model(nodes, feeds, weights)
+    plan, freed = gpu.call(save_and_count_freed, model, feeds)
+    assert freed > 0
+    check(page, host, plan, model, [feeds])
+
+
 def test_branches_loops_and_sizes_from_data(gpu, page, host, tmp_path):
     check(page, host, export(tmp_path, branching()), branching(), BRANCHES)
     check(page, host, gpu.call(run_and_save, branching(), BRANCHES[:1]), branching(), BRANCHES)

@@ -110,13 +110,14 @@ export const methods = {
   },
 
   /**
-   * A weight's bytes, for a saved plan.
+   * For a saved plan: a weight's bytes or, if it was freed, those of what it was repacked into.
    * @param {{id: number}} message
    * @param {unknown[]} _blobs
-   * @param {{session: {constants: {read(id: number): Promise<Uint8Array>}}}} context
+   * @param {{session: import("../executor/session.js").Session}} context
    */
-  async readWeight({ id }, _blobs, { session }) {
-    return { reply: {}, blobs: [await session.constants.read(id)] };
+  async readWeight({ id }, _blobs, { session: { constants, workspace } }) {
+    const holder = constants.stores.has(id) ? id : (workspace.replaced.get(id) ?? id);
+    return { reply: holder, blobs: [await constants.read(holder)] };
   },
 
   /**
