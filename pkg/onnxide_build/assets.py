@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from onnxide_build.archives import Files, read_folder, read_zip, write_tgz, write_zip
-from onnxide_build.bytecode import compile_files, matching_python
+from onnxide_build.bytecode import compile_files, compiler
 from onnxide_build.cache import cached
 from onnxide_build.environments import build_python
 from onnxide_build.node import node_modules
@@ -106,7 +106,7 @@ def dependency_assets() -> Path:
     versions = [
         (pyodide / "package.json").read_text(),
         *map(str, wheels.values()),
-        str(matching_python()),
+        str(compiler()),
     ]
     return cached("assets", [*recipe, *versions], build)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from onnxide_build.shell import BuildError, run, say
 
-FLAGS = ["--enable-unsafe-webgpu"]
-"""What Chromium needs to offer an adapter on a machine without a GPU."""
+FLAGS = ["--enable-unsafe-webgpu", "--disable-gpu-watchdog"]
+"""What Chromium needs to offer an adapter without a GPU, and to let that one take its time."""
 
 _CANDIDATES = [
     "chromium",

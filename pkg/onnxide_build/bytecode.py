@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tempfile
 from functools import cache
@@ -14,14 +15,15 @@ from onnxide_build.environments import python_with
 from onnxide_build.shell import BuildError, run, say
 from onnxide_build.wheels import PYTHON_VERSION
 
-_PRINT_PYTHON = "import sys; print('%d.%d' % sys.version_info[:2], sys.executable)"
+_PRINT_PYTHON = "import platform, sys; print(platform.python_version(), sys.executable)"
 
 
 def _checked(command: str | Path) -> Path:
+    """The `pyodide` program, installed under this Python. A pre-release has other bytecode."""
     version, path = run(command, "-c", _PRINT_PYTHON).strip().split(" ", 1)
-    if version != PYTHON_VERSION:
+    if not re.fullmatch(rf"{PYTHON_VERSION}\.\d+", version):
         raise BuildError(f"{command} is Python {version}, not {PYTHON_VERSION}")
-    return Path(path)
+    return python_with("bytecode", Path(path)).with_name("pyodide")
 
 
 def _from_path() -> Path:
@@ -47,8 +49,8 @@ def _from_uv() -> Path:
 
 
 @cache
-def matching_python() -> Path | None:
-    """A Python whose bytecode Pyodide can run, if one can be had."""
+def compiler() -> Path | None:
+    """pyodide-build under a Python whose bytecode Pyodide can run, if one can be had."""
     if chosen := os.environ.get("ONNXIDE_BYTECODE_PYTHON"):
         return None if chosen == "none" else _checked(chosen)
     for find in (_from_path, _from_uv, _from_conda):
@@ -57,18 +59,17 @@ def matching_python() -> Path | None:
         except BuildError:
             continue
     say(
-        f"no Python {PYTHON_VERSION} was found, so the bundle holds source and starts more slowly."
-        " Put one on PATH or name it in ONNXIDE_BYTECODE_PYTHON to get bytecode."
+        f"no Python {PYTHON_VERSION} could run pyodide-build, so the bundle holds source and"
+        " starts more slowly. For bytecode, put one on PATH or in ONNXIDE_BYTECODE_PYTHON."
     )
     return None
 
 
 def compile_files(files: Files) -> Files:
     """`files` with each .py turned into a .pyc, or as they are without a matching Python."""
-    python = matching_python()
-    if python is None:
+    pyodide = compiler()
+    if pyodide is None:
         return files
-    pyodide = python_with("bytecode", python).with_name("pyodide")
     with tempfile.TemporaryDirectory() as scratch:
         archive = Path(scratch, "files.zip")
         write_zip(archive, files, compress=False)

@@ -15,6 +15,7 @@ from onnxide_build.cache import cached
 from onnxide_build.commands import main
 from onnxide_build.server import Server
 from onnxide_build.shell import BuildError
+from tests.packaging.wheels import pure_wheel
 
 
 @pytest.fixture
@@ -42,8 +43,6 @@ def test_an_interrupted_step_starts_over(empty_cache):
 
 
 def test_a_wheel_with_the_wrong_hash_is_refused(empty_cache, tmp_path, monkeypatch):
-    from tests.packaging.test_wheel import pure_wheel
-
     description = {"sample-1.0.dist-info/WHEEL": b"Wheel-Version: 1.0\n"}
     pure_wheel(tmp_path, "sample", "1.0", description)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
@@ -57,7 +56,7 @@ def test_a_wheel_with_the_wrong_hash_is_refused(empty_cache, tmp_path, monkeypat
 def test_without_a_matching_python_source_is_shipped(empty_cache, monkeypatch, capsys):
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("ONNXIDE_BYTECODE_PYTHON", raising=False)
-    monkeypatch.setattr(bytecode, "matching_python", bytecode.matching_python.__wrapped__)
+    monkeypatch.setattr(bytecode, "compiler", bytecode.compiler.__wrapped__)
     assert bytecode.compile_files({"a.py": b"pass"}) == {"a.py": b"pass"}
     assert "the bundle holds source" in capsys.readouterr().err
 

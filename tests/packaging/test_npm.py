@@ -35,13 +35,15 @@ def app(dist, small_model, tmp_path_factory):
 
 @pytest.fixture
 def right(expected):
-    return {"dims": [2, 4], "values": expected, "isolated": False}
+    return {"dims": [2, 4], "values": expected, "saved": expected, "isolated": False}
 
 
 @pytest.fixture
 def plain_site(app, tmp_path):
     """The app with no bundler, under a sub-path: mounts for a `Server`."""
-    script = (APP / "main.js").read_text().replace('"onnxide"', '"./vendor/onnxide.mjs"')
+    script = (APP / "main.js").read_text()
+    script = script.replace('"onnxide"', '"./vendor/onnxide.mjs"')
+    script = script.replace('"onnxide/plan"', '"./vendor/plan.mjs"')
     (tmp_path / "main.js").write_text(script)
     shutil.copy(APP / "index.html", tmp_path)
     shutil.copy(app / "public" / "model.onnx", tmp_path)

@@ -12,12 +12,13 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from onnxide_build.archives import read_zip, write_zip
+from onnxide_build.archives import read_zip
 from onnxide_build.assets import STAND_IN
 from onnxide_build.node import node_modules
 from onnxide_build.server import Server
 from onnxide_build.shell import ROOT, run
 from onnxide_build.wheels import pinned_wheels
+from tests.packaging.wheels import pure_wheel
 
 pytestmark = pytest.mark.runtimes("chromium")
 
@@ -131,13 +132,6 @@ def stock_site(wheel, stock_lock, small_model, tmp_path_factory):
         links = {"wheel": f"{server.url}/dist/{wheel.name}", "index": f"{server.url}/simple"}
         (site / "links.json").write_text(json.dumps(links))
         yield server.url
-
-
-def pure_wheel(folder, name, version, files):
-    path = folder / f"{name}-{version}-py3-none-any.whl"
-    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-    write_zip(path, {**files, f"{name}-{version}.dist-info/METADATA": metadata.encode()})
-    return path
 
 
 @pytest.mark.parametrize("place", ["page", "worker"])

@@ -54,7 +54,7 @@ class Runtime:
     def __init__(self, kind):
         self.kind = kind
         self.server = Server({"/rig": RIG}, handler=_Handler).__enter__()
-        self._folder = tempfile.TemporaryDirectory(prefix="onnxide-rig-")
+        self._folder = tempfile.TemporaryDirectory(prefix="rig-", ignore_cleanup_errors=True)
         self._log = Path(self._folder.name, "output.log")
         self._error_file = Path(self._folder.name, "webgpu-errors.log")
         self._errors_read = self._log_read = 0
@@ -86,6 +86,7 @@ class Runtime:
             "ONNXIDE_NODE_MODULES": os.environ.get("ONNXIDE_NODE_MODULES") or str(node_modules()),
             "ONNXIDE_NODE": runtime_node(),
             "ONNXIDE_WEBGPU_ERRORS": str(self._error_file),
+            "TMPDIR": self._folder.name,  # A browser that is killed leaves its profile there.
             "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "pkg")]),
         }
         with self._log.open("ab") as log:

@@ -54,6 +54,14 @@ class Session {
     };
   }
 
+  /** @type {api.Session["save"]} */
+  async save({ portable = true, signal = new AbortController().signal } = {}) {
+    let plan = new Uint8Array();
+    const deliver = (/** @type {typeof plan} */ bytes) => void (plan = bytes);
+    await perform("save", signal, this.#id, Boolean(portable), deliver).finally(() => this);
+    return plan;
+  }
+
   placement() {
     return ask("placement", this.#id);
   }

@@ -52,6 +52,11 @@ export interface Session {
   placement(): Placement[];
   /** The WGSL that did a node's work in the latest run, or all of that run's. */
   shaders(node?: string): string[];
+  /**
+   * A plan that `loadPlan` runs with no Python. Unless `portable` is false, it keeps to WebGPU's
+   * default limits and features.
+   */
+  save(options?: { portable?: boolean; signal?: AbortSignal }): Promise<Uint8Array<ArrayBuffer>>;
   /** Free the weights and plans. Kept tensors stay valid. */
   close(): void;
 }

@@ -30,12 +30,18 @@ async def _load(
     session = await onnxide.load(
         source,
         device=await onnxide.Device._adopt(device) if device else None,
-        external_data={name: data for name, data in external_data},
+        external_data=dict(map(tuple, external_data)),
         on_progress=on_progress,
         **json.loads(options),
     )
     _sessions[session._id] = session
     return {"id": session._id, "metadata": dict(session.metadata), "operators": session.operators}
+
+
+async def _save(id: int, portable: bool, deliver: Callable[[Any], object]) -> None:
+    from pyodide.ffi import to_js
+
+    deliver(to_js(await _session(id).save(portable=portable)))
 
 
 def _close(id: int) -> None:
@@ -50,7 +56,7 @@ _QUERIES: dict[str, Callable[..., object]] = {
     "close": _close,
 }
 
-_TASKS: dict[str, Callable[..., Coroutine[Any, Any, object]]] = {"load": _load}
+_TASKS: dict[str, Callable[..., Coroutine[Any, Any, object]]] = {"load": _load, "save": _save}
 
 
 def _failure(code: str, message: object) -> str:
