@@ -36,6 +36,7 @@ def test_types_that_numpy_lacks_pass_through_onnx(gpu):
         return [onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(t)) for t in tensors]
 
     extra = [dtype for dtype in dtypes.BY_NAME.values() if not dtype.native]
-    values = np.array([1, 0.5, -1, 0, 1], np.float32)
-    tensors = [onnx.numpy_helper.from_array(values.astype(dtype.numpy)) for dtype in extra]
+    bits = np.array([1, 3, 2, 0, 1])
+    arrays = [bits.astype(f"u{dtype.numpy.itemsize}").view(dtype.numpy) for dtype in extra]
+    tensors = [onnx.numpy_helper.from_array(array) for array in arrays]
     assert gpu.call(round_trip, tensors) == tensors
