@@ -1,0 +1,30 @@
+"""Checks on inputs and attributes that the image, signal and recurrent operators share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from onnxide.compiler.guards import require, same_shape
+from onnxide.compiler.sizes import Size
+from onnxide.compiler.tensor import Tensor
+from onnxide.compiler.views import reshape
+from onnxide.errors import ModelError, UnsupportedError
+
+
+def require_float32(*tensors: Tensor | None) -> None:
+    """Raise unless shaders see each of these as `f32`, as they do every float but float64."""
+    for x in tensors:
+        if x is not None and not x.dtype.is_float:
+            raise ModelError(f"expected a floating-point tensor, got {x}")
+        if x is not None and x.dtype.kind != "f32":
+            raise UnsupportedError(f"the GPU computes this in float32, and cannot take {x.dtype}")
+
+
+def require_choice(name: str, value: str, choices: Collection[str]) -> None:
+    require(value in choices, f"{name} is {value!r}, not one of {', '.join(choices)}")
+
+
+def shaped(name: str, x: Tensor, shape: Sequence[Size]) -> Tensor:
+    """`x`, which must have `shape`, with its free sizes spelled as `shape` spells them."""
+    require(same_shape(x.shape, shape), f"{name} has shape {list(x.shape)}, not {list(shape)}")
+    return reshape(x, shape)

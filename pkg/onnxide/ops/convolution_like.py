@@ -1,0 +1,151 @@
+"""Transposed, deformable and causal convolution, and Col2Im."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from onnxide.compiler.elementwise import apply, full
+from onnxide.compiler.guards import require, specialize
+from onnxide.compiler.kernel import i32, per_element, u32
+from onnxide.compiler.registry import HostInts, HostSizes, op
+from onnxide.compiler.sizes import all_of, divides, equal, less_equal, product
+from onnxide.compiler.tensor import Tensor
+from onnxide.compiler.views import move_axis, narrow, permute, reshape
+from onnxide.kernels.checks import require_choice, require_float32, shaped
+from onnxide.kernels.convolution import convolve
+from onnxide.kernels.matmul import matmul
+from onnxide.kernels.movement import concat
+from onnxide.kernels.overlap import overlap_add, transposed_window
+from onnxide.kernels.weights import repack
+from onnxide.kernels.window import window
+
+
+def _kernel(x: Tensor, w: Tensor, kernel_shape: Sequence[int] | None) -> tuple[int, ...]:
+    require(x.rank == w.rank > 2, "the input and the weights must have one rank, of at least 3")
+    kernel = tuple(specialize(n, "the loops are built around it") for n in w.shape[2:])
+    require(tuple(kernel_shape or kernel) == kernel, f"the weights' kernel is {list(kernel)}")
+    return kernel
+
+
+def _biased(y: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return y
+    bias = shaped("the bias", bias, y.shape[1:2])
+    return apply("add", y, reshape(bias, (y.shape[1], *[1] * (y.rank - 2))))
+
+
+@op()
+def ConvTranspose(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    **geometry: Any,
+) -> Tensor:
+    """A matrix product gives each pixel's window, so no inserted zero is ever multiplied."""
+    kernel = _kernel(x, w, kernel_shape)
+    sliding = transposed_window(x.shape[2:], kernel, **geometry)
+    channels, maps = w.shape[:2]
+    message = f"{channels} channels cannot form {group} groups"
+    require(group > 0 and divides(group, channels), message)
+    message = f"the input has {x.shape[1]} channels, but the weights expect {channels}"
+    require(equal(x.shape[1], channels), message)
+    batch, pixels, taps = x.shape[0], product(x.shape[2:]), math.prod(kernel)
+    depth = channels // group
+    rows = move_axis(reshape(x, (batch, group, depth, pixels)), 2, 3)
+    weights = repack(reshape(w, (group, depth, maps, taps)), (0, 1, 3, 2))
+    columns = matmul(rows, reshape(weights, (group, depth, taps * maps)))
+    columns = reshape(columns, (batch, group, pixels, taps, maps))
+    return _biased(overlap_add(columns, x.shape[2:], sliding, channels_last=True), bias)
+
+
+@op(since=18)
+def Col2Im(x: Tensor, image_shape: HostSizes, block_shape: HostInts, **geometry: Any) -> Tensor:
+    require(x.rank == 3, "the input must have shape [batch, channels * block, windows]")
+    require(all_of(*(less_equal(0, n) for n in image_shape)), "image_shape has a negative size")
+    sliding = window(image_shape, block_shape, **geometry)
+    batch, rows, count = x.shape
+    taps, expected = math.prod(block_shape), product(sliding.outputs)
+    require(divides(taps, rows), f"{rows} rows are not whole blocks of {taps}")
+    require(equal(count, expected), f"the image has {expected} windows, but the input {count}")
+    columns = permute(reshape(x, (batch, rows // taps, taps, count, 1)), (0, 1, 3, 2, 4))
+    image = sliding._replace(outputs=tuple(image_shape))
+    return overlap_add(columns, sliding.outputs, image, channels_last=False)
+
+
+@op(since=19)
+def DeformConv(
+    x: Tensor,
+    w: Tensor,
+    offset: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    group: int = 1,
+    offset_group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    **geometry: Any,
+) -> Tensor:
+    """Samples every displaced window once, then multiplies by the weights."""
+    require_float32(x, offset, mask)
+    kernel = _kernel(x, w, kernel_shape)
+    sliding = window(x.shape[2:], kernel, **geometry)
+    batch, (maps, depth), taps = x.shape[0], w.shape[:2], math.prod(kernel)
+    channels, outputs = depth * group, sliding.outputs
+    require(group > 0 and divides(group, maps), f"{maps} maps cannot form {group} groups")
+    message = f"the input has {x.shape[1]} channels, but the weights expect {channels}"
+    require(equal(x.shape[1], channels), message)
+    message = f"{channels} channels cannot form {offset_group} offset groups"
+    require(offset_group > 0 and divides(offset_group, channels), message)
+    fields = offset_group * taps
+    samples = per_element(
+        "deformed_window.wgsl",
+        (batch, group, *outputs, taps, depth),
+        x.dtype,
+        cost=64,
+        x=x,
+        offset=shaped("offset", offset, (batch, fields * len(kernel), *outputs)),
+        mask=None if mask is None else shaped("mask", mask, (batch, fields, *outputs)),
+        channels_per_offset=u32(channels // offset_group),
+        kernel=u32(kernel),
+        strides=u32(sliding.strides),
+        dilations=u32(sliding.dilations),
+        before=i32(sliding.before),
+    )
+    weights = repack(reshape(w, (group, maps // group, depth, taps)), (0, 3, 2, 1))
+    y = matmul(
+        reshape(samples, (batch, group, product(outputs), taps * depth)),
+        reshape(weights, (group, taps * depth, maps // group)),
+    )
+    return _biased(reshape(move_axis(y, 3, 2), (batch, maps, *outputs)), bias)
+
+
+@op(since=27)
+def CausalConvWithState(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    past_state: Tensor | None = None,
+    *,
+    activation: str = "none",
+    dilation: int = 1,
+) -> tuple[Tensor, Tensor]:
+    require_choice("activation", activation, ("none", "silu", "swish"))
+    require(x.rank == 3, "the input must have shape [batch, channels, length]")
+    (taps,) = _kernel(x, weight, None)
+    require(taps > 0 and dilation > 0, "the kernel and the dilation must be positive")
+    channels = specialize(weight.shape[0], "it is the number of groups")
+    state = (*x.shape[:2], (taps - 1) * dilation)
+    past = (
+        full(state, 0, x.dtype) if past_state is None else shaped("past_state", past_state, state)
+    )
+    joined = concat([past, x], 2)
+    sliding = window(joined.shape[2:], (taps,), dilations=(dilation,))
+    y = convolve(joined, shaped("weight", weight, (channels, 1, taps)), sliding, max(channels, 1))
+    y = _biased(y, bias)
+    present = narrow(joined, 2, x.shape[2], state[2])
+    return y if activation == "none" else apply("swish", y, 1.0), present

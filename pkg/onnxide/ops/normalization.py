@@ -1,0 +1,360 @@
+"""Normalisation over layers, batches, instances and groups."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from onnxide import dtypes
+from onnxide.compiler.elementwise import apply, cast, full, retype, where
+from onnxide.compiler.guards import require
+from onnxide.compiler.kernel import f32, per_element, u32
+from onnxide.compiler.registry import op
+from onnxide.compiler.sizes import divides, less_equal, product
+from onnxide.compiler.tensor import Tensor
+from onnxide.compiler.views import (
+    axis_index,
+    broadcast_to,
+    memory_order,
+    move_axis,
+    narrow,
+    reshape,
+)
+from onnxide.errors import ModelError
+from onnxide.kernels.checks import require_float32, shaped
+from onnxide.kernels.movement import gather
+from onnxide.kernels.rows import mean, normalize, reduce
+
+_SHORT_ROW = 4096
+"""Up to this length one team of threads normalises a plane; a longer one is shared out."""
+
+
+class _Moments(NamedTuple):
+    mean: Tensor
+    centred: Tensor
+    variance: Tensor
+
+
+def _wide(x: Tensor) -> Tensor:
+    require_float32(x)
+    return cast(x, dtypes.FLOAT32)
+
+
+def _moments(x: Tensor, axes: Sequence[int]) -> _Moments:
+    """In float32. The variance is taken around the mean, so that a large mean cancels nothing."""
+    average = mean(_wide(x), axes)
+    centred = apply("sub", _wide(x), average)
+    return _Moments(average, centred, mean(apply("mul", centred, centred), axes))
+
+
+def _inverse_deviation(variance: Tensor, epsilon: float) -> Tensor:
+    return apply("reciprocal", apply("sqrt", apply("add", variance, epsilon)))
+
+
+def _affine(x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
+    y = apply("mul", x, broadcast_to(scale, x.shape))
+    return y if bias is None else apply("add", y, broadcast_to(bias, x.shape))
+
+
+def _per_channel(name: str, values: Tensor, x: Tensor) -> Tensor:
+    """One value a channel, shaped to broadcast against `x`."""
+    return reshape(shaped(name, values, x.shape[1:2]), (x.shape[1], *[1] * (x.rank - 2)))
+
+
+def _normalize_planes(x: Tensor, epsilon: float) -> Tensor:
+    """Over all axes but the first two. Images have few planes, and those can be very large."""
+    axes = range(2, x.rank)
+    if less_equal(product(x.shape[2:]), _SHORT_ROW) == 1:
+        return normalize(x, axes, epsilon)
+    moments = _moments(x, axes)
+    y = apply("mul", moments.centred, _inverse_deviation(moments.variance, epsilon))
+    return retype(y, x.dtype)
+
+
+def _layer_norm(
+    x: Tensor, scale: Tensor, bias: Tensor | None, axis: int, epsilon: float, *, centre: bool
+) -> Tensor:
+    axes = range(axis_index(axis, x.rank), x.rank)
+    return _affine(normalize(x, axes, epsilon, centre=centre), scale, bias)
+
+
+def _layer_statistics(
+    x: Tensor, axis: int, epsilon: float, *, centre: bool
+) -> tuple[Tensor, Tensor]:
+    """The mean and the inverse deviation, which only training asks for."""
+    axes = range(axis_index(axis, x.rank), x.rank)
+    if centre:
+        average, _, variance = _moments(x, axes)
+    else:
+        variance = mean(apply("mul", _wide(x), _wide(x)), axes)
+        average = full(variance.shape, 0.0, dtypes.FLOAT32)
+    return average, _inverse_deviation(variance, epsilon)
+
+
+# onnxruntime's optimiser has written this operator into models of every opset.
+@op()
+def LayerNormalization(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+    outputs: int,
+) -> tuple[Tensor, ...]:
+    y = _layer_norm(x, scale, bias, axis, epsilon, centre=True)
+    statistics = _layer_statistics(x, axis, epsilon, centre=True) if outputs > 1 else ()
+    return y, *(cast(each, dtypes.from_onnx(stash_type)) for each in statistics)
+
+
+@op(since=23)
+def RMSNormalization(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Tensor:
+    require_float32(scale)
+    return retype(_layer_norm(x, scale, None, axis, epsilon, centre=False), scale.dtype)
+
+
+@op()
+def SimplifiedLayerNormalization(
+    x: Tensor,
+    scale: Tensor,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+    outputs: int,
+) -> tuple[Tensor, ...]:
+    y = RMSNormalization(x, scale, axis=axis, epsilon=epsilon)
+    statistics = _layer_statistics(x, axis, epsilon, centre=False)[1:] if outputs > 1 else ()
+    return y, *(cast(each, dtypes.from_onnx(stash_type)) for each in statistics)
+
+
+def _skip_sum(x: Tensor, skip: Tensor, bias: Tensor | None) -> Tensor:
+    total = apply("add", x, broadcast_to(skip, x.shape))
+    return total if bias is None else apply("add", total, broadcast_to(bias, x.shape))
+
+
+@op(domain="com.microsoft")
+def SkipLayerNormalization(
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    beta: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> tuple[Tensor, ...]:
+    total = _skip_sum(x, skip, bias)
+    y = _layer_norm(total, gamma, beta, -1, epsilon, centre=True)
+    return y, *_layer_statistics(total, -1, epsilon, centre=True), total
+
+
+@op(domain="com.microsoft")
+def SkipSimplifiedLayerNormalization(
+    x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
+) -> tuple[Tensor, ...]:
+    total = _skip_sum(x, skip, bias)
+    y = _layer_norm(total, gamma, None, -1, epsilon, centre=False)
+    return y, *_layer_statistics(total, -1, epsilon, centre=False), total
+
+
+@op(domain="com.microsoft")
+def EmbedLayerNormalization(
+    input_ids: Tensor,
+    segment_ids: Tensor | None = None,
+    words: Tensor | None = None,
+    positions: Tensor | None = None,
+    segments: Tensor | None = None,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+    mask: Tensor | None = None,
+    position_ids: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+    mask_index_type: int = 1,
+) -> tuple[Tensor, Tensor, Tensor]:
+    if words is None or positions is None or gamma is None:
+        raise ModelError("the word embedding, the position embedding and gamma are required")
+    require(input_ids.rank == 2, "input_ids must have shape [batch, sequence]")
+    batch, length = input_ids.shape
+    if position_ids is None:
+        require(less_equal(length, positions.shape[0]), "there are more tokens than positions")
+        placed = narrow(positions, 0, 0, length)
+    else:
+        placed = gather(positions, position_ids, 0)
+    segment = None if segments is None or segment_ids is None else gather(segments, segment_ids, 0)
+    total = _skip_sum(gather(words, input_ids, 0), placed, segment)
+    if mask is None:
+        unmasked = full((batch,), 0, dtypes.INT32)
+    else:
+        unmasked = reduce(cast(apply("equal", mask, 1), dtypes.INT32), [1], "add", keepdims=False)
+    return _layer_norm(total, gamma, beta, -1, epsilon, centre=True), unmasked, total
+
+
+@op(since=7)
+def BatchNormalization(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    input_mean: Tensor,
+    input_var: Tensor,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    spatial: int = 1,
+    training_mode: int = 0,
+    opset: int,
+    outputs: int,
+) -> tuple[Tensor, ...]:
+    require_float32(x)
+    require(x.rank > 0, "the input must have a batch axis")
+    data = reshape(x, (x.size, 1)) if x.rank == 1 else x
+
+    def spread(name: str, values: Tensor) -> Tensor:
+        values = _wide(values)
+        return _per_channel(name, values, data) if spatial else shaped(name, values, data.shape[1:])
+
+    def factor(variance: Tensor) -> Tensor:
+        return apply("div", spread("scale", scale), apply("sqrt", apply("add", variance, epsilon)))
+
+    if not (training_mode if opset >= 14 else outputs > 1):
+        gain = factor(spread("var", input_var))
+        shift = apply("sub", spread("B", bias), apply("mul", spread("mean", input_mean), gain))
+        return (reshape(_affine(data, gain, shift), x.shape),)
+
+    def running(old: Tensor, new: Tensor) -> Tensor:
+        kept = apply("mul", _wide(old), momentum)
+        blend = apply("add", kept, apply("mul", reshape(new, old.shape), 1 - momentum))
+        return retype(blend, old.dtype)
+
+    moments = _moments(data, [0, *range(2, data.rank)] if spatial else [0])
+    y = _affine(moments.centred, factor(moments.variance), spread("B", bias))
+    # As in onnxruntime and cuDNN, the `saved_var` of early opsets is the inverse deviation.
+    saved = (moments.mean, _inverse_deviation(moments.variance, epsilon))
+    return (
+        reshape(retype(y, x.dtype), x.shape),
+        running(input_mean, moments.mean),
+        running(input_var, moments.variance),
+        *(retype(reshape(each, input_mean.shape), x.dtype) for each in saved),
+    )
+
+
+@op(since=6)
+def InstanceNormalization(
+    x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
+) -> Tensor:
+    require(x.rank >= 2, "the input must have a batch and a channel axis")
+    y = _normalize_planes(x, epsilon)
+    return _affine(y, _per_channel("scale", scale, x), _per_channel("B", bias, x))
+
+
+@op(since=18)
+def GroupNormalization(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+    opset: int = 21,
+) -> Tensor:
+    require(x.rank >= 2, "the input must have a batch and a channel axis")
+    batch, channels, *plane = x.shape
+    message = f"{channels} channels cannot form {num_groups} groups"
+    require(num_groups > 0 and divides(num_groups, channels), message)
+    grouped = reshape(x, (batch, num_groups, channels // num_groups, *plane))
+    y = _normalize_planes(grouped, epsilon)
+    if opset >= 21:
+        y = reshape(y, x.shape)  # Before, the scale and the bias had one value a group.
+    y = _affine(y, _per_channel("scale", scale, y), _per_channel("bias", bias, y))
+    return reshape(y, x.shape)
+
+
+@op(domain="com.microsoft")
+def GroupNorm(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    *,
+    groups: int,
+    activation: int,
+    channels_last: int = 1,
+    epsilon: float = 1e-5,
+) -> Tensor:
+    require(activation in (0, 1), f"activation is {activation}, not 0 (none) or 1 (SiLU)")
+    x = move_axis(x, -1, 1) if channels_last else x
+    y = GroupNormalization(x, gamma, beta, num_groups=groups, epsilon=epsilon)
+    y = apply("swish", y, 1.0) if activation else y
+    return move_axis(y, 1, -1) if channels_last else y
+
+
+@op(domain="com.microsoft")
+def SkipGroupNorm(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    skip: Tensor,
+    bias: Tensor | None = None,
+    *,
+    groups: int,
+    activation: int,
+    channels_last: int = 1,
+    epsilon: float = 1e-5,
+) -> tuple[Tensor, Tensor]:
+    plane = [1] * (x.rank - 2)
+    if skip.rank == 2:
+        batch, channels = skip.shape
+        skip = reshape(skip, (batch, *plane, channels) if channels_last else (*skip.shape, *plane))
+    if bias is not None and not channels_last:
+        bias = _per_channel("bias", bias, x)
+    total = _skip_sum(x, skip, bias)
+    form = {"groups": groups, "activation": activation, "channels_last": channels_last}
+    return GroupNorm(total, gamma, beta, epsilon=epsilon, **form), total
+
+
+@op(since=9)
+def MeanVarianceNormalization(
+    x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
+) -> Tensor:
+    moments = _moments(x, axes or range(x.rank))
+    deviation = apply("add", apply("sqrt", moments.variance), epsilon)
+    return retype(apply("div", moments.centred, deviation), x.dtype)
+
+
+@op()
+def LpNormalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
+    require(p in (1, 2), f"p is {p}, not 1 or 2")
+
+    def divide(a: Tensor, b: Tensor) -> Tensor:
+        return apply("div", a, where(apply("equal", b, 0.0), 1.0, b))
+
+    # Relative to the largest element, no square overflows and not all of them vanish.
+    peak = reduce(apply("abs", _wide(x)), [axis], "max")
+    scaled = divide(_wide(x), where(apply("is_inf", peak), 1.0, peak))
+    total = reduce(apply("abs", scaled) if p == 1 else apply("mul", scaled, scaled), [axis], "add")
+    return retype(divide(scaled, total if p == 1 else apply("sqrt", total)), x.dtype)
+
+
+@op()
+def LRN(
+    x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Tensor:
+    require_float32(x)
+    require(x.rank >= 2, "the input must have a batch and a channel axis")
+    require(size > 0, f"size is {size}, and must be positive")
+    return per_element(
+        "local_response.wgsl",
+        x.shape,
+        x.dtype,
+        cost=32,
+        order=memory_order(x),
+        x=x,
+        before=u32((size - 1) // 2),
+        after=u32(size // 2),
+        gain=f32(alpha / size),
+        beta=f32(beta),
+        bias=f32(bias),
+    )

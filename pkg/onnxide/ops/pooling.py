@@ -1,0 +1,140 @@
+"""Pooling over sliding windows and whole planes, and its inverse."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from onnxide import dtypes
+from onnxide.compiler import library
+from onnxide.compiler.elementwise import apply, cast, retype
+from onnxide.compiler.guards import require
+from onnxide.compiler.kernel import Fault, Output, each, i32, launch, once, per_element, u32
+from onnxide.compiler.registry import HostSizes, op
+from onnxide.compiler.sizes import all_of, less_equal, product
+from onnxide.compiler.tensor import Tensor
+from onnxide.compiler.views import memory_order, reshape
+from onnxide.dtypes import DType
+from onnxide.kernels.checks import require_float32, shaped
+from onnxide.kernels.overlap import transposed_window
+from onnxide.kernels.rows import mean, reduce
+from onnxide.kernels.window import Window, window
+
+
+def _pool(template: str, x: Tensor, sliding: Window, dtype: DType, /, **params: Any) -> Tensor:
+    return per_element(
+        template,
+        (*x.shape[:2], *sliding.outputs),
+        dtype,
+        cost=8 * math.prod(sliding.kernel),
+        order=memory_order(x),
+        x=x,
+        kernel=sliding.kernel,
+        strides=u32(sliding.strides),
+        dilations=u32(sliding.dilations),
+        before=i32(sliding.before),
+        **params,
+    )
+
+
+def _covers_plane(x: Tensor, sliding: Window) -> bool:
+    """Whether there is one window, which a team of threads reduces faster than one thread."""
+    unpadded = all(pad == 0 for pad in (*sliding.before, *sliding.after))
+    return unpadded and sliding.kernel == x.shape[2:] and set(sliding.dilations) == {1}
+
+
+def _plane_axes(x: Tensor) -> range:
+    require(x.rank >= 2, "the input must have a batch and a channel axis")
+    return range(2, x.rank)
+
+
+@op()
+def MaxPool(
+    x: Tensor, *, kernel_shape: Sequence[int], storage_order: int = 0, **geometry: Any
+) -> tuple[Tensor, Tensor]:
+    library.check_call(f"greater_{x.dtype.kind}", [x.dtype] * 2)
+    sliding = window(x.shape[2:], kernel_shape, **geometry)
+    counted = tuple(reversed(range(2, x.rank)) if storage_order else range(2, x.rank))
+    return (
+        _pool("pool_max.wgsl", x, sliding, x.dtype, index_axes=None),
+        _pool("pool_max.wgsl", x, sliding, dtypes.INT64, index_axes=(0, 1, *counted)),
+    )
+
+
+@op()
+def AveragePool(
+    x: Tensor, *, kernel_shape: Sequence[int], count_include_pad: int = 0, **geometry: Any
+) -> Tensor:
+    require_float32(x)
+    sliding = window(x.shape[2:], kernel_shape, **geometry)
+    if _covers_plane(x, sliding):
+        return GlobalAveragePool(x)
+    after = i32(sliding.after) if count_include_pad else None
+    return _pool("pool_average.wgsl", x, sliding, x.dtype, after=after)
+
+
+def _powers(x: Tensor, p: float) -> Tensor:
+    require_float32(x)
+    require(p > 0, f"p is {p}, and must be positive")
+    x = cast(x, dtypes.FLOAT32)
+    if p == 2:
+        return apply("mul", x, x)
+    return apply("abs", x) if p == 1 else apply("pow", apply("abs", x), float(p))
+
+
+def _root(total: Tensor, p: float) -> Tensor:
+    return total if p == 1 else apply("sqrt", total) if p == 2 else apply("pow", total, 1 / p)
+
+
+@op()
+def LpPool(x: Tensor, *, kernel_shape: Sequence[int], p: float = 2, **geometry: Any) -> Tensor:
+    sliding = window(x.shape[2:], kernel_shape, **geometry)
+    total = _pool("pool_sum.wgsl", _powers(x, p), sliding, dtypes.FLOAT32)
+    return retype(_root(total, p), x.dtype)
+
+
+@op()
+def GlobalAveragePool(x: Tensor) -> Tensor:
+    require_float32(x)
+    return mean(x, _plane_axes(x))
+
+
+@op()
+def GlobalMaxPool(x: Tensor) -> Tensor:
+    return retype(reduce(x, _plane_axes(x), "max"), x.dtype)
+
+
+@op()
+def GlobalLpPool(x: Tensor, *, p: float = 2) -> Tensor:
+    return retype(_root(reduce(_powers(x, p), _plane_axes(x), "add"), p), x.dtype)
+
+
+@op(since=9)
+def MaxUnpool(
+    x: Tensor,
+    indices: Tensor,
+    output_shape: HostSizes | None = None,
+    *,
+    kernel_shape: Sequence[int],
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> Tensor:
+    require(indices.dtype is dtypes.INT64, f"the indices are {indices.dtype}, not int64")
+    if output_shape is None:
+        sliding = transposed_window(x.shape[2:], kernel_shape, strides=strides, pads=pads)
+        output_shape = [*x.shape[:2], *sliding.outputs]
+    require(len(output_shape) == x.rank, f"output_shape must hold {x.rank} sizes")
+    require(all_of(*(less_equal(0, n) for n in output_shape)), "output_shape has a negative size")
+    count = product(output_shape)
+    owners = Output((count,), dtypes.UINT32, zeroed=True)
+    claim = each(
+        "unpool_claim.wgsl",
+        x.size,
+        indices=once(reshape(shaped("I", indices, x.shape), (x.size,))),
+        owners=owners.target(atomic=True),
+        out_of_range=Fault("an index lies outside the output"),
+    )
+    values = once(reshape(x, (x.size,)))
+    y = per_element("unpool.wgsl", (count,), x.dtype, owners=launch(owners, claim), x=values)
+    return reshape(y, output_shape)

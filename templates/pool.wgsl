@@ -1,0 +1,20 @@
+{% extends "per_element.wgsl" %}
+{# Runs `take` on the `value` at each `source` of a window that lies inside `x`. #}
+{% block element %}
+  var source = at;
+{% for size in kernel %}
+  let start{{ loop.index0 }} = i32(at[{{ loop.index0 + 2 }}] * {{ strides[loop.index0] }}) - {{ before[loop.index0] }};
+{% endfor %}
+{% block begin %}{% endblock %}
+{% for size in kernel %}
+{% set i = loop.index0 %}
+  for (var tap = 0u; tap < {{ size }}u; tap++) {
+    // A position before the start wraps round to one past the end.
+    source[{{ i + 2 }}] = u32(start{{ i }}) + tap * {{ dilations[i] }};
+    if source[{{ i + 2 }}] >= {{ x.extent(i + 2) }} { continue; }
+{% endfor %}
+    let value = {{ x.read("source") }};
+{% block take %}{% endblock %}
+  {{ "}" * kernel | length }}
+{% block end %}{% endblock %}
+{% endblock %}
