@@ -2,7 +2,8 @@
 
 Each type is a record with one field, named after the type, that holds the element's bits. Such
 an array has the real package's memory layout, so it can be fed, returned, indexed and reshaped.
-NumPy cannot compute with it, and `astype` converts the bits, not the value.
+NumPy refuses to compute with it, to convert it to numbers, and to build it from a list of numbers.
+No layout can refuse `numbers.astype(that_type)`, which stores the numbers as bits.
 """
 
 import numpy as np
@@ -11,7 +12,8 @@ __version__ = "0.5.4+stand.in"
 
 
 def _bits(name, storage=np.uint8):
-    return np.dtype([(name, storage)])
+    # NumPy would convert a lone number in a record, and so mistake bits for a value.
+    return np.dtype([(name, [("bits", storage), ("needs_the_real_ml_dtypes", "V0")])])
 
 
 bfloat16 = _bits("bfloat16", np.uint16)
