@@ -236,6 +236,9 @@ def _read(tensor: Json, guesses: _Guesses, *, recorded: bool) -> Json:
     length = (count * dtype.bits + 7) // 8
     if recorded and length and guesses.answers:
         answer = guesses.answers.popleft()
+        if dtype is dtypes.BOOL and count == 1 and guesses.choose((False, True), branch=True):
+            guesses.answers.clear()  # The rest belong to the branch that the run took.
+            answer = np.array([not answer[0]], np.uint8)
         if length <= answer.size < length + 4:
             return read | {"data": answer[:length]}
     if "data" in tensor:
