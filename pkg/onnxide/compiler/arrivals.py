@@ -19,8 +19,8 @@ from onnxide.dtypes import Array, DType
 
 Json = dict[str, Any]
 
-SEED = symbol(0, 0, 2**32 - 1)
-"""The run's random seed."""
+SEED = symbol(0, 0, MAX_EXACT)
+"""The random seed in the low 32 bits. Those above tell a loop's iterations apart on their own."""
 
 
 class Entry:

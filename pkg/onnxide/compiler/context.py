@@ -69,6 +69,8 @@ class Context:
     """Describes that node when formatted, for errors that the GPU finds later."""
     kept: frozenset[int] = frozenset()
     """Positions of that node's outputs which stay on the GPU to be fed back."""
+    placements: list[Any] = field(default_factory=list)
+    """Where each node of this segment runs."""
 
 
 _active: list[Context] = []

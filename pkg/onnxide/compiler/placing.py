@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
 from onnxide.compiler import registry
-from onnxide.compiler.context import options
+from onnxide.compiler.context import current, options
 from onnxide.compiler.elementwise import cast
 from onnxide.compiler.guards import present
-from onnxide.compiler.outcomes import Fallback, Inline, Outcome
-from onnxide.compiler.tensor import Literal, Tensor, Uniform, Value, literal
+from onnxide.compiler.outcomes import Fallback, Inline, Outcome, Read, Repeat
+from onnxide.compiler.tensor import Literal, Tensor, Uniform, Value, from_constant, literal
 from onnxide.errors import UnsupportedError
-from onnxide.graph import functions
+from onnxide.graph import functions, order, write
 from onnxide.graph.ir import Node
 
 NO_F16 = "it computes in float16, the device lacks shader-f16, and emulate_f16 is off"
+NARROWED = "float64 inside a graph with none at its edges, done in float32"
+_RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
 
 
 class Placement(NamedTuple):
@@ -43,69 +46,120 @@ def is_fixed(value: Value) -> bool:
     )
 
 
+def followed_by(outcome: Outcome, then: Callable[..., Outcome]) -> Outcome:
+    """`outcome`, with its final values passed through `then`."""
+    if not isinstance(outcome, (Inline, Read, Repeat)):
+        return then(*outcome) if isinstance(outcome, tuple) else then(outcome)
+    first = outcome.then or (lambda *values: values)
+    return replace(outcome, then=lambda *values: followed_by(first(*values), then))
+
+
 def place(
     node: Node, values: Sequence[Value], captures: dict[str, Value], *, narrow_doubles: bool
-) -> tuple[Outcome, str]:
-    """What the node gives, and a reason if that is not by its own GPU operator."""
+) -> Outcome:
+    """What the node gives. Where it runs is added to the trace's placements."""
+    placing = _Placing(node, values, captures, narrow_doubles)
     operator = registry.find(node)
-    reason = f"there is no GPU operator for {node.op} at opset {node.opset}"
-    if operator is not None:
+    if operator is None:
+        return placing.without_operator(f"there is no GPU operator for {node.op}")
+    return placing.attempt(lambda: operator(node, values, captures))
+
+
+@dataclass
+class _Placing:
+    node: Node
+    values: Sequence[Value]
+    captures: dict[str, Value]
+    narrow_doubles: bool
+
+    def attempt(self, call: Callable[[], Outcome], *, narrowed: bool = False) -> Outcome:
+        """Try the GPU operator. It may refuse only after it has read an input back."""
         try:
-            outcome = operator(node, values, captures)
+            outcome = call()
         except UnsupportedError as error:
-            reason = str(error)
+            if self.narrow_doubles and not narrowed and self._takes(dtypes.FLOAT64):
+                return self.attempt(self._in_float32, narrowed=True)
+            return self.without_operator(str(error))
+        if isinstance(outcome, Read):
+            resume = outcome.then
+            return replace(
+                outcome, then=lambda *read: self.attempt(lambda: resume(*read), narrowed=narrowed)
+            )
+        if self._lacks_f16(outcome):
+            return self._fall_back(NO_F16)
+        if isinstance(outcome, (Tensor, tuple)) and not narrowed and _on_host(outcome):
+            self._record("host", "its result is a constant or an expression of sizes")
         else:
-            if not _needs_missing_f16(values, outcome):
-                return outcome, ""
-            return _fall_back(node, [*values, *captures.values()], NO_F16)
-        if narrow_doubles and any(x.dtype is dtypes.FLOAT64 for x in tensors_in(values)):
-            narrowed = _narrowed(operator, node, values)
-            if narrowed is not None:
-                return narrowed, "float64 inside a graph with none at its edges, done in float32"
-    elif _needs_missing_f16(values, None):
-        return _fall_back(node, [*values, *captures.values()], NO_F16)
-    elif not any(x.dtype is dtypes.FLOAT64 or not x.dtype.kind for x in tensors_in(values)):
-        types = [
-            (x.dtype, tuple(map(present, x.shape))) if isinstance(x, Tensor) else None
-            for x in values
-        ]
-        body = functions.expand(node, types) if functions.has_body(node) else None
-        if body is not None:
-            return Inline(body, values), "expanded from its ONNX function body"
-    return _fall_back(node, [*values, *captures.values()], reason)
+            self._record("gpu", NARROWED if narrowed else "it computes on tensor data")
+        return outcome
+
+    def without_operator(self, reason: str) -> Outcome:
+        node = self.node
+        if self._lacks_f16(None):
+            return self._fall_back(NO_F16)
+        exact = self._takes(dtypes.FLOAT64) and not self.narrow_doubles
+        storable = all(x.dtype.kind for x in tensors_in(self.values))
+        # A body written for an operator that did refuse would only meet the same refusal.
+        if storable and not exact and registry.find(node) is None:
+            types = [
+                (x.dtype, tuple(map(present, x.shape))) if isinstance(x, Tensor) else None
+                for x in self.values
+            ]
+            body = functions.expand(node, types)
+            if body is not None:
+                self._record("gpu", "expanded from its ONNX function body")
+                return Inline(body, self.values, self.captures)
+        return self._fall_back(reason)
+
+    def _record(self, where: str, reason: str) -> None:
+        nodes = self.node.merged or (self.node,)
+        current().placements += [Placement(node.name, node.op, where, reason) for node in nodes]
+
+    def _takes(self, dtype: dtypes.DType) -> bool:
+        return any(x.dtype is dtype for x in tensors_in(self.values))
+
+    def _lacks_f16(self, outcome: Outcome) -> bool:
+        if options().emulate_f16 or "shader-f16" in options().features:
+            return False
+        if any(order.subgraphs(self.node)):  # The nodes inside are placed one by one.
+            return False
+        results = list(tensors_in(outcome))
+        if results and _on_host(results):
+            return False
+        return self._takes(dtypes.FLOAT16) or any(x.dtype is dtypes.FLOAT16 for x in results)
+
+    def _in_float32(self) -> Outcome:
+        def convert(value: Any, source: dtypes.DType, target: dtypes.DType) -> Any:
+            matches = isinstance(value, Tensor) and value.dtype is source
+            return cast(value, target) if matches else value
+
+        def widen(*results: Value) -> Outcome:
+            return tuple(convert(x, dtypes.FLOAT32, dtypes.FLOAT64) for x in results)
+
+        operator = registry.find(self.node)
+        assert operator is not None
+        values = [convert(x, dtypes.FLOAT64, dtypes.FLOAT32) for x in self.values]
+        outcome = operator(self.node, values, self.captures)
+        # Results take the type of the first float: a float32 to a float64 power is float32.
+        lead = next(x.dtype for x in tensors_in(self.values) if x.dtype.is_float)
+        return followed_by(outcome, widen) if lead is dtypes.FLOAT64 else outcome
+
+    def _fall_back(self, reason: str) -> Outcome:
+        node = self.node
+        weights = map(from_constant, write.weights_in(node))
+        values = [*self.values, *self.captures.values(), *weights]
+        if values and all(map(is_fixed, values)) and not node.op.startswith(_RANDOM):
+            from onnxide.compiler.reference import evaluate
+
+            results = evaluate(node, [x.host if isinstance(x, Tensor) else None for x in values])
+            if all(x is None or hasattr(x, "dtype") for x in results):
+                self._record("host", "its inputs are constants")
+                return tuple(None if x is None else literal(x) for x in results)
+        if not options().cpu_fallback:
+            raise UnsupportedError(f"it cannot run on the GPU, and cpu_fallback is off: {reason}")
+        self._record("cpu", reason)
+        return Fallback(node, values)
 
 
-def _needs_missing_f16(values: Sequence[Value], outcome: Outcome) -> bool:
-    if options().emulate_f16 or "shader-f16" in options().features:
-        return False
-    results = list(tensors_in(outcome))
-    if results and all(x.host is not None for x in results):
-        return False
-    return any(x.dtype is dtypes.FLOAT16 for x in (*tensors_in(values), *results))
-
-
-def _narrowed(operator: registry.Operator, node: Node, values: Sequence[Value]) -> Outcome:
-    def convert(value: Any, source: dtypes.DType, target: dtypes.DType) -> Any:
-        return cast(value, target) if isinstance(value, Tensor) and value.dtype is source else value
-
-    try:
-        outcome = operator(node, [convert(x, dtypes.FLOAT64, dtypes.FLOAT32) for x in values], {})
-    except UnsupportedError:
-        return None
-    if not isinstance(outcome, (Tensor, tuple)):
-        return None
-    results = outcome if isinstance(outcome, tuple) else (outcome,)
-    return tuple(convert(result, dtypes.FLOAT32, dtypes.FLOAT64) for result in results)
-
-
-def _fall_back(node: Node, values: Sequence[Value], reason: str) -> tuple[Outcome, str]:
-    varies = "Random" in node.op or node.op in ("Bernoulli", "Multinomial", "Dropout")
-    if values and all(map(is_fixed, values)) and not varies and not node.captures:
-        from onnxide.compiler.reference import evaluate
-
-        results = evaluate(node, [x.host if isinstance(x, Tensor) else None for x in values])
-        if all(hasattr(result, "dtype") for result in results):
-            return tuple(literal(result) for result in results), ""
-    if not options().cpu_fallback:
-        raise UnsupportedError(f"it cannot run on the GPU, and cpu_fallback is off: {reason}")
-    return Fallback(node, values), reason
+def _on_host(values: Any) -> bool:
+    return all(x.host is not None for x in tensors_in(values))

@@ -40,7 +40,10 @@ class Compiler:
         self.model = model
         self.options = options
         edges = (*model.graph.inputs, *model.graph.outputs)
-        self._narrow_doubles = all(info.dtype is not dtypes.FLOAT64 for info in edges)
+        types = {info.dtype for info in edges if info.dtype}
+        # In a graph of integers, doubles are there to be exact; the fallback can see to that.
+        inexact = any(dtype.is_float for dtype in types) or not options.cpu_fallback
+        self._narrow_doubles = inexact and dtypes.FLOAT64 not in types
         self._ids = itertools.count()
         self._faults = 1
         self._boundaries: dict[int, _Boundary] = {}
@@ -221,7 +224,7 @@ class Compiler:
         self._replacements.update((w.weight.id, (w, x)) for w, x in self._constants.freed.items())
         self._shaders.update(writer.new_shaders)
         self._faults += len(lowering.faults)
-        self.placements[segment["id"]] = tracer.placements
+        self.placements[segment["id"]] = tracer.context.placements
         return segment, writer
 
     def run_fallback(self, parent: int, index: int, arriving: Sequence[Any]) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from onnxide.compiler.context import Context
 from onnxide.compiler.outcomes import Fallback, Inline, Outcome, Read, Repeat
-from onnxide.compiler.placing import Placement, place, tensors_in
+from onnxide.compiler.placing import place
 from onnxide.compiler.tensor import Tensor, Value, from_constant
 from onnxide.errors import Error, LimitError, ModelError
 from onnxide.graph.ir import Constant, Node
@@ -53,14 +53,13 @@ class Tracer:
         self.todo: list[Node] = []
         """The next node is the last."""
         self.waiting: list[Waiting] = []
-        self.placements: list[Placement] = []
         self._kept = kept
         self._narrow_doubles = narrow_doubles
         self._inlined = 0
 
     def fork(self, context: Context) -> Tracer:
         other = copy.copy(self)
-        other.context, other.waiting, other.placements = context, [], []
+        other.context, other.waiting = context, []
         other.values, other.read, other.todo = dict(self.values), dict(self.read), list(self.todo)
         other.constants = dict(self.constants)
         return other
@@ -118,17 +117,7 @@ class Tracer:
         if isinstance(node, Resume):
             return node.then(*subject.values) if node.then else tuple(subject.values)
         captures = {inner: self.values[outer] for inner, outer in node.captures.items()}
-        outcome, reason = place(node, subject.values, captures, narrow_doubles=self._narrow_doubles)
-        if isinstance(outcome, Fallback):
-            where = "cpu"
-        elif isinstance(outcome, (Tensor, tuple)) and all(
-            x.host is not None for x in tensors_in(outcome)
-        ):
-            where, reason = "host", "its result is a constant or an expression of sizes"
-        else:
-            where, reason = "gpu", reason or "it computes on tensor data"
-        self.placements += [Placement(n.name, n.op, where, reason) for n in node.merged or (node,)]
-        return outcome
+        return place(node, subject.values, captures, narrow_doubles=self._narrow_doubles)
 
     def _bind(self, node: Node, results: tuple[Value, ...]) -> None:
         if any(node.outputs[len(results) :]):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from onnxide import dtypes
 from onnxide.compiler.elementwise import cast, full
 from onnxide.compiler.guards import decide, require, specialize
 from onnxide.compiler.outcomes import Inline, Outcome, Read, Repeat
+from onnxide.compiler.placing import followed_by
 from onnxide.compiler.registry import HostSize, op
 from onnxide.compiler.sizes import Shape, Size, all_of, equal, less_equal
 from onnxide.compiler.tensor import Tensor, Value, literal
@@ -168,7 +168,7 @@ def _scan(
             return literal(True), *results
 
         def enter(outer: Captures) -> Outcome:
-            return _followed_by(step(carried, slices, outer), leave)
+            return followed_by(step(carried, slices, outer), leave)
 
         return _with_captures(captures, invariant[len(inputs) :], enter)
 
@@ -179,20 +179,12 @@ def _scan(
         if any(x is None for x in results):
             # Nothing ran, so only a trace of the body, which is lazy, can tell types and shapes.
             slices = [_zeros(x.shape[1:], x.dtype) for x in inputs]
-            return _followed_by(step(list(states), slices, captures), by_example)
+            return followed_by(step(list(states), slices, captures), by_example)
         final = [_shaped_like(x, first.shape) for x, first in zip(results, states)]
         return finish(final, [reshape(x, (length, *x.shape[1:])) for x in results[count:]])
 
     invariant = [*inputs, *captures.values()]
     return Repeat(body, literal(length, dtypes.INT64), None, states, invariant, scans, then)
-
-
-def _followed_by(outcome: Outcome, then: Callable[..., Outcome]) -> Outcome:
-    """`outcome`, with its final values passed through `then`."""
-    if not isinstance(outcome, (Inline, Read, Repeat)):
-        return then(*outcome) if isinstance(outcome, tuple) else then(outcome)
-    first = outcome.then or (lambda *values: values)
-    return replace(outcome, then=lambda *values: _followed_by(first(*values), then))
 
 
 def _with_captures(
