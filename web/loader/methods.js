@@ -89,7 +89,7 @@ export const methods = {
     const failure = new AbortController();
     const signal = AbortSignal.any([context.signal, failure.signal]);
     async function work() {
-      for (let job; !signal.aborted && (job = queue.shift()); ) {
+      for (let job; !signal.aborted && (job = queue.shift());) {
         const { source, ranges, extent } = job;
         let counted = 0;
         await withFile(source, blobs, cache, { ...context, signal }, (file) => {

@@ -29,21 +29,30 @@ export function deviceFor(gpu, { limits, features, pageBytes, subgroupSizes }) {
   wrappers.set(gpu, byPage);
   /** @type {Device} */
   const device =
-    byPage.get(pageBytes) ?? new Device(gpu, { limits: { maxStorageBufferBindingSize: pageBytes } });
+    byPage.get(pageBytes) ??
+    new Device(gpu, { limits: { maxStorageBufferBindingSize: pageBytes } });
   byPage.set(pageBytes, device);
 
   const granted = /** @type {Record<string, any>} */ (gpu.limits);
   const lacks = [
-    ...features.filter((name) => !device.features.includes(name)).map((name) => `the feature ${name}`),
+    ...features
+      .filter((name) => !device.features.includes(name))
+      .map((name) => `the feature ${name}`),
     ...Object.entries(limits)
       .filter(([name, needed]) => granted[name] < needed)
       .map(([name, needed]) => `a ${name} of ${needed} (it has ${granted[name]})`),
   ];
   const { subgroupMinSize, subgroupMaxSize } = device.info;
-  if (subgroupSizes && !(subgroupMinSize >= subgroupSizes[0] && subgroupMaxSize <= subgroupSizes[1])) {
+  if (
+    subgroupSizes &&
+    !(subgroupMinSize >= subgroupSizes[0] && subgroupMaxSize <= subgroupSizes[1])
+  ) {
     lacks.push(`subgroups of ${subgroupSizes.join(" to ")} threads`);
   }
   if (!lacks.length) return device;
-  const advice = "A portable plan, which is the default, runs on every device";
-  throw new OnnxideError("unsupported", `the saved plan does not cover this device, which lacks ${lacks.join(", ")}. ${advice}`);
+  throw new OnnxideError(
+    "unsupported",
+    `the saved plan does not cover this device, which lacks ${lacks.join(", ")}. ` +
+      "A portable plan, which is the default, runs on every device",
+  );
 }

@@ -55,7 +55,9 @@ export async function readDescription(opened) {
   if (head.length < dataStart) throw wrong("is truncated");
   try {
     const packed = new Blob([head.subarray(PREFIX_BYTES)]).stream();
-    const description = await new Response(packed.pipeThrough(new DecompressionStream("gzip"))).json();
+    const description = await new Response(
+      packed.pipeThrough(new DecompressionStream("gzip")),
+    ).json();
     return { description, dataStart, file };
   } catch {
     throw wrong("is damaged: its description does not unpack");

@@ -37,7 +37,8 @@ export async function loadPlan(source, options = {}) {
   if (!options.device && (isUrl(source) || source instanceof Blob)) {
     session.recover = reloader(session, source, options.cache);
   }
-  const camelCase = (/** @type {string} */ name) => name.replace(/_(.)/g, (_, c) => c.toUpperCase());
+  const camelCase = (/** @type {string} */ name) =>
+    name.replace(/_(.)/g, (_, c) => c.toUpperCase());
   const metadata = Object.entries(description.metadata).map(([k, v]) => [camelCase(k), v]);
   return {
     inputs: description.inputs.filter(({ hasDefault }) => !hasDefault).map(toPublic),
@@ -76,7 +77,9 @@ async function fill(source, { device: given, cache, signal, onProgress }, sessio
   const gpu = Promise.resolve(given ?? sharedDevice());
   gpu.catch(() => {});
   const url = isUrl(source) && resolveUrl(source);
-  const opened = url ? await openUrl(url, urlName(url), { cache, signal }) : localFile("the plan", source);
+  const opened = url
+    ? await openUrl(url, urlName(url), { cache, signal })
+    : localFile("the plan", source);
   let complete = false;
   try {
     const { description, dataStart, file } = await readDescription(opened);
@@ -108,7 +111,11 @@ async function fill(source, { device: given, cache, signal, onProgress }, sessio
       reported = performance.now();
       onProgress?.(loaded, total);
     });
-    await readRanges(watched, ranges.filter(({ length }) => length), signal);
+    await readRanges(
+      watched,
+      ranges.filter(({ length }) => length),
+      signal,
+    );
     await constants.confirm();
     throwIfCancelled(signal);
     onProgress?.(total, total);

@@ -47,11 +47,12 @@ def compile_plan(
         covered = [(example, rehearsal.cover(example)) for example in wanted]
         covered = covered or [_first_that_works(rehearsal, model.graph, keep)]
     except UnsupportedError as error:
+        reason = str(error)
         try:
             foresee_fallback(model, options)
-        except UnsupportedError as listing:
-            error = listing
-        raise UnsupportedError(f"this model cannot be saved as a plan: {error}") from None
+        except UnsupportedError as every_node:
+            reason = str(every_node)
+        raise UnsupportedError(f"this model cannot be saved as a plan: {reason}") from None
     # The runs of a session all count as a user's first; of guessed paths, only the first does.
     eager = len(rehearsal.segments) if wanted else rehearsal.first_path
 
