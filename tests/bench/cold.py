@@ -1,14 +1,14 @@
 """From a fresh page to MiniLM's first result, by each route, and what that downloads."""
 
 import gzip
-import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from onnxide_build.shell import ROOT
+from tests.bench.jobs import read_job
 from tests.bench.measure import Measurement
+from tests.bench.workers import python_environment
 
 CASE = "minilm-1x32"
 
@@ -29,8 +29,9 @@ def cold_start(case, folders, start_worker, routes):
 def _export(case, folders, plans):
     model = folders["/models"] / case.model / "model.onnx"
     command = [sys.executable, "-m", "onnxide", "export", model, "-o", plans / "model.plan"]
-    environment = {**os.environ, "PYTHONPATH": str(ROOT / "pkg")}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    sizes = read_job(folders["/jobs"] / case.name)["freeDimensions"]
+    command += ["--size", ",".join(f"{name}={size}" for name, size in sizes.items())]
+    done = subprocess.run(command, env=python_environment(), capture_output=True, text=True)
     return done.returncode and (done.stderr or "the export failed")
 
 

@@ -1,7 +1,7 @@
 """The offline host's half of a pack: unpack it, build onnxide from this checkout, run a command.
 
-The benchmark needs only NumPy there. Tests also need pytest, pytest-xdist, jinja2, ml_dtypes and
-onnxruntime.
+The benchmark needs only NumPy there, and jinja2 and ml_dtypes to export the plan of `cold`. Tests
+also need pytest, pytest-xdist and onnxruntime.
 """
 
 import gzip

@@ -18,6 +18,11 @@ from onnxide_build.shell import ROOT
 WORKER = Path(__file__).parent / "worker"
 
 
+def python_environment():
+    folders = [str(ROOT), str(ROOT / "pkg"), os.environ.get("PYTHONPATH")]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, folders))}
+
+
 class Failure(Exception):
     """A command failed. The worker may still serve others."""
 
@@ -46,7 +51,7 @@ class Worker:
         self._process = subprocess.Popen(
             [*command, json.dumps(places)],
             cwd=ROOT,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "pkg")])},
+            env=python_environment(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

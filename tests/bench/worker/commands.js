@@ -42,10 +42,14 @@ export function commands(places) {
 
   return {
     async adapter() {
-      const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+      const adapter = await navigator.gpu.requestAdapter({
+        powerPreference: "high-performance",
+      });
       if (!adapter) throw new Error("WebGPU has no adapter");
       const { vendor, architecture, device, description } = adapter.info;
-      const features = [...adapter.features].filter((name) => /f16|subgroup|timestamp/.test(name));
+      const features = [...adapter.features].filter((name) =>
+        /f16|subgroup|timestamp/.test(name),
+      );
       return { vendor, architecture, device, description, features };
     },
 
@@ -62,11 +66,17 @@ export function commands(places) {
       const feedBytes = await host.bytes(job.feedFile);
       const start = performance.now();
       if (name === "peer") await peer.boot(host);
-      else if (name !== "plan") await product.boot(host);
+      const python =
+        name === "python" || name === "javascript"
+          ? await product.boot(host)
+          : {};
       const booted = performance.now();
       engines[name] = await OPENERS[name](host, job, feedBytes, mode);
-      const loading = { boot_ms: booted - start, load_ms: performance.now() - booted };
-      return { ...loading, ...(await engines[name].first()) };
+      const loading = {
+        boot_ms: booted - start,
+        load_ms: performance.now() - booted,
+      };
+      return { ...python, ...loading, ...(await engines[name].first()) };
     },
 
     /**
@@ -77,7 +87,11 @@ export function commands(places) {
     async verify(name, indices) {
       const [, dispatches] = await meter.counting(() => engine(name).sample());
       const { peak } = meter.account(name);
-      return { dispatches, peak_bytes: peak, ...(await engine(name).result(indices)) };
+      return {
+        dispatches,
+        peak_bytes: peak,
+        ...(await engine(name).result(indices)),
+      };
     },
 
     /**

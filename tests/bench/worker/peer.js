@@ -15,7 +15,9 @@ let ort;
 export async function boot(host) {
   if (ort) return;
   ort = await import(`${host.peer}ort.webgpu.bundle.min.mjs`);
-  ort.env.wasm.wasmBinary = await host.bytes("peer/ort-wasm-simd-threaded.asyncify.wasm");
+  ort.env.wasm.wasmBinary = await host.bytes(
+    "peer/ort-wasm-simd-threaded.asyncify.wasm",
+  );
   // More threads need a cross-origin isolated page, and serve only nodes that fall to the CPU.
   ort.env.wasm.numThreads = 1;
   ort.env.logLevel = "error";
@@ -30,22 +32,36 @@ export async function boot(host) {
 export async function open(host, job, feedBytes, mode) {
   const folder = job.model.slice(0, job.model.lastIndexOf("/") + 1);
   const externalData = [];
-  for (const path of job.dataFiles) externalData.push({ path, data: await host.bytes(folder + path) });
+  for (const path of job.dataFiles)
+    externalData.push({ path, data: await host.bytes(folder + path) });
   const captured = mode.startsWith("captured");
   const inPlace = mode === "captured in place";
   const dimensions = inPlace ? inPlaceDimensions(job) : job.freeDimensions;
-  const kept = Object.fromEntries(job.keep.map((/** @type {string} */ name) => [name, "gpu-buffer"]));
-  const session = await ort.InferenceSession.create(new Uint8Array(await host.bytes(job.model)), {
-    executionProviders: PROVIDERS,
-    graphOptimizationLevel: "all",
-    logSeverityLevel: 3,
-    externalData,
-    enableGraphCapture: captured,
-    ...(mode !== "free" && { freeDimensionOverrides: dimensions }),
-    ...(!captured && job.keep.length && { preferredOutputLocation: kept }),
-  });
-  const makeRunner = inPlace ? inPlaceRunner : captured ? capturedRunner : plainRunner;
-  return new Workload(job, readFeeds(job, feedBytes), await makeRunner(session, job));
+  const kept = Object.fromEntries(
+    job.keep.map((/** @type {string} */ name) => [name, "gpu-buffer"]),
+  );
+  const session = await ort.InferenceSession.create(
+    new Uint8Array(await host.bytes(job.model)),
+    {
+      executionProviders: PROVIDERS,
+      graphOptimizationLevel: "all",
+      logSeverityLevel: 3,
+      externalData,
+      enableGraphCapture: captured,
+      ...(mode !== "free" && { freeDimensionOverrides: dimensions }),
+      ...(!captured && job.keep.length && { preferredOutputLocation: kept }),
+    },
+  );
+  const makeRunner = inPlace
+    ? inPlaceRunner
+    : captured
+      ? capturedRunner
+      : plainRunner;
+  return new Workload(
+    job,
+    readFeeds(job, feedBytes),
+    await makeRunner(session, job),
+  );
 }
 
 /**
@@ -55,7 +71,9 @@ export async function open(host, job, feedBytes, mode) {
 function plainRunner(session) {
   /** @param {any} tensor */
   const convert = (tensor) =>
-    tensor instanceof ort.Tensor ? tensor : new ort.Tensor(tensor.type, tensor.data, tensor.dims);
+    tensor instanceof ort.Tensor
+      ? tensor
+      : new ort.Tensor(tensor.type, tensor.data, tensor.dims);
   return {
     run: (feeds) => session.run(mapValues(feeds, convert)),
     upload: async (tensor) => write(allocate(tensor), tensor),
@@ -79,13 +97,17 @@ function capturedRunner(session, job) {
     ...plainRunner(session),
     async run(feeds) {
       for (const [name, feed] of Object.entries(feeds)) {
-        inputs[name] = feed instanceof ort.Tensor ? feed : write(inputs[name] ?? allocate(feed), feed);
+        inputs[name] =
+          feed instanceof ort.Tensor
+            ? feed
+            : write(inputs[name] ?? allocate(feed), feed);
       }
       const latest = await session.run(inputs);
       outputs ??= latest;
       const results = { ...outputs };
       for (const name in results) {
-        if (!job.keep.includes(name)) results[name] = await download(results[name]);
+        if (!job.keep.includes(name))
+          results[name] = await download(results[name]);
       }
       return results;
     },
@@ -113,20 +135,30 @@ function inPlaceDimensions({ freeDimensions, tokens }) {
  * @returns {Promise<import("./workload.js").Runner>}
  */
 async function inPlaceRunner(session, job) {
-  const { sequence_length: stride, total_sequence_length: capacity } = inPlaceDimensions(job);
+  const { sequence_length: stride, total_sequence_length: capacity } =
+    inPlaceDimensions(job);
   /** @param {{type: string, shape: number[]}} metadata */
   const zeros = ({ type, shape }) => {
-    return { type, dims: shape, data: new ARRAYS[type](shape.reduce((a, b) => a * b)) };
+    return {
+      type,
+      dims: shape,
+      data: new ARRAYS[type](shape.reduce((a, b) => a * b)),
+    };
   };
   // The peer cannot replay into an output buffer unless it allocated that buffer itself.
-  const copier = await ort.InferenceSession.create(Uint8Array.from(job.copyModel), {
-    executionProviders: PROVIDERS,
-    preferredOutputLocation: "gpu-buffer",
-  });
+  const copier = await ort.InferenceSession.create(
+    Uint8Array.from(job.copyModel),
+    {
+      executionProviders: PROVIDERS,
+      preferredOutputLocation: "gpu-buffer",
+    },
+  );
   /** @type {Record<string, any>[]} */
   const [inputs, outputs] = [{}, {}];
   for (const output of session.outputMetadata) {
-    outputs[output.name] = (await plainRunner(copier).run({ x: zeros(output) })).y;
+    outputs[output.name] = (
+      await plainRunner(copier).run({ x: zeros(output) })
+    ).y;
   }
   for (const input of session.inputMetadata) {
     const present = outputs[input.name.replace("past_key_values", "present")];
@@ -137,8 +169,12 @@ async function inPlaceRunner(session, job) {
     async run({ input_ids: ids, attention_mask: mask }) {
       for (let start = 0; start < ids.data.length; start += stride) {
         const filled = mask.data.length - ids.data.length + start + stride;
-        write(inputs.input_ids, { data: ids.data.subarray(start, start + stride) });
-        write(inputs.attention_mask, { data: new BigInt64Array(capacity).fill(1n, 0, filled) });
+        write(inputs.input_ids, {
+          data: ids.data.subarray(start, start + stride),
+        });
+        write(inputs.attention_mask, {
+          data: new BigInt64Array(capacity).fill(1n, 0, filled),
+        });
         await session.run(inputs, outputs);
       }
       if (job.keep.includes(job.result)) return outputs;
@@ -152,7 +188,10 @@ async function inPlaceRunner(session, job) {
 function allocate({ type, dims, data }) {
   const buffer = ort.env.webgpu.device.createBuffer({
     size: Math.max(16, Math.ceil(data.byteLength / 16) * 16),
-    usage: GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_DST | GPUBufferUsage.COPY_SRC,
+    usage:
+      GPUBufferUsage.STORAGE |
+      GPUBufferUsage.COPY_DST |
+      GPUBufferUsage.COPY_SRC,
   });
   return ort.Tensor.fromGpuBuffer(buffer, { dataType: type, dims });
 }
@@ -163,7 +202,13 @@ function allocate({ type, dims, data }) {
  */
 function write(target, { data }) {
   const { queue } = ort.env.webgpu.device;
-  queue.writeBuffer(target.gpuBuffer, 0, data.buffer, data.byteOffset, data.byteLength);
+  queue.writeBuffer(
+    target.gpuBuffer,
+    0,
+    data.buffer,
+    data.byteOffset,
+    data.byteLength,
+  );
   return target;
 }
 
@@ -178,7 +223,8 @@ async function download({ type, dims, size, gpuBuffer }) {
   const { device } = ort.env.webgpu;
   const bytes = Math.ceil((size * ARRAYS[type].BYTES_PER_ELEMENT) / 4) * 4;
   const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
-  const buffer = staging.get(bytes) ?? device.createBuffer({ size: bytes, usage });
+  const buffer =
+    staging.get(bytes) ?? device.createBuffer({ size: bytes, usage });
   staging.set(bytes, buffer);
   const encoder = device.createCommandEncoder();
   encoder.copyBufferToBuffer(gpuBuffer, 0, buffer, 0, bytes);

@@ -10,13 +10,22 @@ let onnxide;
 /** @type {any} The globals of workload.py. */
 let scope;
 
-/** @param {Host} host */
+/**
+ * Starts Python and imports onnxide. Gives the time of the first step alone.
+ * @param {Host} host
+ */
 export async function boot(host) {
-  if (scope) return;
+  if (scope) return {};
+  const start = performance.now();
   onnxide = await import(`${host.product}onnxide.mjs`);
   const pyodide = await onnxide.python();
+  const booted = performance.now();
   scope = pyodide.toPy({});
-  await pyodide.runPythonAsync(host.workloadSource, { globals: scope, filename: "workload.py" });
+  await pyodide.runPythonAsync(host.workloadSource, {
+    globals: scope,
+    filename: "workload.py",
+  });
+  return { pyodide_ms: booted - start };
 }
 
 /**
@@ -26,14 +35,20 @@ export async function boot(host) {
  * @param {ArrayBuffer} feedBytes
  */
 export async function openPython(host, job, feedBytes) {
-  const workload = scope.get("Workload")(JSON.stringify(job), feedBytes, idle, dispatchCount);
+  const workload = scope.get("Workload")(
+    JSON.stringify(job),
+    feedBytes,
+    idle,
+    dispatchCount,
+  );
   await workload.load(host.server + job.model);
   return {
     first: async () => JSON.parse(await workload.first()),
     sample: async () => JSON.parse(await workload.sample()),
     profile: async () => JSON.parse(await workload.profile()),
     /** @param {number[]} indices */
-    result: async (indices) => JSON.parse(await workload.result(JSON.stringify(indices))),
+    result: async (indices) =>
+      JSON.parse(await workload.result(JSON.stringify(indices))),
   };
 }
 
@@ -69,13 +84,20 @@ function runner(session, { keep }) {
   return {
     run: (feeds) => session.run(feeds, { keep }),
     async upload(tensor) {
-      const model = scope.get("identity")(tensor.type, JSON.stringify(tensor.dims));
+      const model = scope.get("identity")(
+        tensor.type,
+        JSON.stringify(tensor.dims),
+      );
       const identity = await onnxide.load(model.toJs());
       const { y } = await identity.run({ x: tensor }, { keep: ["y"] });
       await identity.close();
       return y;
     },
-    download: async (tensor) => ({ type: tensor.type, dims: tensor.dims, data: await tensor.getData() }),
+    download: async (tensor) => ({
+      type: tensor.type,
+      dims: tensor.dims,
+      data: await tensor.getData(),
+    }),
     release: (tensor) => tensor.close(),
   };
 }

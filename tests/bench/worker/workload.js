@@ -39,7 +39,9 @@ export function readFeeds(job, bytes) {
  * @returns {Tensors}
  */
 export function mapValues(record, change) {
-  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
+  return Object.fromEntries(
+    Object.entries(record).map(([key, value]) => [key, change(value, key)]),
+  );
 }
 
 export class Workload {
@@ -60,7 +62,8 @@ export class Workload {
   async first() {
     if (this.job.inFlight) {
       const resident = { ...this.feeds[0] };
-      for (const name in resident) resident[name] = await this.runner.upload(resident[name]);
+      for (const name in resident)
+        resident[name] = await this.runner.upload(resident[name]);
       this.feeds = Array(this.job.inFlight).fill(resident);
     }
     const start = performance.now();
@@ -78,21 +81,27 @@ export class Workload {
     else for (const feeds of this.feeds) await this.#run(feeds);
     if (inFlight || keep.includes(this.job.result)) await idle();
     const runs = tokens.length || this.feeds.length;
-    return [(performance.now() - start) / runs, (dispatchCount() - dispatches) / runs];
+    return [
+      (performance.now() - start) / runs,
+      (dispatchCount() - dispatches) / runs,
+    ];
   }
 
   /** @param {number[]} indices */
   async result(indices) {
     const { result, keep } = this.job;
     const output = this.outputs[result];
-    const { dims, type, data } = keep.includes(result) ? await this.runner.download(output) : output;
+    const { dims, type, data } = keep.includes(result)
+      ? await this.runner.download(output)
+      : output;
     const values = new ARRAYS[type](data.buffer, data.byteOffset, data.length);
     return { shape: dims, sample: indices.map((index) => values[index]) };
   }
 
   /** @param {Tensors} feeds */
   async #run(feeds) {
-    for (const name of this.job.keep) if (this.outputs[name]) this.runner.release(this.outputs[name]);
+    for (const name of this.job.keep)
+      if (this.outputs[name]) this.runner.release(this.outputs[name]);
     this.outputs = await this.runner.run(feeds);
   }
 
@@ -114,7 +123,8 @@ export class Workload {
       feeds.input_ids = row([token]);
       if (feeds.position_ids) feeds.position_ids = row([length]);
       length += 1;
-      if (feeds.attention_mask) feeds.attention_mask = row(Array(length).fill(1));
+      if (feeds.attention_mask)
+        feeds.attention_mask = row(Array(length).fill(1));
       if (feeds.use_cache_branch) feeds.use_cache_branch = CACHED;
       this.outputs = await this.runner.run(feeds);
     }
@@ -128,5 +138,9 @@ const CACHED = { type: "bool", dims: [1], data: Uint8Array.of(1) };
 
 /** @param {number[]} values */
 function row(values) {
-  return { type: "int64", dims: [1, values.length], data: BigInt64Array.from(values, BigInt) };
+  return {
+    type: "int64",
+    dims: [1, values.length],
+    data: BigInt64Array.from(values, BigInt),
+  };
 }
