@@ -38,7 +38,7 @@ def parse_arguments():
     add("--no-js", action="store_true", help="leave out the JavaScript API")
     add("--profile", action="store_true", help="print GPU time by kernel and by dispatch")
     add("--longest", type=int, default=12, metavar="N", help="dispatches to list in a profile")
-    add("--seconds", type=float, default=0.4, help="time to spend on each engine in each case")
+    add("--seconds", type=float, default=0.9, help="time to spend on each engine in each case")
     add("--time-limit", type=float, default=900, help="seconds after which a step counts as hung")
     add("--jobs", type=int, default=max(os.cpu_count() // 2, 1), help="cases that load at a time")
     add("--out", type=Path, default=ROOT / ".build" / "bench", help="where the results go")

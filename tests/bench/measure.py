@@ -1,5 +1,6 @@
 """One case: load each engine, check its result, then time the engines in turn."""
 
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from tests.bench.jobs import read_job, sample_indices
 from tests.bench.workers import Failure
 
-ROUNDS = 5
+ROUNDS = 3
+MOST_SECONDS = 3
 
 
 class Measurement:
@@ -52,14 +54,18 @@ class Measurement:
             raise Failure(f"wrong result: {fault}")
 
     def time(self, seconds):
-        """Gives each engine `seconds` in all, after a round to warm up."""
+        """Gives each engine about `seconds`, in turns. The pass that checked it warmed it up."""
         samples = {name: [] for name in self._working()}
-        for number in range(ROUNDS + 1):
+        spent = dict.fromkeys(samples, 0.0)
+        for number in range(ROUNDS):
             for name in self._working()[:: -1 if number % 2 else 1]:
+                # An engine whose single samples are long gets fewer turns.
+                if spent[name] > max(MOST_SECONDS, 2 * seconds):
+                    continue
+                start = time.monotonic()
                 with self._recording_failure(name):
-                    times = self.worker.call("time", name, 1000 * seconds / ROUNDS)
-                    if number:
-                        samples[name] += times
+                    samples[name] += self.worker.call("time", name, 1000 * seconds / ROUNDS)
+                spent[name] += time.monotonic() - start
         for name in self._working():
             low, median, high = np.percentile(samples[name], [25, 50, 75]).tolist()
             self.engines[name] |= {"ms": median, "quartiles": [low, high]}

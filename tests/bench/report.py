@@ -45,7 +45,7 @@ def _time(case, name):
         return "failed" if "error" in engine else ""
     (low, high), median = engine["quartiles"], engine["ms"]
     text = f"{median:.{3 if median < 1 else 2 if median < 100 else 0}f}"
-    text += f" ±{(high - low) / 2 / median:.0%}"
+    text += f" ±{(high - low) / 2 / median:.0%}" if engine["samples"] > 1 else " (one sample)"
     if case["flops"] > 1e9:
         text += f" ({case['flops'] / median / 1e9:.3g} TFLOP/s)"
     return text + (f" ({1000 / median:.0f} tokens/s)" if case["steps"] else "")

@@ -47,9 +47,7 @@ export function commands(places) {
       });
       if (!adapter) throw new Error("WebGPU has no adapter");
       const { vendor, architecture, device, description } = adapter.info;
-      const features = [...adapter.features].filter((name) =>
-        /f16|subgroup|timestamp/.test(name),
-      );
+      const features = [...adapter.features].filter((name) => /f16|subgroup|timestamp/.test(name));
       return { vendor, architecture, device, description, features };
     },
 
@@ -66,10 +64,7 @@ export function commands(places) {
       const feedBytes = await host.bytes(job.feedFile);
       const start = performance.now();
       if (name === "peer") await peer.boot(host);
-      const python =
-        name === "python" || name === "javascript"
-          ? await product.boot(host)
-          : {};
+      const python = name === "python" || name === "javascript" ? await product.boot(host) : {};
       const booted = performance.now();
       engines[name] = await OPENERS[name](host, job, feedBytes, mode);
       const loading = {
@@ -95,14 +90,18 @@ export function commands(places) {
     },
 
     /**
-     * At least one sample, and more until the time is up.
+     * At least one sample, and more until the time is up. Those that end in the first third are
+     * dropped, while the GPU's clocks rise.
      * @param {string} name
      * @param {number} milliseconds
      */
     async time(name, milliseconds) {
-      const [samples, end] = [[], performance.now() + milliseconds];
-      do samples.push((await engine(name).sample())[0]);
-      while (performance.now() < end);
+      const [samples, start] = [[], performance.now()];
+      for (let spent = 0; spent < milliseconds || !samples.length;) {
+        const [sample] = await engine(name).sample();
+        spent = performance.now() - start;
+        if (spent >= milliseconds / 3) samples.push(sample);
+      }
       return samples;
     },
 

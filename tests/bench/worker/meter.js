@@ -6,9 +6,7 @@ let owner = "";
 const accounts = new Map();
 /** @type {WeakMap<GPUBuffer, () => void>} */
 const refunds = new WeakMap();
-const collected = new FinalizationRegistry((/** @type {() => void} */ refund) =>
-  refund(),
-);
+const collected = new FinalizationRegistry((/** @type {() => void} */ refund) => refund());
 
 /** @param {string} engine */
 export function account(engine) {
@@ -42,9 +40,7 @@ export function install() {
     const charged = account(owner);
     charged.device = this;
     // Mappable buffers are staging areas in host memory.
-    if (
-      !(descriptor.usage & (GPUBufferUsage.MAP_READ | GPUBufferUsage.MAP_WRITE))
-    ) {
+    if (!(descriptor.usage & (GPUBufferUsage.MAP_READ | GPUBufferUsage.MAP_WRITE))) {
       const refund = debit(charged, descriptor.size);
       refunds.set(buffer, refund);
       collected.register(buffer, refund);

@@ -15,9 +15,7 @@ let ort;
 export async function boot(host) {
   if (ort) return;
   ort = await import(`${host.peer}ort.webgpu.bundle.min.mjs`);
-  ort.env.wasm.wasmBinary = await host.bytes(
-    "peer/ort-wasm-simd-threaded.asyncify.wasm",
-  );
+  ort.env.wasm.wasmBinary = await host.bytes("peer/ort-wasm-simd-threaded.asyncify.wasm");
   // More threads need a cross-origin isolated page, and serve only nodes that fall to the CPU.
   ort.env.wasm.numThreads = 1;
   ort.env.logLevel = "error";
@@ -40,28 +38,17 @@ export async function open(host, job, feedBytes, mode) {
   const kept = Object.fromEntries(
     job.keep.map((/** @type {string} */ name) => [name, "gpu-buffer"]),
   );
-  const session = await ort.InferenceSession.create(
-    new Uint8Array(await host.bytes(job.model)),
-    {
-      executionProviders: PROVIDERS,
-      graphOptimizationLevel: "all",
-      logSeverityLevel: 3,
-      externalData,
-      enableGraphCapture: captured,
-      ...(mode !== "free" && { freeDimensionOverrides: dimensions }),
-      ...(!captured && job.keep.length && { preferredOutputLocation: kept }),
-    },
-  );
-  const makeRunner = inPlace
-    ? inPlaceRunner
-    : captured
-      ? capturedRunner
-      : plainRunner;
-  return new Workload(
-    job,
-    readFeeds(job, feedBytes),
-    await makeRunner(session, job),
-  );
+  const session = await ort.InferenceSession.create(new Uint8Array(await host.bytes(job.model)), {
+    executionProviders: PROVIDERS,
+    graphOptimizationLevel: "all",
+    logSeverityLevel: 3,
+    externalData,
+    enableGraphCapture: captured,
+    ...(mode !== "free" && { freeDimensionOverrides: dimensions }),
+    ...(!captured && job.keep.length && { preferredOutputLocation: kept }),
+  });
+  const makeRunner = inPlace ? inPlaceRunner : captured ? capturedRunner : plainRunner;
+  return new Workload(job, readFeeds(job, feedBytes), await makeRunner(session, job));
 }
 
 /**
@@ -71,9 +58,7 @@ export async function open(host, job, feedBytes, mode) {
 function plainRunner(session) {
   /** @param {any} tensor */
   const convert = (tensor) =>
-    tensor instanceof ort.Tensor
-      ? tensor
-      : new ort.Tensor(tensor.type, tensor.data, tensor.dims);
+    tensor instanceof ort.Tensor ? tensor : new ort.Tensor(tensor.type, tensor.data, tensor.dims);
   return {
     run: (feeds) => session.run(mapValues(feeds, convert)),
     upload: async (tensor) => write(allocate(tensor), tensor),
@@ -98,16 +83,13 @@ function capturedRunner(session, job) {
     async run(feeds) {
       for (const [name, feed] of Object.entries(feeds)) {
         inputs[name] =
-          feed instanceof ort.Tensor
-            ? feed
-            : write(inputs[name] ?? allocate(feed), feed);
+          feed instanceof ort.Tensor ? feed : write(inputs[name] ?? allocate(feed), feed);
       }
       const latest = await session.run(inputs);
       outputs ??= latest;
       const results = { ...outputs };
       for (const name in results) {
-        if (!job.keep.includes(name))
-          results[name] = await download(results[name]);
+        if (!job.keep.includes(name)) results[name] = await download(results[name]);
       }
       return results;
     },
@@ -135,8 +117,7 @@ function inPlaceDimensions({ freeDimensions, tokens }) {
  * @returns {Promise<import("./workload.js").Runner>}
  */
 async function inPlaceRunner(session, job) {
-  const { sequence_length: stride, total_sequence_length: capacity } =
-    inPlaceDimensions(job);
+  const { sequence_length: stride, total_sequence_length: capacity } = inPlaceDimensions(job);
   /** @param {{type: string, shape: number[]}} metadata */
   const zeros = ({ type, shape }) => {
     return {
@@ -146,19 +127,14 @@ async function inPlaceRunner(session, job) {
     };
   };
   // The peer cannot replay into an output buffer unless it allocated that buffer itself.
-  const copier = await ort.InferenceSession.create(
-    Uint8Array.from(job.copyModel),
-    {
-      executionProviders: PROVIDERS,
-      preferredOutputLocation: "gpu-buffer",
-    },
-  );
+  const copier = await ort.InferenceSession.create(Uint8Array.from(job.copyModel), {
+    executionProviders: PROVIDERS,
+    preferredOutputLocation: "gpu-buffer",
+  });
   /** @type {Record<string, any>[]} */
   const [inputs, outputs] = [{}, {}];
   for (const output of session.outputMetadata) {
-    outputs[output.name] = (
-      await plainRunner(copier).run({ x: zeros(output) })
-    ).y;
+    outputs[output.name] = (await plainRunner(copier).run({ x: zeros(output) })).y;
   }
   for (const input of session.inputMetadata) {
     const present = outputs[input.name.replace("past_key_values", "present")];
@@ -188,10 +164,7 @@ async function inPlaceRunner(session, job) {
 function allocate({ type, dims, data }) {
   const buffer = ort.env.webgpu.device.createBuffer({
     size: Math.max(16, Math.ceil(data.byteLength / 16) * 16),
-    usage:
-      GPUBufferUsage.STORAGE |
-      GPUBufferUsage.COPY_DST |
-      GPUBufferUsage.COPY_SRC,
+    usage: GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_DST | GPUBufferUsage.COPY_SRC,
   });
   return ort.Tensor.fromGpuBuffer(buffer, { dataType: type, dims });
 }
@@ -202,13 +175,7 @@ function allocate({ type, dims, data }) {
  */
 function write(target, { data }) {
   const { queue } = ort.env.webgpu.device;
-  queue.writeBuffer(
-    target.gpuBuffer,
-    0,
-    data.buffer,
-    data.byteOffset,
-    data.byteLength,
-  );
+  queue.writeBuffer(target.gpuBuffer, 0, data.buffer, data.byteOffset, data.byteLength);
   return target;
 }
 
@@ -223,8 +190,7 @@ async function download({ type, dims, size, gpuBuffer }) {
   const { device } = ort.env.webgpu;
   const bytes = Math.ceil((size * ARRAYS[type].BYTES_PER_ELEMENT) / 4) * 4;
   const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
-  const buffer =
-    staging.get(bytes) ?? device.createBuffer({ size: bytes, usage });
+  const buffer = staging.get(bytes) ?? device.createBuffer({ size: bytes, usage });
   staging.set(bytes, buffer);
   const encoder = device.createCommandEncoder();
   encoder.copyBufferToBuffer(gpuBuffer, 0, buffer, 0, bytes);

@@ -35,20 +35,14 @@ export async function boot(host) {
  * @param {ArrayBuffer} feedBytes
  */
 export async function openPython(host, job, feedBytes) {
-  const workload = scope.get("Workload")(
-    JSON.stringify(job),
-    feedBytes,
-    idle,
-    dispatchCount,
-  );
+  const workload = scope.get("Workload")(JSON.stringify(job), feedBytes, idle, dispatchCount);
   await workload.load(host.server + job.model);
   return {
     first: async () => JSON.parse(await workload.first()),
     sample: async () => JSON.parse(await workload.sample()),
     profile: async () => JSON.parse(await workload.profile()),
     /** @param {number[]} indices */
-    result: async (indices) =>
-      JSON.parse(await workload.result(JSON.stringify(indices))),
+    result: async (indices) => JSON.parse(await workload.result(JSON.stringify(indices))),
   };
 }
 
@@ -82,12 +76,10 @@ export async function openPlan(host, job, feedBytes) {
  */
 function runner(session, { keep }) {
   return {
+    queues: true,
     run: (feeds) => session.run(feeds, { keep }),
     async upload(tensor) {
-      const model = scope.get("identity")(
-        tensor.type,
-        JSON.stringify(tensor.dims),
-      );
+      const model = scope.get("identity")(tensor.type, JSON.stringify(tensor.dims));
       const identity = await onnxide.load(model.toJs());
       const { y } = await identity.run({ x: tensor }, { keep: ["y"] });
       await identity.close();

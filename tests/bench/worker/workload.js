@@ -10,6 +10,7 @@ import { dispatchCount, idle } from "./meter.js";
  * @property {(tensor: HostTensor) => Promise<any>} upload
  * @property {(tensor: any) => Promise<HostTensor>} download
  * @property {(tensor: any) => void} release
+ * @property {boolean} [queues] Whether runs may overlap. The peer's return before the GPU is done.
  */
 
 /** @type {Record<string, any>} */
@@ -62,8 +63,7 @@ export class Workload {
   async first() {
     if (this.job.inFlight) {
       const resident = { ...this.feeds[0] };
-      for (const name in resident)
-        resident[name] = await this.runner.upload(resident[name]);
+      for (const name in resident) resident[name] = await this.runner.upload(resident[name]);
       this.feeds = Array(this.job.inFlight).fill(resident);
     }
     const start = performance.now();
@@ -78,13 +78,11 @@ export class Workload {
     if (tokens.length) await this.#run(this.feeds[0]);
     const [start, dispatches] = [performance.now(), dispatchCount()];
     if (tokens.length) await this.#decode();
+    else if (inFlight && this.runner.queues) await this.#runTogether();
     else for (const feeds of this.feeds) await this.#run(feeds);
     if (inFlight || keep.includes(this.job.result)) await idle();
     const runs = tokens.length || this.feeds.length;
-    return [
-      (performance.now() - start) / runs,
-      (dispatchCount() - dispatches) / runs,
-    ];
+    return [(performance.now() - start) / runs, (dispatchCount() - dispatches) / runs];
   }
 
   /** @param {number[]} indices */
@@ -105,6 +103,13 @@ export class Workload {
     this.outputs = await this.runner.run(feeds);
   }
 
+  async #runTogether() {
+    const { result } = this.job;
+    const all = await Promise.all(this.feeds.map((feeds) => this.runner.run(feeds)));
+    for (const outputs of [this.outputs, ...all.slice(0, -1)]) this.runner.release(outputs[result]);
+    this.outputs = all[all.length - 1];
+  }
+
   async #decode() {
     const feeds = { ...this.feeds[0] };
     let length = feeds.input_ids.dims[1];
@@ -123,8 +128,7 @@ export class Workload {
       feeds.input_ids = row([token]);
       if (feeds.position_ids) feeds.position_ids = row([length]);
       length += 1;
-      if (feeds.attention_mask)
-        feeds.attention_mask = row(Array(length).fill(1));
+      if (feeds.attention_mask) feeds.attention_mask = row(Array(length).fill(1));
       if (feeds.use_cache_branch) feeds.use_cache_branch = CACHED;
       this.outputs = await this.runner.run(feeds);
     }

@@ -1,5 +1,6 @@
 """One sample of a job through the Python API, run under Pyodide. workload.js is its twin."""
 
+import asyncio
 import json
 from time import perf_counter
 
@@ -36,6 +37,8 @@ class Workload:
         start, dispatches = perf_counter(), self.dispatch_count()
         if tokens:
             await self._decode()
+        elif self.job["inFlight"]:
+            await self._run_together()
         else:
             for feeds in self.feeds:
                 await self._run(feeds)
@@ -57,15 +60,23 @@ class Workload:
             await self._run(feeds)
             feeds = dict(feeds)
             self._advance(feeds, step=0)
-        # The first profiled run sets up its queries.
+        # The first profiled run sets up its queries, and an idle GPU's clocks are slow to rise.
         await self.session.profile(feeds)
+        end = perf_counter() + 0.15
+        while perf_counter() < end:
+            _close(await self.session.run(feeds, keep=self.job["keep"]))
         dispatches = (await self.session.profile(feeds)).dispatches
         return json.dumps([[d.kernel, list(d.nodes), d.milliseconds] for d in dispatches])
 
+    async def _run_together(self):
+        _close(self.outputs)
+        runs = (self.session.run(feeds, keep=self.job["keep"]) for feeds in self.feeds)
+        *earlier, self.outputs = await asyncio.gather(*runs)
+        for outputs in earlier:
+            _close(outputs)
+
     async def _run(self, feeds):
-        for output in self.outputs.values():
-            if isinstance(output, onnxide.Tensor):
-                output.close()
+        _close(self.outputs)
         self.outputs = await self.session.run(feeds, keep=self.job["keep"])
 
     async def _decode(self):
@@ -94,6 +105,12 @@ class Workload:
             "use_cache_branch": np.array([True]),
         }
         feeds.update({name: array for name, array in following.items() if name in feeds})
+
+
+def _close(outputs):
+    for output in outputs.values():
+        if isinstance(output, onnxide.Tensor):
+            output.close()
 
 
 def _array(data, type, dims, offset, size):
