@@ -1,6 +1,7 @@
 import pytest
 
 from onnxide.runtime.link import link
+from onnxide_build.archives import read_folder
 from onnxide_build.shell import WEB
 
 
@@ -39,3 +40,20 @@ def test_a_cycle_is_named(tmp_path):
 def test_the_executor_needs_only_folders_that_the_wheel_has():
     names = [text.rpartition("sourceURL=")[2] for text in published(WEB, "executor/bridge.js")]
     assert {name.split("/")[1] for name in names} <= {"executor", "loader"}
+
+
+@pytest.mark.runtimes("node")  # test_wheel.py covers browsers.
+def test_node_imports_the_linked_executor(gpu):
+    async def import_from(files):
+        from onnxide.runtime import link
+
+        for name, data in files.items():
+            path = link._WEB.parent / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        return (await link.import_bridge()).ask("describeDevice", '{"device": 0}')
+
+    files = read_folder(WEB / "executor", "web/executor") | read_folder(
+        WEB / "loader", "web/loader"
+    )
+    assert "the device was closed" in gpu.call(import_from, files)

@@ -14,7 +14,12 @@ const { create, globals } = await import(pathToFileURL(join(modules, "webgpu/ind
 Object.assign(globalThis, globals);
 globalThis.navigator ??= {};
 // Dawn crashes if this object is collected, so it has to stay reachable from a global.
-navigator.gpu = create(["enable-dawn-features=vulkan_enable_f16_on_nvidia"]);
+navigator.gpu = create([
+  // The second gives subgroup matrices.
+  "enable-dawn-features=vulkan_enable_f16_on_nvidia,allow_unsafe_apis",
+  // Otherwise profiles are rounded to 65 microseconds.
+  "disable-dawn-features=timestamp_quantization",
+]);
 
 const errorFile = process.env.ONNXIDE_WEBGPU_ERRORS;
 if (errorFile) watchErrors((message) => appendFileSync(errorFile, `${message}\0`));
