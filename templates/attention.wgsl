@@ -35,7 +35,9 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
   let column = thread % {{ across }}u;
   let row = thread / {{ across }}u;
 
-  for (var at = thread; at < {{ 4 * down * key_quads }}u; at += {{ threads }}u) {
+  for (var turn = 0u; turn < {{ (4 * down * key_quads + threads - 1) // threads }}u; turn++) {
+    let at = thread + turn * {{ threads }}u;
+    if at >= {{ 4 * down * key_quads }}u { break; }
     queries[at / {{ key_quads }}u * {{ key_quads + 1 }}u + at % {{ key_quads }}u] = q_quad(batch, head, first_query + at / {{ key_quads }}u, at % {{ key_quads }}u);
   }
   var peak = vec4(FLOOR);
@@ -46,13 +48,16 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
 {% endfor %}
 
   let end = keys_end(first_query + {{ 4 * down - 1 }}u);
-  for (var first_key = 0u; first_key < end; first_key += {{ 4 * across }}u) {
+  let key_blocks = (end + {{ 4 * across - 1 }}u) / {{ 4 * across }}u;
+  for (var key_block = 0u; key_block < key_blocks; key_block++) {
+    let first_key = key_block * {{ 4 * across }}u;
 {{ stage("k", key_quads) }}    workgroupBarrier();
 
     {% for i in range(4) %}var scores{{ i }} = vec4<f32>(); {% endfor %}
 
-{% set unroll = 4 if key_quads % 4 == 0 else 1 %}
-    for (var quad = 0u; quad < {{ key_quads }}u; quad += {{ unroll }}u) {
+{% set unroll = tile.unroll if key_quads % tile.unroll == 0 else 1 %}
+    for (var turn = 0u; turn < {{ key_quads // unroll }}u; turn++) {
+      let quad = turn * {{ unroll }}u;
 {% for step in range(unroll) %}
       {
 {% for j in range(4) %}
@@ -91,8 +96,9 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
 {% endfor %}
     workgroupBarrier();
 
-    for (var slot = 0u; slot < {{ across }}u; slot += 4u) {
-{% for step in range(4) %}
+    for (var turn = 0u; turn < {{ across // tile.unroll }}u; turn++) {
+      let slot = turn * {{ tile.unroll }}u;
+{% for step in range(tile.unroll) %}
       {
 {% for i in range(4) %}
         let w{{ i }} = weights[(row + {{ i * down }}u) * {{ across + 1 }}u + slot + {{ step }}u];

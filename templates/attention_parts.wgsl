@@ -25,12 +25,12 @@ fn keys_end(query: u32) -> u32 {
 
 fn adjust(product: f32, batch: u32, head: u32, position: u32, key: u32) -> f32 {
   let query = min(position, {{ q.extent(2) }} - 1u);
-  if key >= keys_end(query) { return lowest_f32(); }
+  let known_key = min(key, {{ k.extent(2) }} - 1u);
   var score = product;
 {% for function, operands in steps %}
-  score = {{ function }}({% for x in operands %}{{ x.at("batch", "head", "query", "key") if x else "score" }}{{ "" if loop.last else ", " }}{% endfor %});
+  score = {{ function }}({% for x in operands %}{{ x.at("batch", "head", "query", "known_key") if x else "score" }}{{ "" if loop.last else ", " }}{% endfor %});
 {% endfor %}
-  return score;
+  return select(score, lowest_f32(), key >= keys_end(query));
 }
 
 fn weight(score: f32, peak: f32) -> f32 {

@@ -13,7 +13,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% set own_rows, own_quads = range(tile.thread_rows), range(tile.thread_columns // 4) %}
 {# Each strip: its name, whether it is flipped, its rows and quads as staged, its origin, where it starts. #}
 {% set strips = [
-  ("a", not a_flipped, tile.depth, tile.rows // 4, "k_next", "tile_row", 0) if tile.outer else ("a", a_flipped, tile.rows, k_quads, "tile_row", "k_next", 0),
+  ("a", a_flipped, tile.rows, k_quads, "tile_row", "k_next", 0),
   ("b", b_flipped, tile.depth, n_quads, "k_next", "tile_column", b_start),
 ] %}
 {# A flipped strip moves in blocks of four by four, which a thread transposes in its registers. #}
@@ -33,7 +33,6 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endfor %}
 {% endfor %}
 {% endmacro %}
-{% macro row_of(i) %}{{ "own_row * 4u + %du" % (i // 4 * down * 4 + i % 4) if tile.outer else "own_row + %du" % (i * down) }}{% endmacro %}
 {% macro fetch() %}
 {% call(name, held, flipped, quads, top, left, start) each_piece() %}
 {% for j in range(4 if flipped else 1) %}
@@ -60,8 +59,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endif %}
   let team = thread / {{ across * down }}u;
 {% for i in own_rows %}
-  {% for j in own_quads %}var sum{{ i }}_{{ j }} = Quad(); {% endfor %}
-
+ {%+ for j in own_quads %} var sum{{ i }}_{{ j }} = Quad();{% endfor +%}
 {% endfor %}
 {% for name, flipped, rows, quads, top, left, start in strips %}
 {% for i in range((rows * quads // (4 if flipped else 1) + threads - 1) // threads) %}
@@ -73,7 +71,8 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
   if k_next < k_end {
 {{ fetch() }}  }
 {% endif %}
-  while k_next < k_end {
+  let stages = (k_end - min(k_next, k_end) + {{ tile.depth - 1 }}u) / {{ tile.depth }}u;
+  for (var done = 0u; done < stages; done++) {
 {{ "" if tile.prefetch else fetch() }}
 {% call(name, held, flipped, quads, top, left, start) each_piece() %}
 {% if flipped %}
@@ -92,35 +91,24 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endif %}
 {% set steps = k_quads // tile.teams %}
 {% set unrolled = min(tile.unroll, steps) %}
-    for (var step = 0u; step < {{ steps }}u; step += {{ unrolled }}u) {
-    let k_quad = step{{ " + team * %du" % steps if tile.teams > 1 else "" }};
-{% if tile.outer %}
-    let a_own = k_quad * {{ tile.rows }}u + own_row;
-{% else %}
-    let a_own = own_row * {{ k_quads }}u + k_quad;
-{% endif %}
-    let b_own = {{ b_start }}u + own_quad + k_quad * {{ 4 * n_quads }}u;
+{# The compiler drops its bounds checks only in loops that count up by one to a constant. #}
+    for (var turn = 0u; turn < {{ steps // unrolled }}u; turn++) {
+      let k_quad = turn * {{ unrolled }}u{{ " + team * %du" % steps if tile.teams > 1 else "" }};
+      let a_own = own_row * {{ k_quads }}u + k_quad;
+      let b_own = {{ b_start }}u + own_quad + k_quad * {{ 4 * n_quads }}u;
 {% for step in range(unrolled) %}
-    {
-{% if not tile.outer %}
+      {
 {% for i in own_rows %}
-      let a{{ i }} = stage[a_own + {{ i * down * k_quads + step }}u];
+        let a{{ i }} = stage[a_own + {{ i * down * k_quads + step }}u];
 {% endfor %}
-{% endif %}
 {% for lane in "xyzw" %}
 {% set depth = step * 4 + loop.index0 %}
-{% if tile.outer %}
-{% for i in range(tile.thread_rows // 4) %}
-      let a{{ lane }}{{ i }} = stage[a_own + {{ depth * tile.rows // 4 + i * down }}u];
-{% endfor %}
-{% endif %}
 {% for j in own_quads %}
-      let b{{ lane }}{{ j }} = stage[b_own + {{ depth * n_quads + j * across }}u];
-      {% for i in own_rows %}sum{{ i }}_{{ j }} += {{ "a%s%d.%s" % (lane, i // 4, "xyzw"[i % 4]) if tile.outer else "a%d.%s" % (i, lane) }} * b{{ lane }}{{ j }}; {% endfor %}
-
+        let b{{ lane }}{{ j }} = stage[b_own + {{ depth * n_quads + j * across }}u];
+       {%+ for i in own_rows %} sum{{ i }}_{{ j }} += a{{ i }}.{{ lane }} * b{{ lane }}{{ j }};{% endfor +%}
 {% endfor %}
 {% endfor %}
-    }
+      }
 {% endfor %}
     }
     workgroupBarrier();
@@ -130,18 +118,19 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% set tile_quads = tile.rows * n_quads %}
 {% for i in own_rows %}
 {% for j in own_quads %}
-  stage[team * {{ tile_quads }}u + ({{ row_of(i) }}) * {{ n_quads }}u + own_quad + {{ j * across }}u] = sum{{ i }}_{{ j }};
+  stage[team * {{ tile_quads }}u + (own_row + {{ i * down }}u) * {{ n_quads }}u + own_quad + {{ j * across }}u] = sum{{ i }}_{{ j }};
 {% endfor %}
 {% endfor %}
   workgroupBarrier();
-  for (var i = thread; i < {{ tile_quads }}u; i += {{ threads }}u) {
+  {{ "if thread < %du" % tile_quads if tile_quads < threads else "for (var turn = 0u; turn < %du; turn++)" % (tile_quads // threads) }} {
+    let i = thread{{ "" if tile_quads < threads else " + turn * %du" % threads }};
     let sum = {% for t in range(tile.teams) %}stage[i + {{ t * tile_quads }}u]{{ "" if loop.last else " + " }}{% endfor %};
     finish(slice, batch, tile_row + i / {{ n_quads }}u, tile_column + i % {{ n_quads }}u * 4u, sum);
   }
 {% else %}
 {% for i in own_rows %}
 {% for j in own_quads %}
-  finish(slice, batch, tile_row + {{ row_of(i) }}, tile_column + (own_quad + {{ j * across }}u) * 4u, sum{{ i }}_{{ j }});
+  finish(slice, batch, tile_row + own_row + {{ i * down }}u, tile_column + (own_quad + {{ j * across }}u) * 4u, sum{{ i }}_{{ j }});
 {% endfor %}
 {% endfor %}
 {% endif %}

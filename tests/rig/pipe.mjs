@@ -19,7 +19,7 @@ function send(header, blobs = [], fd = 1) {
   else for (let done = 0; done < frame.length; ) done += writeSync(fd, frame, done);
 }
 
-bridge.connect((kind, id, json, blobs) => {
+bridge.connect((kind, id, json, ...blobs) => {
   const question = nextQuestion++;
   send({ kind, id, json, question }, blobs);
   return kind === "reply" ? undefined : new Promise((resolve) => answers.set(question, resolve));

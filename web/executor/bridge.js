@@ -14,7 +14,7 @@ import { release } from "./values.js";
 /**
  * Python's end. It gets the `reply` to a call, an `event` of one, or a request for a `session`.
  * Blobs may be views of mapped memory, so it copies them before it returns.
- * @typedef {(kind: string, id: number, json: string, blobs: any[]) => [string, any[]] | undefined | Promise<[string, any[]] | undefined>} Listener
+ * @typedef {(kind: string, id: number, json: string, ...blobs: any[]) => [string, any[]] | undefined | Promise<[string, any[]] | undefined>} Listener
  */
 
 /**
@@ -96,7 +96,7 @@ function unpack(answer) {
 /** @param {number} id @returns {import("./run.js").Compiler & {recover(): Promise<void>}} */
 function pythonSide(id) {
   /** @param {object} message @param {Uint8Array[]} [blobs] */
-  const ask = async (message, blobs = []) => unpack(await listener("session", id, JSON.stringify(message), blobs));
+  const ask = async (message, blobs = []) => unpack(await listener("session", id, JSON.stringify(message), ...blobs));
   return {
     async trace(request, values) {
       /** @type {Uint8Array[]} */
@@ -214,12 +214,12 @@ export function start(id, method, json, blobs = []) {
   const controller = new AbortController();
   running.set(id, controller);
   /** @param {string} text @param {any[]} sent */
-  const finish = (text, sent) => void (running.delete(id) && listener("reply", id, text, sent));
+  const finish = (text, sent) => void (running.delete(id) && listener("reply", id, text, ...sent));
   /** @param {Reply | void} outcome */
   const respond = (outcome) => finish(JSON.stringify({ reply: outcome?.reply }), outcome?.blobs ?? []);
   /** @param {any} event @param {any[]} [sent] */
   const emit = (event, sent = []) => {
-    const answer = listener("event", id, JSON.stringify(event), sent);
+    const answer = listener("event", id, JSON.stringify(event), ...sent);
     return answer instanceof Promise ? answer.then((late) => unpack(late).reply) : unpack(answer).reply;
   };
   (async () => {

@@ -65,7 +65,9 @@ export class Session {
 
   /** The GPU time of each dispatch of one run. @param {Record<string, any>} feeds @param {RunOptions} [options] */
   async profile(feeds, options = {}) {
-    return (await this.#runPublic(feeds, { ...options, keep: [] }, true)).timings;
+    const { outputs, timings } = await this.#runPublic(feeds, options, true);
+    for (const output of Object.values(outputs).flat()) if (output instanceof GpuTensor) output.close();
+    return timings;
   }
 
   /** @param {Record<string, any>} feeds @param {RunOptions} options @param {boolean} profile */

@@ -49,7 +49,6 @@ class Tile:
     teams: int = 1
     """Groups of threads that share a stage's depth, and add their sums at the end."""
     unroll: int = 1
-    outer: bool = False
     prefetch: bool = True
     warp: bool = False
 

@@ -39,6 +39,7 @@ class _Call:
 
 _transport: Transport | None = None
 _calls: dict[int, _Call] = {}
+_BUFFERS = (np.ndarray, bytes, bytearray, memoryview)
 _ids = itertools.count(1)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 sessions: dict[int, Callable[[Any, list[Array]], Reply]] = {}
@@ -48,15 +49,12 @@ sessions: dict[int, Callable[[Any, list[Array]], Reply]] = {}
 class _Pyodide:
     def __init__(self, module: Any) -> None:
         ffi = importlib.import_module("pyodide.ffi")
-        self._to_js, self._proxy = ffi.to_js, ffi.JsProxy
+        self._to_js = ffi.to_js
         self._start, self.ask, self.abort = module.start, module.ask, module.abort
         module.connect(ffi.create_proxy(self._listen))
 
     def _buffers(self, blobs: Sequence[Any]) -> list[Any]:
-        return [
-            blob if isinstance(blob, self._proxy) or not _is_buffer(blob) else _bytes_of(blob)
-            for blob in blobs
-        ]
+        return [_bytes_of(blob) if isinstance(blob, _BUFFERS) else blob for blob in blobs]
 
     def start(self, id: int, method: str, message: str, blobs: Sequence[Any]) -> None:
         if blobs:
@@ -64,7 +62,7 @@ class _Pyodide:
         else:
             self._start(id, method, message)
 
-    def _listen(self, kind: str, id: int, message: str, views: Any) -> Any:
+    def _listen(self, kind: str, id: int, message: str, *views: Any) -> Any:
         try:
             blobs = [_copy(view) for view in views]
         except MemoryError:
@@ -74,10 +72,6 @@ class _Pyodide:
                 return self._to_js([message, []])
         answer = receive(kind, id, message, blobs)
         return None if answer is None else self._to_js([answer[0], self._buffers(answer[1])])
-
-
-def _is_buffer(blob: Any) -> bool:
-    return isinstance(blob, (bytes, bytearray, memoryview, np.ndarray))
 
 
 def _bytes_of(blob: Any) -> memoryview:
@@ -142,7 +136,7 @@ def start(
     assert transport is not None
     id = next(_ids)
     text = _encode(message)
-    future = asyncio.get_event_loop().create_future()
+    future: asyncio.Future[Any] = asyncio.Future()  # Pyodide's own futures take an extra turn of the loop.
     _calls[id] = _Call(future, on_event, on_reply)
     transport.start(id, method, text, blobs)
 

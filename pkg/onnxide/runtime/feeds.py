@@ -12,9 +12,13 @@ from onnxide.errors import Error, InputError
 from onnxide.graph.ir import ValueInfo
 from onnxide.runtime.tensor import Tensor
 
+_PLAIN = {dtype.numpy for dtype in dtypes.BY_NAME.values() if dtype.native and dtype.kind}
+
 
 def clean(info: ValueInfo | None, name: str, feed: Any) -> Any:
     """`feed` as `values.describe` takes it. `info` is the input that it is for, if there is one."""
+    if type(feed) is np.ndarray and feed.dtype in _PLAIN:
+        return feed
     if feed is None or isinstance(feed, (Tensor, dict)):
         return feed
     dtype = info.dtype if info else None

@@ -127,10 +127,14 @@ class Session:
         return self._start(feeds, outputs, keep, seed, self._results)
 
     def profile(
-        self, feeds: Mapping[str, Any], *, outputs: Iterable[str] | None = None
+        self,
+        feeds: Mapping[str, Any],
+        *,
+        outputs: Iterable[str] | None = None,
+        keep: Iterable[str] | None = None,
     ) -> Coroutine[Any, Any, Profile]:
         """Run once, and time each dispatch on the GPU."""
-        return self._start(feeds, outputs, None, None, self._profile)
+        return self._start(feeds, outputs, keep, None, self._profile)
 
     def _start(
         self, feeds: Any, outputs: Any, keep: Any, seed: Any, on_reply: bridge.Handler
@@ -163,7 +167,8 @@ class Session:
     def _results(self, reply: Any, blobs: list[Array]) -> dict[str, Any]:
         return dict(zip(reply["names"], values.revive(reply["values"], blobs), strict=True))
 
-    def _profile(self, reply: Any, _blobs: list[Array]) -> Profile:
+    def _profile(self, reply: Any, blobs: list[Array]) -> Profile:
+        self._results(reply, blobs)  # Kept outputs are freed with their wrappers.
         return Profile([Timing(**timing) for timing in reply["timings"]])
 
     def placement(self) -> list[Placement]:

@@ -15,6 +15,10 @@ def describe(value: Any, blobs: list[Array]) -> Any:
     """JSON for a value. Its bytes are added to `blobs`."""
     if isinstance(value, Tensor):
         return value._open_handle()
+    if type(value) is np.ndarray and value.dtype.kind in "fiub" and value.dtype.isbuiltin == 1:
+        blobs.append(np.ascontiguousarray(value))
+        name = dtypes.from_numpy(value.dtype).name
+        return {"type": name, "dims": value.shape, "blob": len(blobs) - 1}
     if value is None:
         return None
     if isinstance(value, dict):
