@@ -106,3 +106,13 @@ def test_a_label_outside_the_classes_raises_unless_it_is_ignored(gpu):
     assert_close(gpu.run(model, feeds), reference(model, feeds))
     with pytest.raises(onnxide.Error, match="label"):
         gpu.run(model, feeds | {"labels": np.array([0, 3, 2, 1])})
+
+
+@pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
+def test_counting_ngrams(gpu, mode):
+    pool = [2, -1, 0, 1, 2, 2, -1, 0, 1, 0, 1, 2]
+    grams = {"pool_int64s": pool, "ngram_counts": [0, 2, 6], "ngram_indexes": [5, 4, 3, 2, 1, 0]}
+    lengths = {"min_gram_length": 1, "max_gram_length": 3, "max_skip_count": 2}
+    weights = [0.5, 1.5, 2.5, 3.5, 4.5, 5.5]
+    item = node("TfIdfVectorizer", "x", mode=mode, weights=weights, **grams, **lengths)
+    check(gpu, item, {"x": np.random.default_rng(0).integers(-1, 3, (3, 50))}, free=True)
