@@ -92,4 +92,4 @@ def compact(mask: Tensor, then: Callable[[Tensor], Outcome], *needs: Tensor) -> 
         assert total.host is not None
         return then(narrow(positions, 0, 0, total.host.item()))
 
-    return Read([positions.kernel.results[1]], resume)
+    return Read([positions.kernel.results[1]], resume, needs=(positions, *needs))
