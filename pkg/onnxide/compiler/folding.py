@@ -51,6 +51,7 @@ _NUMERIC: dict[str, Callable[..., Any]] = {
     "pow": _power,
     "neg": np.negative,
     "sign": np.sign,
+    "copy_sign": np.copysign,
     "relu": lambda a: np.maximum(a, 0),
     "abs": np.abs,
     "min": np.minimum,

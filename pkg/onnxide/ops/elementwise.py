@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, full, scalar_value, where
+from onnxide.compiler.elementwise import apply, cast, full, retype, scalar_value, where
 from onnxide.compiler.guards import require
 from onnxide.compiler.registry import op
 from onnxide.compiler.sizes import equal
@@ -104,7 +104,9 @@ for _table, _operator, _since in (
 
 @op()
 def Mean(first: Tensor, *others: Tensor) -> Tensor:
-    return apply("div", _variadic("add", first, *others), len(others) + 1) if others else first
+    require_one_type(first, *others)
+    terms = [cast(x, dtypes.FLOAT32) if x.dtype.kind == "f32" else x for x in (first, *others)]
+    return retype(apply("div", _variadic("add", *terms), len(terms)), first.dtype)
 
 
 @op(since=10)
@@ -127,15 +129,24 @@ def Pow(x: Tensor, exponent: Tensor) -> Tensor:
     fixed = scalar_value(exponent) if single else None
     if fixed in (1, 2, 3):
         return _variadic("mul", *[x] * int(fixed))
-    if x.dtype.is_float:
-        if fixed in (0.5, -0.5):
-            root = apply("half_power", x)
-            return root if fixed > 0 else apply("reciprocal", root)
-        # The exponent keeps its own precision when the base is a narrow float.
-        wide = dtypes.FLOAT64 if x.dtype is dtypes.FLOAT64 else dtypes.FLOAT32
-        return apply("pow", x, cast(exponent, wide))
+    if not x.dtype.is_float:
+        return _power_of_integer(x, exponent)
+    if fixed in (0.5, -0.5):
+        root = apply("half_power", x)
+        return root if fixed > 0 else apply("reciprocal", root)
+    # The exponent keeps its own precision when the base is a narrow float.
+    wide = dtypes.FLOAT64 if x.dtype is dtypes.FLOAT64 else dtypes.FLOAT32
+    power = apply("pow", x, cast(exponent, wide))
+    if exponent.dtype.is_float or (fixed is not None and abs(fixed) <= 2**24):
+        return power
+    # A large odd exponent turns even as a float.
+    odd = cast(apply("and", exponent, 1), dtypes.BOOL)
+    return where(odd, apply("copy_sign", power, x), power)
+
+
+def _power_of_integer(x: Tensor, exponent: Tensor) -> Tensor:
     exact = apply("pow", x, cast(exponent, x.dtype))
-    if not exponent.dtype.is_float or (fixed is not None and fixed.is_integer()):
+    if not exponent.dtype.is_float:
         return exact
     exponent = cast(exponent, dtypes.FLOAT32)
     inexact = cast(apply("pow", cast(x, dtypes.FLOAT32), exponent), x.dtype)
@@ -148,7 +159,7 @@ def Clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Ten
         if bound is not None:
             require(equal(bound.size, 1), f"a bound must be one value, not {bound}")
             x = apply(function, x, cast(reshape(bound, ()), x.dtype))
-        elif x.dtype in (dtypes.FLOAT32, dtypes.FLOAT64):
+        elif x.dtype.is_float and x.dtype.native:
             # A missing bound is the largest finite number, so it still clips an infinity.
             x = apply(function, x, sign * float(np.finfo(x.dtype.numpy).max))
     return x
