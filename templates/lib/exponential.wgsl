@@ -22,8 +22,13 @@ fn exp_f32(x: f32) -> f32 { return scaled_exp(x, 0); }
 // like, where the error is small beside the largest term. A NaN may come out as a number.
 fn exp_nonpositive_f32(x: f32) -> f32 { return exp2(max(x * 1.442695, -160.0)); }
 
+// `result`, unless |x| < 2^-25. Arithmetic would lose a subnormal, or the sign of a zero.
+fn keep_tiny(result: f32, x: f32) -> f32 {
+  return select(result, x, magnitude_bits(x) < 0x33000000u);
+}
+
 fn expm1_f32(x: f32) -> f32 {
-  return select(exp_f32(x) - 1.0, expm1_near_zero(x), less_f32(abs_f32(x), 0.36));
+  return keep_tiny(select(exp_f32(x) - 1.0, expm1_near_zero(x), less_f32(abs_f32(x), 0.36)), x);
 }
 
 // ln(1 + x) for 1 + x between the square roots of 1/2 and 2.
@@ -50,7 +55,7 @@ fn log_f32(x: f32) -> f32 {
 }
 
 fn log1p_f32(x: f32) -> f32 {
-  return select(log_f32(1.0 + x), log1p_near_zero(x), less_f32(abs_f32(x), 0.29));
+  return keep_tiny(select(log_f32(1.0 + x), log1p_near_zero(x), less_f32(abs_f32(x), 0.29)), x);
 }
 
 // x^y for finite, positive x and finite y.

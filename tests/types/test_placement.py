@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import onnxide
-from tests.rig import remote
 from tests.rig.models import assert_close, make_model, node, oracle, random_array
+from tests.rig.remote import device
 
 FEEDS = {"x": random_array((3, 5))}
 MIXED = make_model(
@@ -21,15 +21,15 @@ MIXED = make_model(
 
 
 async def run_and_place(model, feeds, features, **options):
-    device = await remote.device(features=features)
-    async with await onnxide.load(model, device=device, **options) as session:
+    chosen = await device(features=features)
+    async with await onnxide.load(model, device=chosen, **options) as session:
         foreseen = [row.node for row in session.placement() if row.place == "cpu"]
         outputs = await session.run(feeds)
         return outputs, foreseen, {row.node: (row.place, row.reason) for row in session.placement()}
 
 
 async def features():
-    return set((await remote.device()).features)
+    return set((await device()).features)
 
 
 def on_cpu(placed):
@@ -53,8 +53,8 @@ def test_without_emulation_only_float16_nodes_go_to_the_cpu(gpu):
 
 
 async def load_strictly(model):
-    device = await remote.device(features=[])
-    await onnxide.load(model, device=device, emulate_f16=False, cpu_fallback=False)
+    chosen = await device(features=[])
+    await onnxide.load(model, device=chosen, emulate_f16=False, cpu_fallback=False)
 
 
 def test_without_emulation_or_fallback_loading_lists_the_nodes(gpu):

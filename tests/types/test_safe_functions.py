@@ -77,6 +77,12 @@ def test_functions_of_one_number(gpu):
         assert_within(actual[name], function(x.astype(np.float64)), ulps, name)
 
 
+def test_tiny_numbers_survive_expm1_and_log1p(gpu):
+    x = np.array([1e-45, -1e-40, -0.0, 1e-20], np.float32)
+    actual = run(gpu, [node(name, "x", name) for name in ("Expm1", "Log1p")], {"x": x})
+    assert actual["Expm1"].tobytes() == actual["Log1p"].tobytes() == x.tobytes()
+
+
 def test_gelu(gpu):
     x = wide_range()
     nodes = [node("Gelu", "x", form, approximate=form) for form in ("none", "tanh")]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from onnxide.compiler.uniforms import Uniforms
-from tests.rig import remote
+from tests.rig.remote import device
 
 
 def offsets(*types):
@@ -78,11 +78,12 @@ async def read_uniforms(code, words, count):
         device.queue.writeBuffer(input, 0, new Uint32Array(words));
         const compute = { module: device.createShaderModule({ code }) };
         const pipeline = await device.createComputePipelineAsync({ layout: "auto", compute });
-        const entries = [input, output].map((buffer, binding) => ({ binding, resource: { buffer } }));
+        const entries = [input, output].map((resource, binding) => ({ binding, resource }));
+        const layout = pipeline.getBindGroupLayout(0);
         const encoder = device.createCommandEncoder();
         const pass = encoder.beginComputePass();
         pass.setPipeline(pipeline);
-        pass.setBindGroup(0, device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries }));
+        pass.setBindGroup(0, device.createBindGroup({ layout, entries }));
         pass.dispatchWorkgroups(1);
         pass.end();
         encoder.copyBufferToBuffer(output, 0, staging, 0, size);
@@ -96,7 +97,7 @@ async def read_uniforms(code, words, count):
 
 
 async def has_f16():
-    return "shader-f16" in (await remote.device()).features
+    return "shader-f16" in (await device()).features
 
 
 @pytest.mark.runtimes("chromium", "node")
