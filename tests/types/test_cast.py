@@ -104,6 +104,14 @@ def test_narrow_integers_keep_the_low_bits(gpu):
         assert_same(actual[target.name].astype(np.int64), expected, target.name)
 
 
+def test_floats_outside_a_sub_byte_integer_give_zero(gpu):
+    x = np.array([-9, -8.5, -1, -0.5, 7.9, 8, 15.5, 16, np.nan, np.inf], np.float32)
+    nodes = [node("Cast", "x", d.name, to=d.code) for d in (dtypes.INT4, dtypes.UINT4)]
+    actual = run(gpu, nodes, {"x": x})
+    assert actual["int4"].tolist() == [0, -8, -1, 0, 7, 0, 0, 0, 0, 0]
+    assert actual["uint4"].tolist() == [0, 0, 0, 0, 7, 8, 15, 0, 0, 0]
+
+
 def test_from_each_narrow_type_to_another(gpu):
     narrow = [dtype for dtype in NUMBERS if dtype.bits < 32 and dtype is not FLOAT8_E8M0FNU]
     routes = list(zip(narrow, narrow[7:] + narrow[:7]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, call, cast
+from onnxide.compiler.elementwise import apply, call, cast, where
 from onnxide.compiler.registry import op
 from onnxide.compiler.tensor import Tensor, literal
 from onnxide.compiler.views import reinterpret
@@ -11,7 +11,16 @@ from onnxide.dtypes import DType
 from onnxide.errors import ModelError, UnsupportedError
 
 
+def _zero_outside_range(x: Tensor, dtype: DType) -> Tensor:
+    """ONNX leaves such a cast undefined. This is what `ml_dtypes`, and so its reference, does."""
+    least = -(2 ** (dtype.bits - 1)) if dtype.is_signed else 0
+    inside = apply("and", apply("greater", x, least - 1), apply("less", x, least + 2**dtype.bits))
+    return where(inside, x, 0)
+
+
 def _convert(x: Tensor, dtype: DType, saturate: int, round_mode: str) -> Tensor:
+    if x.dtype.is_float and dtype.is_integer and dtype.bits < 8:
+        x = _zero_outside_range(x, dtype)
     if x.dtype is dtype or not dtype.name.startswith("float8"):
         return cast(x, dtype)
     x = cast(x, dtypes.FLOAT32)
