@@ -9,6 +9,7 @@ export class Constants {
   /** @type {Map<number, Store>} */
   stores = new Map();
   #unconfirmed = 0;
+  #closed = false;
 
   /** @param {import("./device.js").Device} device */
   constructor(device) {
@@ -17,6 +18,7 @@ export class Constants {
 
   /** @param {number} id @param {number} byteLength */
   create(id, byteLength) {
+    if (this.#closed) throw new OnnxideError("closed", "the session was closed");
     this.delete(id);
     const store = new Store(this.device, byteLength);
     store.used = byteLength;
@@ -58,7 +60,7 @@ export class Constants {
     const download = this.device.stream.download([{ store, bytes: store.used }]);
     this.device.stream.submit();
     try {
-      return (await download.ready)[0].slice();
+      return (await this.device.whileAlive(download.ready))[0].slice();
     } finally {
       download.close();
     }
@@ -68,5 +70,11 @@ export class Constants {
   delete(id) {
     this.stores.get(id)?.release();
     this.stores.delete(id);
+  }
+
+  /** Free them all, and refuse any that a load still under way would add. */
+  close() {
+    this.#closed = true;
+    for (const id of this.stores.keys()) this.delete(id);
   }
 }

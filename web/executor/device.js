@@ -46,7 +46,10 @@ export async function requestDevice({ limits, features } = {}) {
   );
   try {
     const gpu = await adapter.requestDevice({ requiredLimits, requiredFeatures });
-    return new Device(gpu, { limits, features });
+    const device = new Device(gpu, { limits, features });
+    // `gpu.lost` settles a moment late, and a run that began in between could not recover.
+    gpu.destroy = () => void device.destroy();
+    return device;
   } catch (error) {
     throw new OnnxideError("device", `WebGPU refused a device: ${/** @type {Error} */ (error).message}`);
   }
@@ -56,9 +59,13 @@ export class Device {
   /** @type {OnnxideError | null} */
   loss = null;
   counters = { dispatches: 0, pipelines: 0, readbacks: 0, readback_bytes: 0, submits: 0, buffers: 0, bind_groups: 0 };
-  bytes = 0;
+  #bytes = 0;
   peakBytes = 0;
   sessions = 0;
+  /** How many errors WebGPU has reported, and the latest. Sessions share submits, so all must know. */
+  failures = 0;
+  /** @type {OnnxideError | null} */
+  failure = null;
   /** Errors that no download has reported yet. @type {Promise<OnnxideError | null>[]} */
   #checks = [];
   /** @type {Set<(error: OnnxideError) => void>} */
@@ -91,16 +98,29 @@ export class Device {
     gpu.lost.then(({ message }) => this.#lose(message));
   }
 
+  /** The bytes of all its buffers. */
+  get bytes() {
+    return this.loss ? 0 : this.#bytes;
+  }
+
   /** @param {string} reason */
   #lose(reason) {
     this.loss ??= new OnnxideError("device-lost", `the GPU device was lost: ${reason || "it was destroyed"}`);
     for (const watcher of this.#watchers) watcher(this.loss);
+    this.#watchers.clear();
+    this.pool.trim();
     return this.loss;
   }
 
   destroy() {
-    this.gpu.destroy();
+    Object.getPrototypeOf(this.gpu).destroy.call(this.gpu);
     this.#lose("");
+  }
+
+  /** Its owner has let go. If kept tensors still use it, the collector takes it with them. */
+  abandon() {
+    this.trim();
+    if (!this.sessions && !this.bytes) this.destroy();
   }
 
   /**
@@ -141,9 +161,10 @@ export class Device {
       const convert = (error) => {
         if (!error) return null;
         onError?.();
-        return filter === "out-of-memory"
-          ? new OnnxideError("limit", `the GPU is out of memory: ${error.message}`)
-          : new OnnxideError("device", `WebGPU reported: ${error.message}`);
+        this.failures++;
+        if (filter === "out-of-memory") this.failure = new OnnxideError("limit", `the GPU is out of memory: ${error.message}`);
+        else this.failure = new OnnxideError("device", `WebGPU reported: ${error.message}`);
+        return this.failure;
       };
       this.#checks.push(this.gpu.popErrorScope().then(convert, () => null));
     }
@@ -160,13 +181,13 @@ export class Device {
   /** @param {number} size @param {number} usage @param {() => void} [onFailure] */
   createBuffer(size, usage, onFailure) {
     this.counters.buffers++;
-    this.peakBytes = Math.max(this.peakBytes, (this.bytes += size));
+    this.peakBytes = Math.max(this.peakBytes, (this.#bytes += size));
     return this.checked("out-of-memory", () => this.gpu.createBuffer({ size, usage }), onFailure);
   }
 
   /** @param {GPUBuffer} buffer */
   destroyBuffer(buffer) {
-    this.bytes -= buffer.size;
+    this.#bytes -= buffer.size;
     this.stream.afterSubmit(() => buffer.destroy());
   }
 

@@ -36,7 +36,7 @@ export class Store {
 
   release() {
     if (--this.references > 0) return;
-    if (this.pool && !this.broken) this.pool.recycle(this);
+    if (this.pool && !this.broken && this.device.sessions && !this.device.loss) this.pool.recycle(this);
     else this.destroy();
   }
 

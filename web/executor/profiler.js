@@ -46,7 +46,7 @@ export class Profiler {
     const download = device.stream.download([{ store, bytes: this.#steps.length * 16 }]);
     device.stream.submit();
     try {
-      const times = new BigInt64Array((await download.ready)[0].slice().buffer);
+      const times = new BigInt64Array((await device.whileAlive(download.ready))[0].slice().buffer);
       return this.#steps.map(({ label, nodes }, i) => ({
         kernel: label,
         nodes,
