@@ -4,8 +4,14 @@
   let row = index * {{ y.lanes }}u / {{ y.extent(1) }};
   let column = index * {{ y.lanes }}u % {{ y.extent(1) }};
   var sum = {{ sums.type }}();
-  for (var slice = 0u; slice < {{ sums.extent(0) }}; slice++) {
-    sum += {{ sums.at("slice", "row", "column") }};
+  // Eight loads a turn, so that they overlap.
+  for (var first = 0u; first < {{ sums.extent(0) }}; first += 8u) {
+{% for i in range(8) %}
+    let part{{ i }} = {{ sums.at("min(first + %du, %s - 1u)" % (i, sums.extent(0)), "row", "column") }};
+{% endfor %}
+{% for i in range(8) %}
+    sum += select({{ sums.type }}(), part{{ i }}, first + {{ i }}u < {{ sums.extent(0) }});
+{% endfor %}
   }
   {{ y.write("row", "column", "sum") }};
 {% endblock %}

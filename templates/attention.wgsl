@@ -17,11 +17,17 @@ var<workgroup> weights: array<vec4<f32>, {{ 4 * down * (across + 1) }}>;
 var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
 {% endblock %}
 {% block body %}
+{# A block is fetched into registers while the previous one is in use, and staged after it. #}
+{% macro fetch(name, quads, first) %}
+{% for i in range((4 * across * quads + threads - 1) // threads) %}
+    {{ name }}_next{{ i }} = {{ name }}_quad(batch, key_head, {{ first }} + (thread + {{ i * threads }}u) / {{ quads }}u, (thread + {{ i * threads }}u) % {{ quads }}u);
+{% endfor %}
+{% endmacro %}
 {% macro stage(name, quads) %}
 {% for i in range((4 * across * quads + threads - 1) // threads) %}
     {{ "if thread + %du < %du " % (i * threads, 4 * across * quads) if (i + 1) * threads > 4 * across * quads else "" }}{
       let at = thread + {{ i * threads }}u;
-      block[at / {{ quads }}u * {{ pitch }}u + at % {{ quads }}u] = {{ name }}_quad(batch, key_head, first_key + at / {{ quads }}u, at % {{ quads }}u);
+      block[at / {{ quads }}u * {{ pitch }}u + at % {{ quads }}u] = {{ name }}_next{{ i }};
     }
 {% endfor %}
 {% endmacro %}
@@ -43,19 +49,22 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
   var peak = vec4(FLOOR);
   var total = vec4<f32>();
 {% for i in range(4) %}
-  {% for j in own_quads %}var weighted{{ i }}_{{ j }} = vec4<f32>(); {% endfor %}
-
+ {%+ for j in own_quads %} var weighted{{ i }}_{{ j }} = vec4<f32>();{% endfor +%}
 {% endfor %}
 
   let end = keys_end(first_query + {{ 4 * down - 1 }}u);
   let key_blocks = (end + {{ 4 * across - 1 }}u) / {{ 4 * across }}u;
+{% for name, quads in (("k", key_quads), ("v", value_quads)) %}
+ {%+ for i in range((4 * across * quads + threads - 1) // threads) %} var {{ name }}_next{{ i }}: vec4<f32>;{% endfor +%}
+{% endfor %}
+  if key_blocks > 0u {
+{{ fetch("k", key_quads, "0u") }}  }
   for (var key_block = 0u; key_block < key_blocks; key_block++) {
     let first_key = key_block * {{ 4 * across }}u;
 {{ stage("k", key_quads) }}    workgroupBarrier();
-
-    {% for i in range(4) %}var scores{{ i }} = vec4<f32>(); {% endfor %}
-
-{% set unroll = tile.unroll if key_quads % tile.unroll == 0 else 1 %}
+{{ fetch("v", value_quads, "first_key") }}
+   {%+ for i in range(4) %} var scores{{ i }} = vec4<f32>();{% endfor +%}
+{% set unroll = min(tile.unroll, key_quads) if key_quads % min(tile.unroll, key_quads) == 0 else 1 %}
     for (var turn = 0u; turn < {{ key_quads // unroll }}u; turn++) {
       let quad = turn * {{ unroll }}u;
 {% for step in range(unroll) %}
@@ -65,8 +74,7 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
 {% endfor %}
 {% for i in range(4) %}
         let q{{ i }} = queries[(row + {{ i * down }}u) * {{ key_quads + 1 }}u + quad + {{ step }}u];
-        {% for lane in "xyzw" %}scores{{ i }} += q{{ i }}.{{ lane }} * vec4(k0.{{ lane }}, k1.{{ lane }}, k2.{{ lane }}, k3.{{ lane }}); {% endfor %}
-
+       {%+ for lane in "xyzw" %} scores{{ i }} += q{{ i }}.{{ lane }} * vec4(k0.{{ lane }}, k1.{{ lane }}, k2.{{ lane }}, k3.{{ lane }});{% endfor +%}
 {% endfor %}
       }
 {% endfor %}
@@ -91,14 +99,14 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
     let own{{ i }} = vec4({% for other in "xyzw" %}weight(scores{{ i }}.{{ other }}, peak.{{ lane }}){{ "" if loop.last else ", " }}{% endfor %});
     weights[(row + {{ i * down }}u) * {{ across + 1 }}u + column] = own{{ i }};
     total.{{ lane }} = total.{{ lane }} * rescale{{ i }} + dot(own{{ i }}, vec4(1.0));
-    {% for j in own_quads %}weighted{{ i }}_{{ j }} *= rescale{{ i }}; {% endfor %}
-
+   {%+ for j in own_quads %} weighted{{ i }}_{{ j }} *= rescale{{ i }};{% endfor +%}
 {% endfor %}
     workgroupBarrier();
 
-    for (var turn = 0u; turn < {{ across // tile.unroll }}u; turn++) {
-      let slot = turn * {{ tile.unroll }}u;
-{% for step in range(tile.unroll) %}
+{{ fetch("k", key_quads, "first_key + %du" % (4 * across)) }}{% set slots = min(tile.unroll, across) %}
+    for (var turn = 0u; turn < {{ across // slots }}u; turn++) {
+      let slot = turn * {{ slots }}u;
+{% for step in range(slots) %}
       {
 {% for i in range(4) %}
         let w{{ i }} = weights[(row + {{ i * down }}u) * {{ across + 1 }}u + slot + {{ step }}u];
@@ -108,8 +116,7 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
 {% for j in own_quads %}
 {% set quad = "column + %du" % (j * across) %}
         let v{{ lane }}{{ j }} = block[(slot + {{ key }}u) * {{ pitch }}u + {{ quad if value_quads % across == 0 else "min(%s, %du)" % (quad, value_quads - 1) }}];
-        {% for i in range(4) %}weighted{{ i }}_{{ j }} += w{{ i }}.{{ lane }} * v{{ lane }}{{ j }}; {% endfor %}
-
+       {%+ for i in range(4) %} weighted{{ i }}_{{ j }} += w{{ i }}.{{ lane }} * v{{ lane }}{{ j }};{% endfor +%}
 {% endfor %}
 {% endfor %}
       }

@@ -16,8 +16,7 @@
 {% set _ = outer.insert(0, "out%d" % axis), sources.insert(0, "position%d" % axis) %}
 {% endfor %}
   let start = i32(first * {{ stride }}u) - {{ before[last] }};
-  {% for i in range(run) %}var sum{{ i }} = {{ y.type }}(); {% endfor %}
-
+ {%+ for i in range(run) %} var sum{{ i }} = {{ y.type }}();{% endfor +%}
 {% for axis in range(last) %}
   for (var tap{{ axis }} = 0u; tap{{ axis }} < {{ kernel[axis] }}u; tap{{ axis }}++) {
   let position{{ axis }} = u32(i32(out{{ axis }} * {{ strides[axis] }}u + tap{{ axis }} * {{ dilations[axis] }}u) - {{ before[axis] }});
@@ -37,8 +36,7 @@
 {% endfor %}
 {% for tap in range(taps) %}
     let w{{ tap }} = {{ w.at(row ~ tap ~ "u", "own", "map") }};
-    {% for i in range(run) %}sum{{ i }} += x{{ i * stride + tap }} * w{{ tap }}; {% endfor %}
-
+   {%+ for i in range(run) %} sum{{ i }} += x{{ i * stride + tap }} * w{{ tap }};{% endfor +%}
 {% endfor %}
 {% else %}
     for (var tap = 0u; tap < {{ taps }}u; tap++) {

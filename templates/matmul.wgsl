@@ -1,7 +1,8 @@
 {% extends "product.wgsl" %}
 {# A workgroup computes one tile of the product. It stages a strip of each operand in workgroup
    memory, and fetches the next strips into registers while it multiplies. Each thread keeps a
-   block of sums in named vectors, and the inner loop is unrolled over them. #}
+   block of sums in named vectors, and the inner loop is unrolled over them. Indices into
+   workgroup memory come from `thread` and constants alone, so they compile with no bounds check. #}
 {% block memory %}
 // A strip of A as [row][k / 4], then one of B as [k][column / 4].
 var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
@@ -50,13 +51,8 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
   var k_next = {{ "slice * " ~ span if split else "0u" }};
 
   // A thread's rows and quads are spread over the tile, so that neighbours read neighbours.
-{% if tile.warp and across == 16 %}
-  let own_quad = thread % 8u + thread / 32u % 2u * 8u;
-  let own_row = (thread / 8u % 4u + thread / 64u * 4u) % {{ down }}u;
-{% else %}
   let own_quad = thread % {{ across }}u;
   let own_row = thread / {{ across }}u % {{ down }}u;
-{% endif %}
   let team = thread / {{ across * down }}u;
 {% for i in own_rows %}
  {%+ for j in own_quads %} var sum{{ i }}_{{ j }} = Quad();{% endfor +%}
@@ -67,13 +63,10 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endfor %}
 {% endfor %}
 
-{% if tile.prefetch %}
   if k_next < k_end {
 {{ fetch() }}  }
-{% endif %}
   let stages = (k_end - min(k_next, k_end) + {{ tile.depth - 1 }}u) / {{ tile.depth }}u;
   for (var done = 0u; done < stages; done++) {
-{{ "" if tile.prefetch else fetch() }}
 {% call(name, held, flipped, quads, top, left, start) each_piece() %}
 {% if flipped %}
 {% for lane in "xyzw" %}
@@ -85,32 +78,26 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endcall %}
     workgroupBarrier();
     k_next += {{ tile.depth }}u;
-{% if tile.prefetch %}
     if k_next < k_end {
 {{ fetch() }}    }
-{% endif %}
 {% set steps = k_quads // tile.teams %}
-{% set unrolled = min(tile.unroll, steps) %}
-{# The compiler drops its bounds checks only in loops that count up by one to a constant. #}
-    for (var turn = 0u; turn < {{ steps // unrolled }}u; turn++) {
-      let k_quad = turn * {{ unrolled }}u{{ " + team * %du" % steps if tile.teams > 1 else "" }};
-      let a_own = own_row * {{ k_quads }}u + k_quad;
-      let b_own = {{ b_start }}u + own_quad + k_quad * {{ 4 * n_quads }}u;
-{% for step in range(unrolled) %}
-      {
+    let k_quad = {{ "team * %du" % steps if tile.teams > 1 else "0u" }};
+    let a_own = own_row * {{ k_quads }}u + k_quad;
+    let b_own = {{ b_start }}u + own_quad + k_quad * {{ 4 * n_quads }}u;
+{% for step in range(steps) %}
+    {
 {% for i in own_rows %}
-        let a{{ i }} = stage[a_own + {{ i * down * k_quads + step }}u];
+      let a{{ i }} = stage[a_own + {{ i * down * k_quads + step }}u];
 {% endfor %}
 {% for lane in "xyzw" %}
 {% set depth = step * 4 + loop.index0 %}
 {% for j in own_quads %}
-        let b{{ lane }}{{ j }} = stage[b_own + {{ depth * n_quads + j * across }}u];
-       {%+ for i in own_rows %} sum{{ i }}_{{ j }} += a{{ i }}.{{ lane }} * b{{ lane }}{{ j }};{% endfor +%}
+      let b{{ lane }}{{ j }} = stage[b_own + {{ depth * n_quads + j * across }}u];
+     {%+ for i in own_rows %} sum{{ i }}_{{ j }} += a{{ i }}.{{ lane }} * b{{ lane }}{{ j }};{% endfor +%}
 {% endfor %}
-{% endfor %}
-      }
 {% endfor %}
     }
+{% endfor %}
     workgroupBarrier();
   }
 

@@ -26,7 +26,7 @@ Operand: TypeAlias = Tensor | float | Expr
 
 _PREDICATES = {"equal", "less", "less_equal", "greater", "greater_equal", "is_nan", "is_inf"}
 _CHEAP = _PREDICATES | {"add", "sub", "mul", "neg", "abs", "min", "max", "relu", "where"}
-_CHEAP |= {"and", "or", "xor", "not"}
+_CHEAP |= {"and", "or", "xor", "not", "prelu"}
 COSTLY = 4
 RECOGNISERS: dict[str, Callable[..., Tensor | None]] = {}
 """By library function: gives one kernel for a pattern that ends in it. See kernels/patterns.py."""

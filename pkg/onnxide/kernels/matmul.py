@@ -16,11 +16,12 @@ from onnxide.compiler.sizes import (
     Size,
     all_of,
     ceil_div,
-    clamp,
     divides,
     equal,
     less,
     less_equal,
+    maximum,
+    minimum,
     product,
 )
 from onnxide.compiler.tensor import Tensor
@@ -48,9 +49,6 @@ class Tile:
     thread_columns: int
     teams: int = 1
     """Groups of threads that share a stage's depth, and add their sums at the end."""
-    unroll: int = 1
-    prefetch: bool = True
-    warp: bool = False
 
     @property
     def threads(self) -> int:
@@ -67,17 +65,20 @@ class Tile:
         )
 
 
-# Each tile, with the fewest workgroups for which it beats the next one. The last ones are for
+# Each tile, with the fewest workgroups for which it beats the next one. The last is for
 # devices with low limits.
 TILES = (
-    (Tile(128, 128, 16, 8, 8), 240),
-    (Tile(64, 64, 32, 4, 4), 120),
-    (Tile(32, 32, 64, 4, 4, teams=4), 0),
-    (Tile(32, 32, 16, 4, 4), 0),
+    (Tile(128, 128, 16, 8, 8), 800),
+    (Tile(96, 64, 16, 12, 4), 250),
+    (Tile(32, 64, 32, 8, 4, teams=2), 190),
+    (Tile(32, 32, 64, 8, 4, teams=4), 96),
+    (Tile(16, 32, 64, 4, 4, teams=8), 0),
+    (Tile(16, 32, 16, 4, 4, teams=2), 0),
 )
-_FULL_GPU = 256
+_FULL_GPU = 512
 """Workgroups that keep a large GPU busy."""
-_DEEP = 2048
+_MOST_SLICES = 32
+_DEEP = 2560
 """From this K on, a product with few tiles is worth a second pass."""
 _FEW_ROWS = 1
 
@@ -244,12 +245,8 @@ def _slices(variant: _Variant, k: Size) -> Size:
     """Into how many parts to split K, so that a small output still fills the GPU."""
     if not variant.may_split:
         return 1
-    most = less_equal(_DEEP, k) * (k // 256)
-    return clamp(
-        2 * _FULL_GPU // clamp(variant.tiles, 1, 1 << 30) * less(variant.tiles, _FULL_GPU * 3 // 4),
-        1,
-        clamp(most, 1, 128),
-    )
+    wanted = _FULL_GPU // maximum(variant.tiles, 1)
+    return maximum(minimum(minimum(wanted, k // 256), _MOST_SLICES) * less_equal(_DEEP, k), 1)
 
 
 def _variants(
