@@ -129,10 +129,14 @@ const queries = {
   },
   deviceState({ device }) {
     const { counters, bytes, peakBytes, pool, loss } = deviceById(device);
-    const tables = { sessions: sessions.size, tensors: tensors.size, calls: running.size };
+    const tables = { devices: devices.size, sessions: sessions.size, tensors: tensors.size, calls: running.size };
     return { counters: { ...counters, ...tables }, bytes, peakBytes, idleBytes: pool.idleBytes, lost: Boolean(loss) };
   },
   destroyDevice: ({ device }) => deviceById(device).destroy(),
+  releaseDevice({ device }) {
+    devices.get(device)?.abandon();
+    devices.delete(device);
+  },
   createSession: ({ device }) => register(sessions, new Session(deviceById(device), pythonSide(nextId))),
   moveSession: ({ session, device }) => sessionById(session).moveTo(deviceById(device)),
   recovered({ session, error }) {

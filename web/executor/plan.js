@@ -72,7 +72,7 @@
  *   freed after a step of `setup`, because a repacked constant holds their elements.
  * @property {NewValue[]} values
  * @property {Steps} main
- * @property {Record<number, string>} faults
+ * @property {Record<number, string | (string | number)[]>} faults Each one's message; a number stands for that expression.
  * @property {number[]} drop Values that no later segment reads.
  * @property {LeavingValue[]} [results]
  * @property {Request[]} [requests]

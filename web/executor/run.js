@@ -40,7 +40,8 @@ class Frame {
 export class Run {
   /** The segments that ran. @type {Set<Segment>} */
   path = new Set();
-  #watchingFaults = false;
+  /** The segments that may have reported a fault, with their sizes. @type {Map<Segment, Float64Array>} */
+  #suspects = new Map();
 
   /**
    * @param {import("./workspace.js").Workspace} workspace
@@ -159,9 +160,9 @@ export class Run {
         for (const step of segment.main.steps)
           if ("shader" in step) for (const each of step.bindings) if (each[0] === "value" && frame.hosted.has(each[1])) find(each);
       if (this.options.poison) for (const slot of slots) this.#poison(slot);
-      if (workspace.faults.size > 0 && !this.#watchingFaults) {
-        device.stream.clear(workspace.status, 4);
-        this.#watchingFaults = true;
+      if (workspace.faults.size > 0) {
+        if (!this.#suspects.size) device.stream.clear(workspace.status, 4);
+        this.#suspects.set(segment, sizes);
       }
       for (const value of segment.values) frame.stores.set(value.id, this.#allocate(value, sizes, frame, state));
       state.replay.encode(sizes, find, this.options.profiler);
@@ -252,10 +253,9 @@ export class Run {
     const tensors = tensorsIn(values).filter((tensor) => tensor.store);
     const ranges = tensors.map((tensor) => ({ store: /** @type {Store} */ (tensor.store), bytes: byteLength(tensor) }));
     const download = this.device.stream.download([...ranges, { store: this.workspace.status, bytes: 4 }]);
-    const faults = this.#watchingFaults ? new Map(this.workspace.faults) : null;
     const ready = download.ready.then((views) => {
-      const fault = faults?.get(wordOf({ type: "uint32", dims: [], bytes: views.pop() }, 0));
-      if (fault) throw new OnnxideError("input", fault);
+      const code = wordOf({ type: "uint32", dims: [], bytes: views.pop() }, 0);
+      if (code) this.#raiseFault(code);
       let next = 0;
       return mapTensors(values, (tensor) => {
         const { type, dims, store } = tensor;
@@ -263,6 +263,15 @@ export class Run {
       });
     });
     return { ready: this.device.whileAlive(ready, this.options.signal), close: download.close };
+  }
+
+  /** @param {number} code What a shader left in the status word. */
+  #raiseFault(code) {
+    for (const [{ faults }, sizes] of this.#suspects) {
+      if (!faults[code]) continue;
+      const parts = [faults[code]].flat().map((part) => (typeof part === "number" ? sizes[part] : part));
+      throw new OnnxideError("input", parts.join(""));
+    }
   }
 
   /** Copies of `values` on the host, now. @param {Value[]} values @param {boolean} [wait] Wait for the GPU even if none is on it. @returns {Promise<Value[]>} */

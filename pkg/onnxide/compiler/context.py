@@ -67,6 +67,8 @@ class Context:
     """The name of the node being traced."""
     subject: Any = ""
     """Describes that node when formatted, for errors that the GPU finds later."""
+    subjects: dict[str, Any] = field(default_factory=dict)
+    """That of every node so far, by name, for errors in lowering."""
     kept: frozenset[int] = frozenset()
     """Positions of that node's outputs which stay on the GPU to be fed back."""
     placements: list[Any] = field(default_factory=list)

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from onnxide import dtypes
+from onnxide.compiler.blame import blame
 from onnxide.compiler.buffers import CONSTANT, VALUE, Buffer, Clear, Dispatch, Step
 from onnxide.compiler.codegen import Destination, Shader
+from onnxide.compiler.context import current
 from onnxide.compiler.fusion import Job, Schedule, expression
 from onnxide.compiler.kernel import Fault, Output, Pass, Target, each, flatten, once
 from onnxide.compiler.packed import store_variants
@@ -71,7 +73,11 @@ class Lowering:
         """The grown buffer, the one it grows from, and the steps that write its tail."""
         self._schedule = Schedule(self._roots, ChainMap(memory.values, memory.constants.buffers))
         for job in self._schedule.jobs:
-            self._lower(job)
+            try:
+                self._lower(job)
+            except Exception as error:
+                owner = job.kernel or job.tensor
+                raise blame(owner and current().subjects.get(owner.origin), error) from error
 
     def buffer_of(self, x: Tensor) -> Buffer | None:
         found = self._buffers.get(x)

@@ -120,7 +120,7 @@ class SegmentWriter:
             "values": values,
             "setup": self._steps(lowering.setup),
             "main": self._steps(lowering.steps),
-            "faults": {code: f"{f.subject}: {f.message}" for f, code in lowering.faults.items()},
+            "faults": {n: f.subject.for_later(f.message, add) for f, n in lowering.faults.items()},
         }
         shaders = {
             id: {"code": code, "access": access} for (code, access), id in self.new_shaders.items()

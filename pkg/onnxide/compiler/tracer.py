@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from onnxide.compiler.blame import Subject, blame
 from onnxide.compiler.context import Context
 from onnxide.compiler.outcomes import Fallback, Inline, Outcome, Read, Repeat
 from onnxide.compiler.placing import place
 from onnxide.compiler.tensor import Tensor, Value, from_constant
-from onnxide.errors import Error, LimitError, ModelError
+from onnxide.errors import LimitError, ModelError
 from onnxide.graph.ir import Constant, Node
 from onnxide.graph.limits import MAX_NODES, MAX_RANK
 
@@ -21,18 +22,6 @@ class Resume(Node):
     """Stands for a node whose inlined graph has given its outputs."""
 
     then: Callable[..., Outcome] | None = None
-
-
-@dataclass(frozen=True)
-class Subject:
-    """A node with its inputs, as errors name it."""
-
-    node: Node
-    values: Sequence[Value]
-
-    def __str__(self) -> str:
-        inputs = ", ".join("none" if value is None else repr(value) for value in self.values)
-        return f"node {self.node.name!r} ({self.node.op}{' on ' if inputs else ''}{inputs})"
 
 
 @dataclass(frozen=True)
@@ -85,6 +74,7 @@ class Tracer:
         """Call `function` on behalf of a node, and act on what it returns."""
         node, context = subject.node, self.context
         context.origin, context.subject = node.name, subject
+        context.subjects.setdefault(node.name, subject)
         context.kept = frozenset(i for i, name in enumerate(node.outputs) if name in self._kept)
         try:
             outcome = function(*arguments)
@@ -96,14 +86,8 @@ class Tracer:
                 self.waiting.append(Waiting(subject, outcome))
             else:
                 self._bind(node, outcome if isinstance(outcome, tuple) else (outcome,))
-        except Error as error:
-            raise type(error)(f"{subject}: {error}" if node.op else str(error)) from error
-        except MemoryError as error:
-            raise LimitError(f"{subject}: out of memory") from error
         except Exception as error:
-            # An attribute of the wrong type or length surfaces as any of Python's own errors.
-            message = f"{subject}: invalid inputs or attributes ({type(error).__name__}: {error})"
-            raise ModelError(message) from error
+            raise blame(subject, error) from error
 
     def _known(self, request: Read) -> list[Tensor] | None:
         known = [

@@ -121,6 +121,33 @@ def ask(method: str, **message: Any) -> Any:
     return _opened(json.loads(_transport.ask(method, _encode(message))))
 
 
+class _Wait(Coroutine[Any, Any, Any]):
+    """Awaits a call. An `async def` would never hear of a task cancelled before its first step."""
+
+    def __init__(self, id: int, future: asyncio.Future[Any]) -> None:
+        self._id = id
+        self._future = future
+        self._steps = future.__await__()
+
+    def __await__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._steps)
+
+    def send(self, value: Any) -> Any:
+        return next(self._steps)
+
+    def throw(self, *error: Any) -> Any:  # type: ignore[override]
+        if self._id in _calls and _transport is not None:
+            self._future.cancel()
+            _transport.abort(self._id)
+        return self._steps.throw(*error)
+
+    def close(self) -> None:
+        self._steps.close()
+
+
 def start(
     method: str,
     message: dict[str, Any],
@@ -139,15 +166,7 @@ def start(
     future: asyncio.Future[Any] = asyncio.Future()  # Pyodide's own futures take an extra turn of the loop.
     _calls[id] = _Call(future, on_event, on_reply)
     transport.start(id, method, text, blobs)
-
-    async def wait() -> Any:
-        try:
-            return await future
-        except asyncio.CancelledError:
-            transport.abort(id)
-            raise
-
-    return wait()
+    return _Wait(id, future)
 
 
 async def call(
