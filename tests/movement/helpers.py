@@ -5,6 +5,8 @@ from onnxruntime.capi import onnxruntime_pybind11_state as onnxruntime_errors
 
 from tests.rig.models import oracle, reference
 
+NEWEST_IN_ORACLE = 26
+
 
 def i64(*values):
     return np.array(values, np.int64)
@@ -12,6 +14,8 @@ def i64(*values):
 
 def expected(model, feeds):
     """What onnxruntime gives, or `onnx.reference` where onnxruntime has no kernel."""
+    if model.opset_import[0].version > NEWEST_IN_ORACLE:
+        return reference(model, feeds)
     try:
         return oracle(model, feeds)
     except (onnxruntime_errors.NotImplemented, onnxruntime_errors.InvalidGraph):

@@ -22,6 +22,8 @@ def test_agrees_with_the_oracle(gpu, name, seed):
     everything = use.data | use.parameters
     feeds = [use.data, everything, use.data, everything, {}][seed % 5]
     constants = {key: value for key, value in everything.items() if key not in feeds}
-    model = make_model(use.node, feeds, constants, free=feeds is everything or None, opset=use.opset)
+    model = make_model(
+        use.node, feeds, constants, free=feeds is everything or None, opset=use.opset
+    )
     actual = gpu.run(model, feeds, _debug={"poison": True})
     assert_close(actual, expected(model, feeds))

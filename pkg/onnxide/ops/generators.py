@@ -92,7 +92,8 @@ def _steps(start: Tensor, delta: Tensor, count: Size) -> Tensor:
         return literal(first + np.arange(present(count)).astype(step.dtype) * step, start.dtype)
     steps = iota(count, start.dtype)
     if step is None or step != 1:
-        steps = apply("mul", steps, delta)
+        # As a vector it has a uniform of its own, even when it happens to equal the start.
+        steps = apply("mul", steps, reshape(delta, (1,)))
     return steps if first is not None and first == 0 else apply("add", steps, start)
 
 

@@ -52,11 +52,12 @@ def _coordinates(positions: Tensor, extents: Sequence[Size]) -> Tensor:
 
 @op(since=9)
 def NonZero(x: Tensor) -> Outcome:
-    mask = cast(x, dtypes.BOOL)
+    # As in onnxruntime and NumPy, a scalar counts as a vector of one.
+    mask = reshape(cast(x, dtypes.BOOL), x.shape or (1,))
     fixed = fixed_values(mask)
     if fixed is not None:
         return literal(np.argwhere(fixed).T, dtypes.INT64)
-    return compact(mask, lambda positions: _coordinates(positions, x.shape))
+    return compact(mask, lambda positions: _coordinates(positions, mask.shape))
 
 
 @op(since=9)
