@@ -127,7 +127,16 @@ fn div_f32(a: f32, b: f32) -> f32 {
   let exponent = (magnitude_bits(a) >> 23u) - (magnitude_bits(b) >> 23u) + 126u - borrow;
   let exact = ((exponent << 23u) + u32(quotient)) | (sign_bit(a) ^ sign_bit(b));
   let ordinary = is_normal_f32(a) & is_normal_f32(b) & (exponent < 254u);
-  return select(a / b, bitcast<f32>(exact), ordinary);
+  if ordinary { return bitcast<f32>(exact); }
+  // Hardware may take a subnormal operand for zero, so those are scaled up first.
+  let small = vec2(magnitude_bits(a), magnitude_bits(b)) < vec2(0x00800000u);
+  let scale = select(1.0, 0x1p-24f, small.x) * select(1.0, 0x1p24f, small.y);
+  return select(a, lift_subnormal(a), small.x) / select(b, lift_subnormal(b), small.y) * scale;
+}
+
+// A subnormal number or zero, times 2^24.
+fn lift_subnormal(x: f32) -> f32 {
+  return bitcast<f32>(bitcast<u32>(f32(magnitude_bits(x)) * 0x1p-125f) | sign_bit(x));
 }
 
 fn reciprocal_f32(x: f32) -> f32 { return div_f32(1.0, x); }

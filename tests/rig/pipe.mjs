@@ -26,7 +26,7 @@ bridge.connect((kind, id, json, ...blobs) => {
 });
 
 function handle({ kind, id, method, json }, blobs) {
-  if (kind === "start") bridge.start(id, method, json, blobs);
+  if (kind === "start") bridge.start(id, method, json, ...blobs);
   else if (kind === "abort") bridge.abort(id);
   else if (kind === "ask") send({ json: bridge.ask(method, json) }, [], Number(asksFd));
   else {

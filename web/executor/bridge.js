@@ -5,6 +5,7 @@ import { Device, requestDevice } from "./device.js";
 import { OnnxideError } from "./errors.js";
 import { readTensor } from "./feeds.js";
 import { Session } from "./session.js";
+import { withSnapshot } from "./snapshot.js";
 import { release } from "./values.js";
 
 /** @typedef {import("./values.js").Tensor} Tensor */
@@ -181,11 +182,13 @@ export const methods = {
     queries.releaseTensors({ handles: released });
     /** @type {Map<string, Value>} */
     const values = new Map(feeds.map((/** @type {[string, any]} */ [name, feed]) => [name, revive(feed, blobs)]));
-    await session.execute(values, { ...options, signal }, (names, results, timings) => {
-      /** @type {Uint8Array[]} */
-      const sent = [];
-      respond({ reply: { names, values: describe(results, sent, true), timings }, blobs: sent });
-    });
+    await withSnapshot(session.device, values, (snapshot) =>
+      session.execute(snapshot, { ...options, signal }, (names, results, timings) => {
+        /** @type {Uint8Array[]} */
+        const sent = [];
+        respond({ reply: { names, values: describe(results, sent, true), timings }, blobs: sent });
+      }),
+    );
   },
   async readTensor({ handle }) {
     return { blobs: [(await readTensor(lookUp(tensors, handle, "tensor"))).bytes] };
@@ -213,8 +216,8 @@ export function ask(method, json) {
   }
 }
 
-/** Begin a call. The listener gets exactly one `reply` for it. @param {number} id @param {string} method @param {string} json @param {any[]} [blobs] */
-export function start(id, method, json, blobs = []) {
+/** Begin a call. The listener gets exactly one `reply` for it. @param {number} id @param {string} method @param {string} json @param {...any} given Blobs, or Python's buffers. */
+export function start(id, method, json, ...given) {
   const controller = new AbortController();
   running.set(id, controller);
   /** @param {string} text @param {any[]} sent */
@@ -229,7 +232,14 @@ export function start(id, method, json, blobs = []) {
   (async () => {
     const message = JSON.parse(json);
     const session = /** @type {Session} */ (message.session ? sessionById(message.session) : null);
-    return methods[method](message, blobs, { signal: controller.signal, emit, session, respond });
+    const borrowed = given.map((blob) => blob?.getBuffer?.("u8"));
+    try {
+      // A run takes its own snapshot, straight onto the GPU where that saves a copy.
+      const blobs = borrowed.map((held, i) => (!held ? given[i] : method === "run" ? held.data : held.data.slice()));
+      return methods[method](message, blobs, { signal: controller.signal, emit, session, respond });
+    } finally {
+      for (const held of borrowed) held?.release();
+    }
   })().then(respond, (error) => finish(failure(error), []));
 }
 

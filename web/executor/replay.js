@@ -8,8 +8,11 @@ import { OnnxideError } from "./errors.js";
 
 const UNIFORM_ALIGNMENT = 64; // words
 const CACHED_GROUPS = 6;
-/** Submitting early lets the GPU start while the rest is encoded. */
-const SUBMIT_DISPATCHES = 96;
+/**
+ * Encoding a dispatch takes about as long as running a small one. So the GPU gets the first few at
+ * once, and the rest in batches that grow, while it works.
+ */
+const [FIRST_BATCH, LARGEST_BATCH] = [6, 48];
 /** Arithmetic operations a submit, and a slice of one dispatch: far below any GPU's watchdog. */
 const SUBMIT_WORK = 2 ** 35;
 const SLICE_WORK = 2 ** 38;
@@ -77,12 +80,17 @@ export class Replay {
   encode(sizes, find, profiler, steps = this.steps) {
     const { stream } = this.device;
     this.#writeUniforms(sizes);
+    let [batch, encoded] = [FIRST_BATCH, 0];
     for (const step of steps) {
       if ("clear" in step) stream.clear(find(step.clear), sizes[step.bytes]);
       else if ("copy" in step) stream.copy(find(step.copy), find(step.to), sizes[step.offset], sizes[step.bytes]);
       else if (sizes[step.groups] > 0) {
         const prepared = /** @type {Prepared} */ (this.#prepared.get(step));
         this.#dispatch(prepared, this.#bindGroup(prepared, find), sizes, profiler);
+        if (++encoded >= batch) {
+          stream.submit();
+          [batch, encoded] = [Math.min(Math.ceil(batch * 1.5), LARGEST_BATCH), 0];
+        }
       }
     }
   }
@@ -147,7 +155,7 @@ export class Replay {
     }
     if (slice < total) stream.writeBuffer(uniforms, start * 4, Uint32Array.of(0, total));
     stream.work += work;
-    if (++stream.dispatches >= SUBMIT_DISPATCHES || stream.work >= SUBMIT_WORK) stream.submit();
+    if (++stream.dispatches >= LARGEST_BATCH || stream.work >= SUBMIT_WORK) stream.submit();
   }
 
   close() {

@@ -53,7 +53,7 @@ class Tile:
 
     across: int
     down: int
-    unroll: int = 4
+    unroll: int = 16
 
     def shared_bytes(self, key_quads: int, value_quads: int) -> int:
         queries, keys = 4 * self.down, 4 * self.across

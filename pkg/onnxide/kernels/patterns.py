@@ -56,7 +56,7 @@ def _mean_of(statistic: Tensor, spread: View) -> Tensor | None:
 
 def _norm(x: Tensor, deviation: Tensor, spread: View) -> Tensor | None:
     """`x / deviation`, if that is `x / sqrt(mean(x * x) + epsilon)`."""
-    root = _operands(deviation, "sqrt")
+    root = _operands(deviation, "sqrt") or _operands(deviation, "half_power")
     terms = _operands(root[0], "add") if root else ()
     for variance, constant in (terms, terms[::-1]) if terms else ():
         epsilon, squares = scalar_value(constant), _mean_of(variance, spread)

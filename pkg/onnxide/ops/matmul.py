@@ -42,10 +42,11 @@ def Gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
+    opset: int = 13,
 ) -> Tensor:
-    require(a.rank == 2 and b.rank == 2, "A and B must be matrices")
+    require(b.rank == 2 and (a.rank == 2 or opset >= 29), "A and B must be matrices")
     y = _scaled(
-        matmul(permute(a, (1, 0)) if transA else a, permute(b, (1, 0)) if transB else b), alpha
+        matmul(move_axis(a, -1, -2) if transA and a.rank > 1 else a, permute(b, (1, 0)) if transB else b), alpha
     )
     if c is None or beta == 0:
         return y

@@ -39,7 +39,6 @@ class _Call:
 
 _transport: Transport | None = None
 _calls: dict[int, _Call] = {}
-_BUFFERS = (np.ndarray, bytes, bytearray, memoryview)
 _ids = itertools.count(1)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 sessions: dict[int, Callable[[Any, list[Array]], Reply]] = {}
@@ -53,14 +52,9 @@ class _Pyodide:
         self._start, self.ask, self.abort = module.start, module.ask, module.abort
         module.connect(ffi.create_proxy(self._listen))
 
-    def _buffers(self, blobs: Sequence[Any]) -> list[Any]:
-        return [_bytes_of(blob) if isinstance(blob, _BUFFERS) else blob for blob in blobs]
-
     def start(self, id: int, method: str, message: str, blobs: Sequence[Any]) -> None:
-        if blobs:
-            self._start(id, method, message, self._to_js(self._buffers(blobs)))
-        else:
-            self._start(id, method, message)
+        # Buffers cross as proxies, which JavaScript reads in place before this returns.
+        self._start(id, method, message, *blobs)
 
     def _listen(self, kind: str, id: int, message: str, *views: Any) -> Any:
         try:
@@ -71,7 +65,7 @@ class _Pyodide:
             if kind != "reply":
                 return self._to_js([message, []])
         answer = receive(kind, id, message, blobs)
-        return None if answer is None else self._to_js([answer[0], self._buffers(answer[1])])
+        return None if answer is None else self._to_js([answer[0], [*map(_bytes_of, answer[1])]])
 
 
 def _bytes_of(blob: Any) -> memoryview:
