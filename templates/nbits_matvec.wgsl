@@ -1,0 +1,71 @@
+{% extends "kernel.wgsl" %}
+{# One row times block-quantised weights. A team of threads shares K for four columns. A member
+   loads a chunk of each column, which is a word or four of one block, and unpacks it in registers. #}
+{% block globals %}
+var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
+{% endblock %}
+{% block body %}
+{% set quads = threads // team %}
+{% set per_word = 32 // bits %}
+{% set per_chunk = per_word * words.lanes %}
+{% macro of_columns(operand, place) -%}
+  vec4({% for j in range(4) %}{{ operand.at("columns[%d]" % j, place) }}{{ "" if loop.last else ", " }}{% endfor %})
+{%- endmacro %}
+  let tiles = ({{ n }} + {{ quads * 4 - 1 }}u) / {{ quads * 4 }}u;
+  let row = group / tiles;
+  let member = thread / {{ quads }}u;
+  let column = (group % tiles * {{ quads }}u + thread % {{ quads }}u) * 4u;
+  let columns = min(column + vec4(0u, 1u, 2u, 3u), vec4({{ n }} - 1u));
+
+  var sum = vec4<f32>();
+  for (var turn = 0u; turn < {{ (chunks + team - 1) // team }}u; turn++) {
+    let chunk = turn * {{ team }}u + member;
+{% if chunks % team %}
+    if chunk >= {{ chunks }}u { break; }
+{% endif %}
+{% for j in range(4) %}
+    var chunk{{ j }} = {{ words.at("columns[%d]" % j, "chunk * %du" % words.lanes) }};
+{% endfor %}
+    let block = chunk / {{ block_size // per_chunk }}u;
+    let scale = {{ of_columns(scales, "block") }};
+    let zero = {{ "vec4<f32>(%s)" % zeros if zeros is number else of_columns(zeros, "block") }};
+    var part = vec4<f32>();
+    for (var word = 0u; word < {{ words.lanes }}u; word++) {
+      let first = chunk * {{ per_chunk }}u + word * {{ per_word }}u;
+{% if words.lanes == 4 %}
+      let low = vec4(chunk0.x, chunk1.x, chunk2.x, chunk3.x);
+      chunk0 = chunk0.yzwx; chunk1 = chunk1.yzwx; chunk2 = chunk2.yzwx; chunk3 = chunk3.yzwx;
+{% else %}
+      let low = vec4(chunk0, chunk1, chunk2, chunk3);
+{% endif %}
+      let high = low >> vec4(16u);
+{% for i in range(per_word // 4) %}
+{% set at = "first + %du" % (i * 4) %}
+{% if ragged %}
+      let a{{ i }} = select(vec4<f32>(), {{ a.at("row", "min(%s, %s - 4u)" % (at, a.extent(1))) }}, {{ at }} < {{ a.extent(1) }});
+{% else %}
+      let a{{ i }} = {{ a.at("row", at) }};
+{% endif %}
+{% endfor %}
+      // Under the exponent that gives its lowest bit the value one, a code is a float as it lies.
+{% for i in range(per_word) %}
+{% set shift = i * bits % 16 %}
+{% set raised = "bitcast<vec4<f32>>((%s & vec4(0x%xu)) | vec4(0x%xu))" % ("low" if i * bits < 16 else "high", (2 ** bits - 1) * 2 ** shift, (150 - shift) * 2 ** 23) %}
+      part += a{{ i // 4 }}.{{ "xyzw"[i % 4] }} * ({{ raised }} - {{ ("(%d.0 + zero)" if whole_zeros else "%d.0 - zero") % 2 ** (23 - shift) }});
+{% endfor %}
+    }
+    sum += part * scale;
+  }
+
+  sums[thread] = sum;
+  workgroupBarrier();
+  if thread >= {{ quads }}u || column >= {{ n }} { return; }
+  for (var i = 1u; i < {{ team }}u; i++) { sum += sums[i * {{ quads }}u + thread % {{ quads }}u]; }
+{% if y.lanes == 4 %}
+  {{ y.write("row", "column", "sum") }};
+{% else %}
+  for (var i = 0u; i < min(4u, {{ n }} - column); i++) {
+    {{ y.write("row", "column + i", "sum[i]") }};
+  }
+{% endif %}
+{% endblock %}
