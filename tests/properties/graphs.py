@@ -9,6 +9,7 @@ import random
 from dataclasses import dataclass
 
 import numpy as np
+from onnx import helper
 from onnxruntime.capi import onnxruntime_pybind11_state as ort
 
 from tests.properties.proposals import PROPOSALS, Proposal, Value
@@ -38,6 +39,21 @@ class Sample:
 def sample(seed, most_bytes):
     """A graph in which no tensor takes more than `most_bytes`."""
     return Builder(seed, most_bytes).build()
+
+
+def inside_a_loop(drawn):
+    """The same graph as the body of a loop that runs twice, and stacks its outputs."""
+    graph = drawn.model.graph
+    controls = [helper.make_empty_tensor_value_info(name) for name in ("iteration", "going")]
+    body = helper.make_graph(graph.node, "body", controls, [controls[1], *graph.output])
+    stacked = [f"all_{info.name}" for info in graph.output]
+    loop = node("Loop", ["twice", ""], stacked, body=body)
+    del graph.node[:], graph.output[:]
+    graph.node.extend([node("Constant", [], "twice", value_int=2), loop])
+    graph.output.extend(map(helper.make_empty_tensor_value_info, stacked))
+    drawn.expected = [
+        {f"all_{name}": np.stack([x, x]) for name, x in run.items()} for run in drawn.expected
+    ]
 
 
 class Builder:
@@ -114,7 +130,7 @@ class Builder:
         runs = [
             np.asarray(self._numbers.integers(low, high, s) * step).astype(dtype) for s in shapes
         ]
-        if constant is None and len(set(shapes)) == 1 and self.random.random() < 0.4:
+        if len(set(shapes)) == 1 and (self.random.random() < 0.4 if constant is None else constant):
             return self.constant(runs[0], dtype)
         x = Value(self._name("x"), runs, exact=True)
         self._inputs[x.name] = x
@@ -139,9 +155,9 @@ class Builder:
             extents.append(self.random.choice(choices))
         return self.operand(extents, dtype)
 
-    def derive(self, op, *inputs, **attributes):
+    def derive(self, op, *inputs, exact=True, **attributes):
         """The result of a node that leads up to a proposal, or None."""
-        return self._try(Proposal(op, inputs, attributes))
+        return self._try(Proposal(op, inputs, attributes, exact))
 
     def _try(self, proposal):
         inputs = proposal.inputs

@@ -238,7 +238,15 @@ def window(b, x):
         "pads": [b.random.randrange(size) for size in kernel * 2],
     }
     op = b.random.choice(["Conv", "Conv", "ConvTranspose", "MaxPool", "AveragePool"])
+    if b.random.random() < 0.3 and op == "Conv":
+        del attributes["pads"]
+        attributes["auto_pad"] = b.random.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])
+    elif b.random.random() < 0.3 and "Conv" in op:
+        attributes["dilations"] = [
+            b.random.choice([1, 2]) if min(n) > 4 else 1 for n in x.extents[2:]
+        ]
     if "Pool" in op:
+        attributes["ceil_mode"] = b.random.randint(0, 1)
         return Proposal(op, [x], attributes, exact=op == "MaxPool")
     channels = x.extents[1][0]
     groups = b.random.choice([n for n in (1, 1, 2, channels) if channels % n == 0])
@@ -256,3 +264,110 @@ def sized_by_data(b, x):
     axis = _axis(b, x)
     compress = Proposal("Compress", [x, b.operand([x.extents[axis]], bool)], {"axis": axis})
     return b.random.choice([compress, Proposal("NonZero", [x], abrupt=True)])
+
+
+@weight(1)
+def gemm(b, x):
+    if x.rank != 2 or x.dtype != np.float32 or x.is_ever_empty:
+        return None
+    flips = {"transA": b.random.randint(0, 1), "transB": b.random.randint(0, 1)}
+    depth, columns = x.extents[1 - flips["transA"]], b.extent()
+    other = b.operand([columns, depth] if flips["transB"] else [depth, columns], x.dtype)
+    bias = b.operand([columns] * b.random.randint(0, 1), x.dtype)
+    return Proposal("Gemm", [x, other, bias], {"alpha": 0.5, "beta": 2.0, **flips})
+
+
+@weight(1)
+def scatter(b, x):
+    if not x.rank or x.is_ever_empty or x.dtype not in (np.float32, np.int32, np.int64):
+        return None
+    axis, extents = _axis(b, x), x.extents
+    least, extents[axis] = min(extents[axis]), b.extent(small=True)
+    indices = b.operand(extents, "int64", between=(-least, least))
+    attributes = {"axis": axis, "reduction": b.random.choice(["add", "max", "min"])}
+    return Proposal("ScatterElements", [x, indices, b.operand(extents, x.dtype)], attributes)
+
+
+@weight(1)
+def resize(b, x):
+    if x.rank != 4 or x.dtype != np.float32 or x.is_ever_empty:
+        return None
+    scales = b.constant([1, 1, *b.random.choices([1, 1.5, 2, 4], k=2)], np.float32)
+    attributes = {
+        "mode": "linear",
+        "coordinate_transformation_mode": b.random.choice(["half_pixel", "asymmetric"]),
+    }
+    return Proposal("Resize", [x, b.constant([], np.float32), scales], attributes, exact=False)
+
+
+# What follows spells out the patterns that the compiler recognises, and their near misses.
+
+
+def _perhaps_moved(b, x):
+    if x is None or x.rank < 2 or b.random.random() < 0.85:
+        return x
+    return b.derive("Transpose", x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2]) or x
+
+
+@weight(2)
+def spelled_out_norm(b, x):
+    if not x.rank or x.dtype != np.float32 or x.is_ever_empty:
+        return None
+    usual = b.random.choice([[-1], _axes(b, x)])
+
+    def mean(value):
+        axes = b.constant(usual if b.random.random() < 0.85 else _axes(b, x))
+        keepdims = int(b.random.random() < 0.9)
+        return _perhaps_moved(
+            b, b.derive("ReduceMean", value, axes, keepdims=keepdims, exact=False)
+        )
+
+    if b.random.random() < 0.6:
+        x = b.derive("Sub", x, mean(x)) or x
+    two = b.constant(2, np.float32)
+    squares = b.derive("Mul", x, x) if b.random.random() < 0.5 else b.derive("Pow", x, two)
+    root = b.derive("Sqrt", b.derive("Add", mean(squares), b.constant(0.5, np.float32)))
+    if b.random.random() < 0.5:
+        return Proposal("Div", [_perhaps_moved(b, x), root], exact=False)
+    return Proposal("Mul", [b.derive("Reciprocal", root), _perhaps_moved(b, x)], exact=False)
+
+
+@weight(3)
+def spelled_out_attention(b, x):
+    if x.rank < 2 or x.dtype != np.float32 or x.is_ever_empty:
+        return None
+
+    def stacked(*matrix):
+        stack = [b.random.choice([n, n, n, x.fixed(1)]) for n in x.extents[:-2]]
+        return b.operand([*stack, *matrix], x.dtype)
+
+    keys = tuple(max(n, 1) for n in b.random.choice([x.extents[-2], b.extent()]))
+    scores = b.derive("MatMul", x, stacked(x.extents[-1], keys))
+    for op in b.random.sample(["Mul", "Add", "Where", "Tanh"], b.random.randint(0, 3)):
+        if scores is None:
+            return None
+        inputs = {
+            "Mul": [scores, b.constant(0.25, np.float32)],
+            "Add": [b.stretching(scores, x.dtype), scores],
+            "Where": [b.stretching(scores, bool), scores, b.constant(-99, np.float32)],
+            "Tanh": [scores],
+        }
+        scores = b.derive(op, *inputs[op], exact=op != "Tanh")
+    axis = b.random.choice([-1] * 6 + [-2])
+    weights = _perhaps_moved(
+        b, b.derive("Softmax", _perhaps_moved(b, scores), axis=axis, exact=False)
+    )
+    values = weights and stacked(weights.extents[-1], b.random.choice([x.extents[-1], b.extent()]))
+    return Proposal("MatMul", [weights, values], exact=False)
+
+
+@weight(1)
+def projections(b, x):
+    if not x.rank or x.dtype != np.float32 or x.is_ever_empty:
+        return None
+    for _ in range(3):
+        columns = x.fixed(b.random.choice([4, 8, 64, 260]))
+        y = b.derive("MatMul", x, b.operand([x.extents[-1], columns], x.dtype, constant=True))
+        if b.random.random() < 0.6:
+            b.derive("Add", y, b.operand([columns], x.dtype, constant=True))
+    return None

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from onnxide.compiler.context import DEFAULT_LIMITS
-from tests.properties.graphs import sample
+from tests.properties.graphs import inside_a_loop, sample
 from tests.rig.models import assert_close
 from tests.rig.remote import device
 
@@ -43,6 +43,8 @@ async def run_at_each_size(model, all_feeds, limits, fuse):
 def test_random_graph(gpu, seed):
     limits, fuse, most_bytes = SETTINGS[seed % len(SETTINGS)]
     drawn = sample(seed, most_bytes)
+    if seed % 7 == 6:
+        inside_a_loop(drawn)
     print(onnx.printer.to_text(drawn.model), limits, f"{fuse=}")
     print([{name: x.shape for name, x in feeds.items()} for feeds in drawn.all_feeds])
     # The first size again: a plan that a later one displaced must still be right.
