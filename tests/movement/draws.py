@@ -8,7 +8,20 @@ import numpy as np
 
 from tests.rig.models import node, random_array
 
-TYPES = "float32 float16 float64 int64 int32 int16 int8 uint8 uint16 uint32 uint64 bool".split()
+TYPES = [
+    "float32",
+    "float16",
+    "float64",
+    "int64",
+    "int32",
+    "int16",
+    "int8",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "bool",
+]
 DRAWS = {}
 
 

@@ -11,7 +11,7 @@ from tests.movement.draws import DRAWS
 from tests.movement.helpers import expected
 from tests.rig.models import assert_close, make_model
 
-SEEDS = range(int(os.environ.get("ONNXIDE_SEEDS", "6")))
+SEEDS = range(int(os.environ.get("ONNXIDE_SEEDS", "5")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

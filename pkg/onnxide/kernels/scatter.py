@@ -8,6 +8,7 @@ every run and for every element type.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def element_positions(indices: Tensor, extents: Sequence[Size], axis: int) -> Te
     check_index_type(indices)
     fixed = fixed_values(indices)
     if fixed is not None and is_static(tuple(extents)):
-        coordinates = list(np.indices(fixed.shape))
+        coordinates: list[Any] = list(np.indices(fixed.shape))
         coordinates[axis] = from_front(fixed, present(extents[axis]), axis)
         positions = np.zeros(fixed.shape, np.int64)
         for coordinate, extent in zip(coordinates, extents, strict=True):

@@ -35,10 +35,10 @@ def Reshape(x: Tensor, shape: HostSizes, *, allowzero: int = 0) -> Tensor:
         same = axis < x.rank and extent == x.shape[axis]
         if decide(less(extent, 0)):
             require(inferred is None and equal(extent, -1), f"{shape} is not a valid shape")
-            inferred, extent = axis, 1  # noqa: PLW2901
+            inferred, extent = axis, 1
         elif not allowzero and not same and decide(equal(extent, 0)):
             require(axis < x.rank, f"axis {axis} of the input, which a 0 copies, does not exist")
-            extent = x.shape[axis]  # noqa: PLW2901
+            extent = x.shape[axis]
         target.append(extent)
     if inferred is not None:
         rest = product(target)
