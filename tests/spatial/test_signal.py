@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxide
-from tests.rig.models import assert_close, check, make_model, node
+from tests.rig.models import assert_close, check, make_model, node, oracle
 from tests.spatial.draws import Draw, int64, run_each, seeds
 
 
@@ -71,9 +71,9 @@ def test_free_length_is_traced_once_an_octave(gpu):
 @seeds(6)
 def test_stft(gpu, seed):
     draw = Draw(seed)
-    length, step, onesided = draw.choice([16, 20, 19]), draw.randint(1, 25), draw.flag()
+    length, step, onesided = draw.choice([16, 20, 37]), draw.randint(1, 25), draw.flag()
     dtype, parts = [np.float32, np.float16][seed % 2], 1 if onesided else draw.randint(1, 2)
-    feeds = {"x": draw.normal(2, draw.randint(20, 90), parts, dtype=dtype)}
+    feeds = {"x": draw.normal(2, draw.randint(37, 90), parts, dtype=dtype)}
     constants = {"step": np.int64(step), "n": np.int64(length), "w": draw.normal(length, dtype=dtype)}
     inputs = [["w"], ["", "n"], ["w", "n"]][seed % 3]
     stft = node("STFT", ["x", "step", *inputs], onesided=onesided)
@@ -94,6 +94,16 @@ def test_stft_of_any_signal_length_is_one_dispatch(gpu):
         frames = np.lib.stride_tricks.sliding_window_view(feeds["x"], 400, 1)[:, ::160]
         assert_spectrum(result["y"], np.fft.rfft(frames * np.hanning(401)[:400]), np.float32)
     assert (traces[1:], dispatches[1:]) == ([0, 0], [1, 1])
+
+
+def test_empty_bins_of_short_frames_have_the_oracles_phase(gpu):
+    """Most bins of a constant are zero in theory. Vocoders divide their parts by each other."""
+    feeds = {"x": np.full((1, 40), -0.03, np.float32)}
+    constants = {"step": np.int64(5), "window": np.float32(np.hanning(21)[:20])}
+    model = make_model(node("STFT", "x step window"), feeds, constants)
+    actual, expected = as_complex(gpu.run(model, feeds)["y"]), as_complex(oracle(model, feeds)["y"])
+    assert np.abs(actual).min() > 0
+    assert np.median(np.abs(np.angle(actual / expected))) < 0.3
 
 
 async def places_without_emulation(model, feeds):

@@ -15,6 +15,7 @@ from onnxide.compiler.views import axis_index, layout, move_axis, narrow, reshap
 from onnxide.errors import UnsupportedError
 from onnxide.kernels.checks import require_float32
 from onnxide.kernels.fourier import complex_signal, transform
+from onnxide.kernels.short_frames import is_short, transform_short
 
 
 def _parts(x: Tensor) -> Tensor:
@@ -91,6 +92,8 @@ def STFT(
     frames = view(base, shape, (outer, along * frame_step, along, inner), offset)
     if window is not None:
         frames = apply("mul", frames, reshape(window, (length, 1)))
+    if parts == 1 and is_short(length):
+        return transform_short(frames, onesided=bool(onesided))
     return _spectra(frames, length, inverse=False, onesided=bool(onesided))
 
 
