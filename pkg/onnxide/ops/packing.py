@@ -1,0 +1,123 @@
+"""Codes packed into bytes or words: runs of bits, digits of any radix, and the GGUF formats."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from onnxide import dtypes
+from onnxide.compiler.elementwise import cast
+from onnxide.compiler.guards import require
+from onnxide.compiler.kernel import once, per_element
+from onnxide.compiler.registry import HostSize, op
+from onnxide.compiler.sizes import Size, ceil_div, equal, less_equal
+from onnxide.compiler.tensor import Tensor
+from onnxide.compiler.views import axis_index, reshape
+from onnxide.dtypes import DType
+from onnxide.errors import ModelError, UnsupportedError
+from onnxide.kernels.movement import checked_shape
+
+# The elements and the bytes in a block of each format.
+_GGUF = {
+    "q1_0": (128, 18),
+    "q2_0": (64, 18),
+    "q4_0": (32, 18),
+    "q4_1": (32, 20),
+    "q5_0": (32, 22),
+    "q5_1": (32, 24),
+    "q8_0": (32, 34),
+    "q8_1": (32, 36),
+    "q2_k": (256, 84),
+    "q3_k": (256, 110),
+    "q4_k": (256, 144),
+    "q5_k": (256, 176),
+    "q6_k": (256, 210),
+    "q8_k": (256, 292),
+    "iq4_nl": (32, 18),
+    "iq4_xs": (256, 136),
+    "tq1_0": (256, 54),
+    "tq2_0": (256, 66),
+    "mxfp4": (32, 17),
+    "nvfp4": (64, 36),
+}
+_WITH_CODEBOOK = ("iq1_s", "iq1_m", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")
+
+
+@op(since=29)
+def DequantizePacked(x: Tensor, *, format: str, shape: list[int], output_dtype: int = 1) -> Tensor:
+    family, _, name = format.partition(":")
+    if family == "gguf" and name in _WITH_CODEBOOK:
+        raise UnsupportedError(f"the GPU does not have the codebook of {format}")
+    require(family == "gguf" and name in _GGUF, f"{format!r} is not a known format")
+    elements, size = _GGUF[name]
+    dtype = dtypes.from_onnx(output_dtype)
+    require(dtype.is_float and dtype.bits >= 16, f"the result cannot be {dtype}")
+    require(x.dtype is dtypes.UINT8 and x.rank == 1, "x must be a vector of uint8")
+    whole = len(shape) > 0 and shape[-1] % elements == 0
+    require(whole, f"the last size of {shape} must be a multiple of {elements}")
+    blocks = math.prod(checked_shape(shape, dtype)) // elements
+    require(equal(x.size, blocks * size), f"{shape} takes {blocks * size} bytes, not {x.size}")
+    data = once(reshape(x, (blocks, size)))
+    y = per_element("gguf.wgsl", (blocks, elements), dtypes.FLOAT32, cost=12, x=data, format=name)
+    return cast(reshape(y, shape), dtype)
+
+
+def _grouping(bits: int | None, radix: int | None, group_size: int | None) -> dict[str, Any]:
+    """How many codes of which radix make a number, and how many bits that number takes."""
+    if bits is not None and radix is None and group_size is None:
+        require(1 <= bits <= 8, f"bits must be from 1 to 8, not {bits}")
+        radix, group_size = 1 << bits, 1
+    elif bits is not None or radix is None or group_size is None:
+        raise ModelError("give either bits, or both radix and group_size")
+    require(2 <= radix <= 256, f"radix must be from 2 to 256, not {radix}")
+    fits = 0 < group_size < 63 and radix**group_size < 1 << 63
+    require(fits, f"{group_size} codes of radix {radix} do not make a positive int64")
+    width = (radix**group_size - 1).bit_length()
+    return {"radix": radix, "group_size": group_size, "width": width}
+
+
+def _words(count: Size, grouping: dict[str, Any], storage: DType) -> Size:
+    require(storage in (dtypes.UINT8, dtypes.UINT32), f"codes cannot be packed in {storage}")
+    return ceil_div(ceil_div(count, grouping["group_size"]) * grouping["width"], storage.bits)
+
+
+def _along(
+    template: str, x: Tensor, axis: int, extent: Size, dtype: DType, **params: Any
+) -> Tensor:
+    shape = (*x.shape[:axis], extent, *x.shape[axis + 1 :])
+    return per_element(template, shape, dtype, cost=16, x=x, axis=axis, **params)
+
+
+@op(since=29)
+def Pack(
+    x: Tensor,
+    *,
+    axis: int = -1,
+    bits: int | None = None,
+    radix: int | None = None,
+    group_size: int | None = None,
+    output_type: int = 2,
+) -> Tensor:
+    require(x.dtype is dtypes.UINT8, f"the codes must be uint8, not {x.dtype}")
+    axis, storage = axis_index(axis, x.rank), dtypes.from_onnx(output_type)
+    grouping = _grouping(bits, radix, group_size)
+    return _along(
+        "pack.wgsl", x, axis, _words(x.shape[axis], grouping, storage), storage, **grouping
+    )
+
+
+@op(since=29)
+def Unpack(
+    x: Tensor,
+    count: HostSize,
+    *,
+    axis: int = -1,
+    bits: int | None = None,
+    radix: int | None = None,
+    group_size: int | None = None,
+) -> Tensor:
+    axis, grouping = axis_index(axis, x.rank), _grouping(bits, radix, group_size)
+    require(less_equal(0, count), "count cannot be negative")
+    words = _words(count, grouping, x.dtype)
+    require(equal(x.shape[axis], words), f"{count} codes take {words} words, not {x.shape[axis]}")
+    return _along("unpack.wgsl", x, axis, count, dtypes.UINT8, **grouping)

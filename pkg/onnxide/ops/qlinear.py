@@ -1,0 +1,116 @@
+"""onnxruntime's QLinear operators: each is a float operator between a dequantise and a quantise."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from onnxide.compiler.elementwise import apply, where
+from onnxide.compiler.guards import require
+from onnxide.compiler.registry import op
+from onnxide.compiler.sizes import product
+from onnxide.compiler.tensor import Tensor
+from onnxide.compiler.views import axis_index, move_axis, reshape
+from onnxide.graph.ir import Node
+from onnxide.kernels.movement import as_scalar, concat
+from onnxide.kernels.quantization import dequantize, quantize
+from onnxide.kernels.rows import softmax
+from onnxide.ops.activation import LeakyRelu
+from onnxide.ops.pooling import AveragePool, GlobalAveragePool
+
+MICROSOFT = "com.microsoft"
+
+
+def _scalars(scale: Tensor, zero_point: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    return as_scalar(scale, "a scale"), zero_point and as_scalar(zero_point, "a zero point")
+
+
+def _real(x: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
+    return dequantize(x, *_scalars(scale, zero_point))
+
+
+def _codes(y: Tensor, scale: Tensor, zero_point: Tensor | None, like: Tensor) -> Tensor:
+    return quantize(y, *_scalars(scale, zero_point), like.dtype)
+
+
+@op(domain=MICROSOFT, name="QLinearAdd")
+@op(domain=MICROSOFT, name="QLinearMul")
+def _binary(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero_point: Tensor | None = None,
+    b: Tensor | None = None,
+    b_scale: Tensor | None = None,
+    b_zero_point: Tensor | None = None,
+    y_scale: Tensor | None = None,
+    y_zero_point: Tensor | None = None,
+    *,
+    node: Node,
+) -> Tensor:
+    left = _real(a, a_scale, a_zero_point)
+    right = _real(_given(b, "B"), _given(b_scale, "B_scale"), b_zero_point)
+    y = apply(node.op.removeprefix("QLinear").lower(), left, right)
+    return _codes(y, _given(y_scale, "C_scale"), y_zero_point, a)
+
+
+def _given(x: Tensor | None, name: str) -> Tensor:
+    """An input that is required, though it follows an optional one."""
+    require(x is not None, f"the input {name} is missing")
+    assert x is not None
+    return x
+
+
+def _unary(name: str, function: Any) -> None:
+    @op(domain=MICROSOFT, name=f"QLinear{name}")
+    def quantized(
+        x: Tensor,
+        x_scale: Tensor,
+        x_zero_point: Tensor | None = None,
+        y_scale: Tensor | None = None,
+        y_zero_point: Tensor | None = None,
+        *,
+        channels_last: int = 0,
+        **attributes: Any,
+    ) -> Tensor:
+        real = _real(move_axis(x, -1, 1) if channels_last else x, x_scale, x_zero_point)
+        y = _codes(function(real, **attributes), _given(y_scale, "Y_scale"), y_zero_point, x)
+        return move_axis(y, 1, -1) if channels_last else y
+
+
+def _softmax(x: Tensor, *, axis: int = -1, opset: int = 13) -> Tensor:
+    """Here `opset` is an attribute: the version of Softmax that the node stands for."""
+    if opset >= 13:
+        return softmax(x, axis)
+    axis = axis_index(axis, x.rank)
+    matrix = reshape(x, (product(x.shape[:axis]), product(x.shape[axis:])))
+    return reshape(softmax(matrix, 1), x.shape)
+
+
+_unary("Sigmoid", lambda x: apply("sigmoid", x))
+_unary("LeakyRelu", LeakyRelu)
+_unary("AveragePool", AveragePool)
+_unary("GlobalAveragePool", GlobalAveragePool)
+_unary("Softmax", _softmax)
+
+
+@op(domain=MICROSOFT)
+def QLinearConcat(y_scale: Tensor, y_zero_point: Tensor, *inputs: Tensor, axis: int) -> Tensor:
+    whole = len(inputs) > 0 and len(inputs) % 3 == 0
+    require(whole, "each input must come with a scale and a zero point")
+    parts = [_real(*inputs[i : i + 3]) for i in range(0, len(inputs), 3)]
+    return _codes(concat(parts, axis), y_scale, y_zero_point, y_zero_point)
+
+
+@op(domain=MICROSOFT)
+def QLinearWhere(
+    condition: Tensor,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero_point: Tensor,
+    y: Tensor,
+    y_scale: Tensor,
+    y_zero_point: Tensor,
+    z_scale: Tensor,
+    z_zero_point: Tensor,
+) -> Tensor:
+    z = where(condition, _real(x, x_scale, x_zero_point), _real(y, y_scale, y_zero_point))
+    return _codes(z, z_scale, z_zero_point, x)
