@@ -1,9 +1,9 @@
-"""Matrix products: the choice of tile by shape, and Split-K. Convolution shares all of it."""
+"""Matrix products, with Split-K. Convolution shares all of it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
@@ -20,8 +20,6 @@ from onnxide.compiler.sizes import (
     equal,
     less,
     less_equal,
-    maximum,
-    minimum,
     product,
 )
 from onnxide.compiler.tensor import Tensor
@@ -35,59 +33,8 @@ from onnxide.compiler.views import (
 )
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError
-
-
-@dataclass(frozen=True)
-class Tile:
-    """A workgroup computes `rows` by `columns`, each thread `thread_rows` by `thread_columns`."""
-
-    rows: int
-    columns: int
-    depth: int
-    """How far along K one stage in workgroup memory reaches."""
-    thread_rows: int
-    thread_columns: int
-    teams: int = 1
-    """Groups of threads that share a stage's depth, and add their sums at the end."""
-
-    @property
-    def threads(self) -> int:
-        return self.rows * self.columns // (self.thread_rows * self.thread_columns) * self.teams
-
-    @property
-    def shared_vectors(self) -> int:
-        sums = self.rows * self.columns * self.teams if self.teams > 1 else 0
-        return max((self.rows + self.columns) * self.depth, sums) // 4
-
-    def fits(self) -> bool:
-        return (
-            self.threads <= options().threads and self.shared_vectors * 16 <= options().shared_bytes
-        )
-
-
-# Each tile, with the fewest workgroups for which it beats the next one. The last is for
-# devices with low limits.
-TILES = (
-    (Tile(128, 128, 16, 8, 8), 800),
-    (Tile(96, 64, 16, 12, 4), 250),
-    (Tile(32, 64, 32, 8, 4, teams=2), 190),
-    (Tile(32, 32, 64, 8, 4, teams=4), 96),
-    (Tile(16, 32, 64, 4, 4, teams=8), 0),
-    (Tile(16, 32, 16, 4, 4, teams=2), 0),
-)
-_FULL_GPU = 512
-"""Workgroups that keep a large GPU busy."""
-_MOST_SLICES = 32
-_DEEP = 2560
-"""From this K on, a product with few tiles is worth a second pass."""
-_FEW_ROWS = 1
-
-
-class Problem(NamedTuple):
-    batch: Size
-    m: Size
-    n: Size
-    k: Size
+from onnxide.kernels.tiles import Problem as Problem
+from onnxide.kernels.tiles import Variant, on_matrix_units, one_row, tiled
 
 
 class Product(NamedTuple):
@@ -95,19 +42,6 @@ class Product(NamedTuple):
 
     a: Tensor
     b: Tensor
-
-
-class _Variant(NamedTuple):
-    template: str
-    threads: int
-    tiles: Size
-    depth: int
-    """The slices of a split are a multiple of this."""
-    params: dict[str, Any]
-    when: Size
-    aligned: Size
-    """Which sizes are taken to be multiples of 4: all of them if 1, the provable ones if 0."""
-    may_split: bool
 
 
 Operands = Callable[[Callable[[Size], int]], dict[str, Any]]
@@ -145,7 +79,10 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
                 **_operand("b", right, b_flipped, lanes),
             }
 
-        y = multiply("matmul.wgsl", problem, a.dtype, operands, vector_template="matvec.wgsl")
+        special = [one_row("matvec.wgsl", problem, flipped=b_flipped)]
+        if a.dtype is b.dtype is dtypes.FLOAT16:
+            special += on_matrix_units("matmul_f16.wgsl", problem)
+        y = multiply("matmul.wgsl", problem, a.dtype, operands, special=special)
     y.tag = Product(a, b)
     return reshape(y, (*outer, m, n))
 
@@ -176,123 +113,62 @@ def multiply(
     dtype: DType,
     operands: Operands,
     *,
-    vector_template: str | None = None,
+    special: Iterable[Variant] = (),
     batch_inside: bool = False,
 ) -> Tensor:
-    """Run a template that extends matmul.wgsl. Gives [batch, m, n], or [m, batch, n]."""
-    batch, m, n, k = problem
-    shape = (m, batch, n) if batch_inside else (batch, m, n)
-    plans = [
-        (variant, _slices(variant, k))
-        for variant in _variants(template, vector_template, problem, operands)
-    ]
-    can_be_atomic = dtype in (dtypes.FLOAT32, dtypes.FLOAT16) and divides(4, n) == 1
-    atomic = options().split_k == "atomic" and can_be_atomic and any(s != 1 for _, s in plans)
-    y = Output(shape, dtype, zeroed=atomic)
-    passes = []
-    for variant, slices in plans:
+    """Run a template that extends matmul.wgsl, unless one of the `special` variants applies.
 
-        def lanes(extent: Size, aligned: Size = variant.aligned) -> int:
-            return (
-                4
-                if divides(4, extent) == 1
-                or (aligned == 1 and extent in (n, k) and isinstance(extent, Expr))
-                else 1
-            )
-
-        span = ceil_div(k, slices * variant.depth) * variant.depth
-        params = operands(lanes) | variant.params
-        params |= {"m": u32(m), "n": u32(n), "k": u32(k), "batch_inside": batch_inside}
-        params |= {"ragged": divides(variant.depth, k) != 1, "span": u32(span)}
-
-        def step(
-            slices: Size,
-            when: Size,
-            variant: _Variant = variant,
-            params: Any = params,
-            **targets: Any,
-        ) -> Pass:
-            everything = params | targets | {"slices": u32(slices)}
-            groups = variant.tiles * slices
-            work = 2 * batch * m * n * k
-            return Pass(variant.template, groups, variant.threads, everything, when, True, work)
-
-        split = less(1, slices)
-        target = y.target(lanes=lanes(n))
-        passes.append(step(1, all_of(variant.when, 1 - split), y=target, split=""))
-        when = all_of(variant.when, split)
-        if when == 0:
-            continue
-        if atomic:
-            passes.append(step(slices, when, y=y.target(lanes=4, atomic=True), split="atomic"))
-            continue
-        total = batch * m * n
-        sums = Output((slices, total), _accumulator(dtype), fuse=False)
-        passes.append(step(slices, when, y=sums.target((slices, *shape), lanes(n)), split="slices"))
-        adding = {"sums": sums.target((slices, batch * m, n), lanes(n))}
-        adding["y"] = y.target((batch * m, n), lanes(n))
-        passes.append(
-            each("add_slices.wgsl", total // lanes(n), when, **adding)._replace(bake=True)
-        )
-    return launch(y, *passes)
-
-
-def _accumulator(dtype: DType) -> DType:
-    return {"f32": dtypes.FLOAT32, "i32": dtypes.INT32}.get(dtype.kind, dtypes.UINT32)
-
-
-def _slices(variant: _Variant, k: Size) -> Size:
-    """Into how many parts to split K, so that a small output still fills the GPU."""
-    if not variant.may_split:
-        return 1
-    wanted = _FULL_GPU // maximum(variant.tiles, 1)
-    return maximum(minimum(minimum(wanted, k // 256), _MOST_SLICES) * less_equal(_DEEP, k), 1)
-
-
-def _variants(
-    template: str, vector_template: str | None, problem: Problem, operands: Operands
-) -> Iterator[_Variant]:
-    """The kernels that may run, each with the sizes for which it is the one."""
-    batch, m, n, k = problem
+    Gives [batch, m, n], or with `batch_inside` [m, batch, n].
+    """
+    batch, m, n, _ = problem
+    variants = []
     undecided: Size = 1
-    if vector_template is not None:
-        chosen = less_equal(m, _FEW_ROWS)
-        if chosen != 0:
-            yield _vector_variant(
-                vector_template, problem, operands(lambda _: 1)["b_flipped"], chosen
-            )
-        undecided = 1 - chosen
-    aligned = all_of(*(divides(4, extent) for extent in (n, k) if isinstance(extent, Expr)))
-    for tile, least in TILES:
-        if undecided == 0:
-            return
-        if not tile.fits():
-            continue
-        tiles = batch * ceil_div(m, tile.rows) * ceil_div(n, tile.columns)
-        roomy = all_of(
-            less(tile.rows // 2, m), less(tile.columns // 2, n), less_equal(least, tiles)
-        )
-        enough = roomy if least else 1
-        when = all_of(undecided, enough)
-        undecided = all_of(undecided, 1 - enough)
-        # Free sizes get a second form for when they allow vector loads, if the product is large.
-        for whole, condition in ((1, aligned), (0, 1 - aligned)) if least else ((0, 1),):
-            both = all_of(when, condition)
-            if both != 0:
-                params = {"tile": tile}
-                yield _Variant(
-                    template, tile.threads, tiles, tile.depth, params, both, whole, not least
-                )
+    for variant in chain(special, tiled(template, problem)):
+        when, undecided = all_of(undecided, variant.when), all_of(undecided, 1 - variant.when)
+        if when != 0:
+            variants.append(variant._replace(when=when))
+    can_be_atomic = dtype in (dtypes.FLOAT32, dtypes.FLOAT16) and divides(4, n) == 1
+    splits = any(variant.slices != 1 for variant in variants)
+    atomic = options().split_k == "atomic" and can_be_atomic and splits
+    y = Output((m, batch, n) if batch_inside else (batch, m, n), dtype, zeroed=atomic)
+    passes = (_passes(variant, problem, y, operands, batch_inside) for variant in variants)
+    return launch(y, *chain.from_iterable(passes))
 
 
-def _vector_variant(template: str, problem: Problem, flipped: bool, when: Size) -> _Variant:
-    """One row times a matrix: bound by memory, so every thread streams its own part of it."""
-    threads = options().threads
-    if flipped:
-        team = 32 if less_equal(problem.k, 1024) == 1 else 64
-        columns = threads // team * 4
-    else:
-        columns = 32 if less_equal(2048, problem.n) == 1 else 16
-        team = threads // (columns // 4)
-    tiles = problem.batch * ceil_div(problem.n, columns)
-    return _Variant(template, threads, tiles, 4, {"team": team}, when, 0, True)
+def _passes(
+    variant: Variant, problem: Problem, y: Output, operands: Operands, batch_inside: bool
+) -> list[Pass]:
+    batch, m, n, k = problem
+    slices = variant.slices
+
+    def lanes(extent: Size) -> int:
+        promised = variant.aligned and isinstance(extent, Expr) and extent in (n, k)
+        return 4 if promised or divides(4, extent) == 1 else 1
+
+    params = operands(lanes) | variant.params
+    params |= {"m": u32(m), "n": u32(n), "k": u32(k), "batch_inside": batch_inside}
+    params["ragged"] = divides(variant.depth, k) != 1
+    params["span"] = u32(ceil_div(k, slices * variant.depth) * variant.depth)
+
+    def step(count: Size, when: Size, **targets: Any) -> Pass:
+        everything = params | targets | {"slices": u32(count)}
+        groups, work = variant.tiles * count, 2 * batch * m * n * k
+        return Pass(variant.template, groups, variant.threads, everything, when, True, work)
+
+    whole = step(1, all_of(variant.when, less_equal(slices, 1)), y=y.target(lanes=lanes(n)), split="")
+    split = all_of(variant.when, less(1, slices))
+    if split == 0:
+        return [whole]
+    if y.zeroed:
+        return [whole, step(slices, split, y=y.target(lanes=4, atomic=True), split="atomic")]
+    accumulator = {"f32": dtypes.FLOAT32, "i32": dtypes.INT32}.get(y.dtype.kind, dtypes.UINT32)
+    sums = Output((slices, batch * m * n), accumulator, fuse=False)
+    adding = each(
+        "add_slices.wgsl",
+        batch * m * n // lanes(n),
+        split,
+        sums=sums.target((slices, batch * m, n), lanes(n)),
+        y=y.target((batch * m, n), lanes(n)),
+    )
+    sliced = step(slices, split, y=sums.target((slices, *y.shape), lanes(n)), split="slices")
+    return [whole, sliced, adding._replace(bake=True)]
