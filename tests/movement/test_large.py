@@ -149,3 +149,19 @@ def test_operators_follow_a_channels_last_input(gpu):
     ]
     constants = {"pads": i64(0, 0, 1, 2, 0, 0, 2, 1), "repeats": i64(1, 2, 1, 2)}
     check(gpu, nodes, {"x": random_array((2, 4, 5, 3)), "i": i64(3, -1, 0)}, constants)
+
+
+def test_a_guard_that_fails_after_a_readback_keeps_earlier_results(gpu):
+    """A count of one changes the rank that Squeeze gives, so only the last segment is traced."""
+    nodes = [
+        node("CumSum", "x axis", "sums"),
+        node("Less", "sums x", "mask"),
+        node("Compress", "sums mask", "kept"),
+        node("Squeeze", "kept"),
+    ]
+    runs = [{"x": np.int32(values)} for values in ([-1, -2, 9, 4], [-5, 7, 1], [-3, 1, 1, 8])]
+    model = make_model(nodes, runs[0], {"axis": np.array(0)}, free=True)
+    reports = gpu.call(observe, [(model, runs)])
+    for report, feeds in zip(reports, runs):
+        assert_close(report["outputs"], expected(model, feeds))
+    assert [report["traces"] for report in reports] == [2, 1, 0]
