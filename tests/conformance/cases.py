@@ -6,6 +6,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cache
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
@@ -41,7 +42,8 @@ def load(name):
 
 @cache
 def _folder():
-    return cached("node-cases", [onnx.__version__, np.__version__, _FORMAT], _generate)
+    versions = [package.__version__ for package in (onnx, np, ml_dtypes)]
+    return cached("node-cases", [*versions, _FORMAT], _generate)
 
 
 def _generate(folder):

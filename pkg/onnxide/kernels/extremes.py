@@ -25,8 +25,16 @@ def find_extreme(x: Tensor, axis: int, function: str, *, last: bool = False) -> 
         found = apply("equal", x, reduce(x, [axis], function))
         x = apply("or", found, apply("is_nan", x)) if x.dtype.is_float else found
         function = "max"
-    params = {"x": once(x), "axis": axis, "smallest": function == "min", "last": last}
-    keys = per_element("ranked.wgsl", x.shape, dtypes.UINT64, order=memory_order(x), **params)
+    keys = per_element(
+        "ranked.wgsl",
+        x.shape,
+        dtypes.UINT64,
+        order=memory_order(x),
+        x=once(x),
+        axis=axis,
+        smallest=function == "min",
+        last=last,
+    )
     best = reduce(keys, [axis], "max")
     position = cast(best, dtypes.UINT32)
     return cast(position if last else apply("not", position), dtypes.INT64)

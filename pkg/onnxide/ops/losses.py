@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from onnxide import dtypes
 from onnxide.compiler.elementwise import apply, cast, full, retype
 from onnxide.compiler.guards import require, same_shape
@@ -31,7 +33,7 @@ def NegativeLogLikelihoodLoss(
     ignored = None if ignore_index is None else literal(ignore_index, dtypes.INT64)
 
     def at_labels(values: Tensor) -> Tensor:
-        params = {"x": once(values), "labels": once(labels), "ignored": ignored}
+        params: dict[str, Any] = {"x": once(values), "labels": once(labels), "ignored": ignored}
         fault = Fault("a label is not one of the classes")
         return per_element("labelled.wgsl", labels.shape, x.dtype, out_of_range=fault, **params)
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 from onnxide import dtypes
 from onnxide.compiler.arrivals import SEED
@@ -28,7 +29,11 @@ def _draw(distribution: str, shape: Sequence[Size], node: Node, seed: float | No
     key: list[Size] = [SEED % 2**32, zlib.crc32(node.outputs[0].encode())]
     if seed is not None:
         key = [whole("low64", float(seed)), whole("high64", float(seed))]
-    params = {"key": u32(key), "iteration": u32(SEED // 2**32), "distribution": distribution}
+    params: dict[str, Any] = {
+        "key": u32(key),
+        "iteration": u32(SEED // 2**32),
+        "distribution": distribution,
+    }
     values = per_element("random.wgsl", [product(shape)], dtypes.FLOAT32, cost=16, **params)
     return reshape(values, shape)
 
