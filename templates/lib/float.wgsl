@@ -128,6 +128,8 @@ fn div_f32(a: f32, b: f32) -> f32 {
   let exact = ((exponent << 23u) + u32(quotient)) | (sign_bit(a) ^ sign_bit(b));
   let ordinary = is_normal_f32(a) & is_normal_f32(b) & (exponent < 254u);
   if ordinary { return bitcast<f32>(exact); }
+  // Hardware multiplies by a reciprocal, which is zero for a huge divisor.
+  if is_inf_f32(a) & is_finite_f32(b) { return bitcast<f32>(bitcast<u32>(a) ^ sign_bit(b)); }
   // Hardware may take a subnormal operand for zero, so those are scaled up first.
   let small = vec2(magnitude_bits(a), magnitude_bits(b)) < vec2(0x00800000u);
   let scale = select(1.0, 0x1p-24f, small.x) * select(1.0, 0x1p24f, small.y);

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
@@ -21,6 +21,7 @@ from onnxide.kernels.rows import softmax
 
 _FEW_QUERIES = 2
 _SLICE_KEYS = 512
+_LONG = 1024
 _MOST_STEPS = 8
 
 
@@ -53,7 +54,8 @@ class Tile:
 
     across: int
     down: int
-    unroll: int = 16
+    unroll: int = 4
+    """Steps of an inner loop that are written out. More pays only if the loop runs for long."""
 
     def shared_bytes(self, key_quads: int, value_quads: int) -> int:
         queries, keys = 4 * self.down, 4 * self.across
@@ -121,6 +123,8 @@ def attend(
     few = less_equal(queries, _FEW_QUERIES)
     tile = _tile(depth, value_depth)
     assert tile is not None
+    if less_equal(_LONG, keys) == 1:
+        tile = replace(tile, unroll=16)
     groups = batch * heads * ceil_div(queries, 4 * tile.down)
     threads = tile.across * tile.down
     many = Pass("attention.wgsl", groups, threads, params | {"tile": tile}, 1 - few, True, work)

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 from onnxide import dtypes
 from onnxide.compiler.context import options
-from onnxide.compiler.elementwise import CONVERT, RECOGNISERS, RETYPE, retype, scalar_value
+from onnxide.compiler.elementwise import CONVERT, RECOGNISERS, RETYPE, apply, retype, scalar_value
 from onnxide.compiler.guards import same_shape
 from onnxide.compiler.sizes import Size, product
 from onnxide.compiler.tensor import Map, Tensor, View, unwrap
 from onnxide.compiler.views import broadcast_shape, broadcast_to, move_axis, reshape
-from onnxide.kernels.attention import Step, attend, can_fuse
+from onnxide.kernels.attention import Step, attend, can_fuse, scaled
 from onnxide.kernels.matmul import Product
 from onnxide.kernels.rows import Mean, Softmax, normalize
 
@@ -92,7 +92,24 @@ def _product(a: Tensor, b: Tensor) -> Tensor | None:
     return None
 
 
-RECOGNISERS.update(div_f32=_quotient, mul_f32=_product)
+def _inverse_of_divisor(x: Tensor) -> float | None:
+    """`1 / c` if `x` is a quotient by the constant `c`.
+
+    Exact division takes some 25 instructions. Where a smooth function follows, a product will do.
+    """
+    operands = _operands(x, "div")
+    divisor = scalar_value(operands[1]) if operands else None
+    return 1 / divisor if divisor and 1e-30 < abs(divisor) < 1e30 else None
+
+
+def _erf(x: Tensor) -> Tensor | None:
+    factor = _inverse_of_divisor(x)
+    if factor is None:
+        return None
+    return reshape(apply("erf", apply("mul", _operands(x, "div")[0], factor)), x.shape)
+
+
+RECOGNISERS.update(div_f32=_quotient, mul_f32=_product, erf_f32=_erf)
 
 
 def _steps_from_product(x: Tensor, depth: int = 0) -> tuple[Product, list[Map]] | None:
@@ -141,7 +158,8 @@ def attention(weights: Tensor, v: Tensor) -> Tensor | None:
             None if _bare(x) is previous or (previous is None and _bare(x).tag is found[0]) else reshape(x, (*heads, *rows))
             for x in each.operands
         ]
-        steps.append(Step(each.function, tuple(operands)))
+        factor = _inverse_of_divisor(each)
+        steps.append(scaled(factor) if factor else Step(each.function, tuple(operands)))
         previous = each
     if not can_fuse(q.shape[-1], v.shape[-1], steps):
         return None
