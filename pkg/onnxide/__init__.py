@@ -1,5 +1,6 @@
 """An ONNX runtime that compiles models to WebGPU, for Python in the browser."""
 
+from onnxide.comparing import compare
 from onnxide.errors import (
     ClosedError,
     DeviceError,
@@ -30,6 +31,7 @@ __all__ = [
     "Session",
     "Tensor",
     "UnsupportedError",
+    "compare",
     "load",
     "request_device",
 ]

@@ -57,7 +57,9 @@ class DeviceLostError(DeviceError):
     code = "device-lost"
 
 
+_BY_CODE = {kind.code: kind for kind in (*Error.__subclasses__(), DeviceLostError)}
+
+
 def from_code(code: str, message: str) -> Error:
     """Rebuild an error that crossed the bridge."""
-    kinds = (*Error.__subclasses__(), DeviceLostError)
-    return next((kind for kind in kinds if kind.code == code), Error)(message)
+    return _BY_CODE.get(code, Error)(message)

@@ -1,6 +1,7 @@
 // A GPUDevice with its limits, memory accounts and errors.
 
 import { OnnxideError } from "./errors.js";
+import { SUBGROUP_MATRIX, findFragment } from "./matrices.js";
 import { Pipelines } from "./pipelines.js";
 import { Pool } from "./pool.js";
 import { Stream } from "./stream.js";
@@ -15,7 +16,7 @@ const LEAST = {
   maxComputeWorkgroupSizeX: 64,
   maxComputeWorkgroupsPerDimension: 1,
 };
-const FEATURES = ["shader-f16", "subgroups", "timestamp-query"];
+const FEATURES = ["shader-f16", "subgroups", "timestamp-query", SUBGROUP_MATRIX];
 const LANGUAGE_FEATURES = ["packed_4x8_integer_dot_product"];
 
 /** @typedef {{limits?: Record<string, number> | null, features?: string[] | null}} DeviceOptions */
@@ -47,6 +48,7 @@ export async function requestDevice({ limits, features } = {}) {
   try {
     const gpu = await adapter.requestDevice({ requiredLimits, requiredFeatures });
     const device = new Device(gpu, { limits, features });
+    device.info.subgroupMatrix = await findFragment(adapter, gpu);
     // `gpu.lost` settles a moment late, and a run that began in between could not recover.
     gpu.destroy = () => void device.destroy();
     return device;
@@ -70,10 +72,12 @@ export class Device {
   #checks = [];
   /** @type {Set<(error: OnnxideError) => void>} */
   #watchers = new Set();
+  #destroyGpu;
 
   /** @param {GPUDevice} gpu @param {DeviceOptions} [options] */
   constructor(gpu, { limits, features } = {}) {
     this.gpu = gpu;
+    this.#destroyGpu = gpu.destroy.bind(gpu);
     const granted = /** @type {Record<string, any>} */ (gpu.limits);
     /** @type {Record<string, number>} */
     this.limits = Object.fromEntries(
@@ -113,7 +117,7 @@ export class Device {
   }
 
   destroy() {
-    Object.getPrototypeOf(this.gpu).destroy.call(this.gpu);
+    this.#destroyGpu();
     this.#lose("");
   }
 

@@ -1,11 +1,13 @@
 // Checks feeds against what the model declares, and converts JavaScript's tensors both ways.
 
 import { OnnxideError } from "./errors.js";
-import { byteLength, countOf, elementType, release, tensorsIn, toRowMajor } from "./values.js";
+import { byteLength, countOf, elementType, release, toRowMajor } from "./values.js";
 
 /** @typedef {import("./plan.js").Declared} Declared */
 /** @typedef {import("./values.js").Tensor} Tensor */
 /** @typedef {import("./values.js").Value} Value */
+
+const MAX_EXTENT = 2 ** 31 - 1;
 
 /** @param {string} message */
 const invalid = (message) => new OnnxideError("input", message);
@@ -41,6 +43,8 @@ function checkFeed({ name, type, dims, sequence, optional }, value) {
     throw invalid(`input '${name}' expects ${sequence ? "a sequence, but a tensor" : "a tensor, but a sequence"} came`);
   for (const tensor of Array.isArray(value) ? value : [value]) {
     if (type && tensor.type !== type) throw invalid(`input '${name}' expects ${type}, but ${tensor.type} came`);
+    if (tensor.dims.some((extent) => extent > MAX_EXTENT))
+      throw new OnnxideError("limit", `input '${name}' has shape [${tensor.dims.join(", ")}]; the longest axis is ${MAX_EXTENT}`);
     if (!dims || sequence) continue;
     const rankDiffers = dims.length !== tensor.dims.length;
     if (rankDiffers || dims.some((extent, axis) => typeof extent === "number" && extent !== tensor.dims[axis])) {
@@ -97,13 +101,19 @@ export async function readTensor(tensor) {
     return { type, dims, bytes: toRowMajor(tensor, bytes).slice() };
   } finally {
     download.close();
+    // With no session left, nothing else would give the staging buffer back.
+    if (!store.device.sessions) await download.ready.catch(() => {}).then(() => store.device.trim());
   }
 }
 
-/** A snapshot of a feed. @param {string} name @param {any} feed @returns {Value} */
+/** A feed, whose bytes are still the caller's. @param {string} name @param {any} feed @returns {Value} */
 export function fromPublic(name, feed) {
   if (feed === null || feed === undefined) return null;
-  if (Array.isArray(feed)) return tensorsIn(feed.map((item) => fromPublic(name, item)));
+  return Array.isArray(feed) ? Array.from(feed, (item) => tensorFrom(name, item ?? {})) : tensorFrom(name, feed);
+}
+
+/** @param {string} name @param {any} feed @returns {Tensor} */
+function tensorFrom(name, feed) {
   if (feed instanceof GpuTensor) return GpuTensor.unwrap(feed);
   const { type, data } = feed;
   const dims = Array.from(feed.dims ?? [NaN], Number);
@@ -114,12 +124,14 @@ export function fromPublic(name, feed) {
   const expected = bits < 8 ? byteLength(tensor) : countOf(tensor) * (type.startsWith("complex") ? 2 : 1);
   if (data.length !== expected)
     throw invalid(`input '${name}' has dims [${dims.join(", ")}], which need ${expected} items of data, but ${data.length} came`);
+  if (type === "string" && !Array.from(data).every((item) => typeof item === "string"))
+    throw invalid(`input '${name}' is string, but its data holds something else`);
   if (type === "string" || type === "object") return { ...tensor, literal: Array.from(data) };
   const accepted = [array.name, type === "float16" && "Uint16Array", type === "uint8" && "Uint8ClampedArray"];
   const view = Array.isArray(data) ? fromNumbers(name, type, data) : data;
   if (!ArrayBuffer.isView(view) || !accepted.includes(/** @type {any} */ (view)[Symbol.toStringTag]))
     throw invalid(`input '${name}' is ${type}, so its data must be a ${array.name}, not a ${data.constructor?.name}`);
-  const bytes = new Uint8Array(view.buffer, view.byteOffset, view.byteLength).slice();
+  const bytes = new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
   return { ...tensor, bytes: type === "bool" ? bytes.map((byte) => +(byte !== 0)) : bytes };
 }
 
@@ -131,7 +143,12 @@ function fromNumbers(name, type, items) {
   /** @param {any} item */
   const isNumber = (item) => (typeof item === "number" ? isFloat || Number.isInteger(item) : ["bigint", "boolean"].includes(typeof item));
   const converted = items.every(isNumber) && array.from(items, array.name.startsWith("Big") ? BigInt : Number);
-  if (!converted || (!isFloat && items.some((item, i) => BigInt(item) !== BigInt(converted[i]))))
+  /** A float may round, but not to infinity. @param {any} item @param {number} i */
+  const survives = (item, i) =>
+    isFloat
+      ? Number.isFinite(converted[i]) || !Number.isFinite(Number(item))
+      : BigInt(item) === BigInt(converted[i]) && (type !== "bool" || converted[i] < 2);
+  if (!converted || !items.every(survives))
     throw invalid(`input '${name}' has values that ${type} cannot hold`);
   return converted;
 }

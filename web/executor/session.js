@@ -5,6 +5,7 @@ import { GpuTensor, checkFeeds, fromPublic, listed, toPublic } from "./feeds.js"
 import { programKey } from "./plan.js";
 import { Profiler } from "./profiler.js";
 import { Run } from "./run.js";
+import { withSnapshot } from "./snapshot.js";
 import { mapTensors, release, retain, tensorsIn } from "./values.js";
 import { Workspace } from "./workspace.js";
 
@@ -15,6 +16,9 @@ import { Workspace } from "./workspace.js";
 
 /** Past this many cached segments, plans are dropped and traced again as needed. */
 const MOST_SEGMENTS = 512;
+/** Errors after which the compiler and the executor are known to agree on what has been traced. */
+const ORDERLY = new Set(["input", "model", "unsupported", "device", "closed", "cancelled"]);
+const RUN_OPTIONS = ["outputs", "keep", "seed", "signal"];
 
 export class Session {
   /** @type {Declared[]} */
@@ -29,7 +33,12 @@ export class Session {
   recover = null;
   /** Whether `workspace` lacks weights, because a recovery has not finished. */
   #hollow = false;
+  /** @type {Promise<void> | null} */
+  #recovery = null;
+  /** Whether a run failed in a way that may have left its plan half installed. */
   #stale = false;
+  /** The device's count of failures when the workspace was last known to be sound. */
+  #failures = 0;
   #turn = Promise.resolve();
   #queued = 0;
 
@@ -51,6 +60,7 @@ export class Session {
   /** Start over on another device, with no weights yet. @param {Device} device */
   moveTo(device) {
     this.#leave();
+    this.path = [];
     this.workspace = new Workspace(device);
     device.sessions++;
   }
@@ -73,11 +83,15 @@ export class Session {
   /** @param {Record<string, any>} feeds @param {RunOptions} options @param {boolean} profile */
   async #runPublic(feeds, options, profile) {
     if (!feeds || typeof feeds !== "object") throw new OnnxideError("input", "feeds must be an object of tensors by name");
-    const values = new Map(Object.entries(feeds).map(([name, feed]) => [name, fromPublic(name, feed)]));
-    return this.execute(values, { ...options, profile }, (names, results, timings) => {
-      const converted = mapTensors(results, (tensor) => (tensor.store ? new GpuTensor(tensor) : toPublic(tensor)));
-      return { outputs: Object.fromEntries(names.map((name, i) => [name, converted[i]])), timings };
-    });
+    const unknown = Object.keys(options ?? {}).find((name) => !RUN_OPTIONS.includes(name));
+    if (unknown) throw new OnnxideError("input", `a run has no option ${unknown}; there are ${RUN_OPTIONS.join(", ")}`);
+    const values = new Map((feeds instanceof Map ? [...feeds] : Object.entries(feeds)).map(([name, feed]) => [name, fromPublic(name, feed)]));
+    return withSnapshot(this.device, values, (snapshot) =>
+      this.execute(snapshot, { ...options, profile }, (names, results, timings) => {
+        const converted = mapTensors(results, (tensor) => (tensor.store ? new GpuTensor(tensor) : toPublic(tensor)));
+        return { outputs: Object.fromEntries(names.map((name, i) => [name, converted[i]])), timings };
+      }),
+    );
   }
 
   /**
@@ -95,10 +109,11 @@ export class Session {
     const kept = wanted.filter((name) => keeping.delete(name));
     if (keeping.size) throw new OnnxideError("input", `keep names ${listed([...keeping])}, which is not among the outputs`);
     if (seed != null && !Number.isInteger(seed)) throw new OnnxideError("input", `the seed must be a whole number, not ${seed}`);
+    if (signal && typeof signal.addEventListener !== "function") throw new OnnxideError("input", "signal must be an AbortSignal");
     const origin = { feeds: names, outputs: wanted, keep: kept };
     const needsRecovery = Boolean(this.device.loss) || this.#hollow;
     retain(values);
-    const endTurn = await this.#takeTurn();
+    const { earlier, endTurn } = this.#takeTurn();
     /** @type {Value[]} */
     let results = [];
     /** @type {Profiler | undefined} */
@@ -107,12 +122,18 @@ export class Session {
     let download;
     try {
       const isKept = new Set(kept);
+      let { device } = this;
+      let failures = 0;
+      let started = false;
       try {
-        if (needsRecovery) await this.#recover();
-        if (profile) profiler = new Profiler(this.device);
+        await (this.#queued > 1 ? unlessCancelled(earlier, signal) : earlier);
+        if (needsRecovery) await unlessCancelled(this.#recover(), signal);
+        started = true;
+        device = this.device;
+        failures = device.failures;
+        if (profile) profiler = new Profiler(device);
         const run = new Run(this.workspace, this.compiler, { signal, profiler, poison: this.poison, check: () => this.#checkOpen() });
-        const candidates = await this.#candidates(run, origin, values);
-        results = await run.program(candidates, origin, values, (seed ?? Math.random() * 2 ** 32) >>> 0);
+        results = await this.#runProgram(run, origin, values, (seed ?? Math.random() * 2 ** 32) >>> 0);
         results = results.map((value, i) => (isKept.has(wanted[i]) ? onGpu(run, value) : value));
         download = run.download(results.map((value, i) => (isKept.has(wanted[i]) ? null : value)));
         // The copies are encoded, so the next run may have these buffers.
@@ -121,16 +142,20 @@ export class Session {
         this.path = [...run.path];
       } finally {
         release(values);
-        endTurn();
+        // Whatever this run has set going, or was still waiting for, must stop before the next begins.
+        const unfinished = started ? this.workspace.preparing : earlier.then(() => this.#recovery);
+        if (unfinished) unfinished.then(endTurn, endTurn);
+        else endTurn();
       }
       const fetched = await download.ready;
       const timings = profiler ? await profiler.finish() : [];
       this.#checkOpen();
+      // Another run's download may have taken the report of an error in a submit that they shared.
+      if (device.failures !== failures) throw device.failure;
       const all = results.splice(0).map((value, i) => value ?? fetched[i]);
       return deliver(wanted, all, timings);
     } catch (error) {
-      // After a failed allocation or submit, derived constants and bind groups may be invalid.
-      if (error instanceof OnnxideError && ["device", "limit"].includes(error.code)) this.#stale = true;
+      if (!(error instanceof OnnxideError && ORDERLY.has(error.code))) this.#stale = true;
       throw error;
     } finally {
       release(results);
@@ -139,44 +164,64 @@ export class Session {
     }
   }
 
-  /** Waits for earlier runs to be encoded. They need not have finished on the GPU. */
-  async #takeTurn() {
+  /** A run starts once `earlier` runs are encoded. They need not have finished on the GPU. */
+  #takeTurn() {
     const earlier = this.#turn;
     let finish = () => {};
     this.#turn = new Promise((resolve) => (finish = resolve));
     this.#queued++;
-    await earlier;
-    return () => {
-      // Runs that were queued together share a submit and a mapping.
-      if (--this.#queued === 0) this.device.stream.submit();
-      finish();
+    const endTurn = () => {
+      try {
+        // Runs that were queued together share a submit and a mapping.
+        if (--this.#queued === 0) this.device.stream.submit();
+      } finally {
+        finish();
+      }
     };
+    return { earlier, endTurn };
   }
 
   async #recover() {
+    this.#checkOpen();
     if (!this.recover || !(this.device.loss || this.#hollow)) return;
     this.#hollow = true;
-    await this.recover();
+    await (this.#recovery = this.recover().finally(() => (this.#recovery = null)));
     this.#hollow = false;
   }
 
-  /** @param {Run} run @param {{feeds: string[], outputs: string[], keep: string[]}} origin @param {Value[]} values */
-  async #candidates(run, { feeds, outputs, keep }, values) {
-    const { workspace } = this;
+  /**
+   * @param {Run} run @param {{feeds: string[], outputs: string[], keep: string[]}} origin
+   * @param {Value[]} values @param {number} seed
+   */
+  async #runProgram(run, origin, values, seed) {
+    const { workspace, device, compiler } = this;
     run.check();
-    const foreign = tensorsIn(values).find(({ store }) => store && store.device !== this.device);
+    const foreign = tensorsIn(values).find(({ store }) => store && store.device !== device);
     if (foreign) throw foreign.store?.device.loss ?? new OnnxideError("input", "a fed tensor is on another device");
-    if (this.compiler && (this.#stale || workspace.installed.size > MOST_SEGMENTS)) {
-      this.#stale = false;
-      workspace.forget();
-      await this.compiler.forget([...workspace.replaced.keys()]);
+    const crowded = compiler && workspace.installed.size > Math.max(MOST_SEGMENTS, 4 * this.path.length);
+    if (crowded || this.#stale || this.#failures !== device.failures) await this.#flush();
+    const key = programKey(origin.feeds, origin.outputs, origin.keep);
+    const known = workspace.programs.get(key);
+    if (known) return run.program(known, origin, values, seed);
+    if (!compiler) throw new OnnxideError("unsupported", "the saved plan does not cover this choice of inputs, outputs and kept outputs");
+    /** @type {import("./plan.js").Segment[]} */
+    const candidates = [];
+    try {
+      return await run.program(candidates, origin, values, seed);
+    } finally {
+      if (candidates.length) workspace.programs.set(key, candidates);
     }
-    const key = programKey(feeds, outputs, keep);
-    const candidates = workspace.programs.get(key) ?? [];
-    if (this.compiler) workspace.programs.set(key, candidates);
-    else if (!candidates.length)
-      throw new OnnxideError("unsupported", "the saved plan does not cover this choice of inputs, outputs and kept outputs");
-    return candidates;
+  }
+
+  /** Drop all that can be made again. After a failed allocation or submit, any of it may be invalid. */
+  async #flush() {
+    const { workspace, device, compiler } = this;
+    this.#stale = false;
+    this.#failures = device.failures;
+    if (compiler) workspace.forget();
+    else workspace.renew();
+    device.trim();
+    await compiler?.forget([...workspace.replaced.keys()]);
   }
 
   #checkOpen() {
@@ -197,6 +242,17 @@ export class Session {
     if (this.#queued) this.#turn.then(() => this.#leave());
     else this.#leave();
   }
+}
+
+/** @param {Promise<unknown>} promise @param {AbortSignal} [signal] */
+function unlessCancelled(promise, signal) {
+  if (!signal) return promise;
+  return new Promise((resolve, reject) => {
+    const cancel = () => reject(new OnnxideError("cancelled", "the call was cancelled"));
+    if (signal.aborted) cancel();
+    signal.addEventListener("abort", cancel);
+    promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", cancel));
+  });
 }
 
 /** @param {string} option @param {unknown} names */

@@ -4,6 +4,7 @@ import { Constants } from "./constants.js";
 import { evaluate } from "./expressions.js";
 import { Store, sizeClass } from "./pool.js";
 import { Replay } from "./replay.js";
+import { Setup } from "./setup.js";
 
 /** @typedef {import("./plan.js").Segment} Segment */
 
@@ -23,10 +24,12 @@ export class Workspace {
   installed = new Map();
   /** @type {Map<number, {code: string, access: string}>} */
   shaders = new Map();
-  /** @type {Map<number, string>} */
+  /** @type {Map<number, unknown>} */
   faults = new Map();
-  /** Segments whose `setup` has yet to run, in order. @type {Segment[]} */
+  /** What segments have yet to compute before their first run, in order. @type {Setup[]} */
   unprepared = [];
+  /** Settles when `prepare` has stopped, which can be after its run has failed. @type {Promise<unknown> | null} */
+  preparing = null;
   /** Freed weights, to the constants that replace them. @type {Map<number, number>} */
   replaced = new Map();
   /** @type {Store[]} */
@@ -59,8 +62,9 @@ export class Workspace {
     const reads = segment.expressions.filter(([op]) => op === "symbol").map((row) => row[1]);
     const replay = new Replay(this.device, segment.main, this.shaders);
     this.installed.set(segment, { replay, reads, symbols: [], sizes: null, lastStores: new Map() });
-    if (segment.constants.some(({ blob }) => blob === undefined)) this.unprepared.push(segment);
-    replay.compile(null);
+    if (segment.constants.some(({ blob }) => blob === undefined)) this.unprepared.push(new Setup(this, segment));
+    // A shader that does not compile is reported by the run that needs it.
+    replay.compile(null)?.catch(() => {});
   }
 
   /** The segment's expressions. The same array comes back while their symbols stay the same. @param {Segment} segment @param {number[]} symbols */
@@ -74,55 +78,18 @@ export class Workspace {
   }
 
   /** Compute the constants that new segments derive from weights. @param {AbortSignal} [signal] */
-  async prepare(signal) {
-    while (this.unprepared.length) {
-      const [segment] = this.unprepared;
-      const sizes = evaluate(segment.expressions, []);
-      const replay = new Replay(this.device, segment.setup, this.shaders);
-      await this.device.whileAlive(Promise.resolve(replay.compile(sizes)), signal);
-      const slots = segment.setup.slots.map((bytes) => new Store(this.device, sizes[bytes]));
-      try {
-        await this.#setUp(segment, replay, sizes, slots);
-      } finally {
-        replay.close();
-        for (const slot of slots) slot.release();
-      }
-      this.unprepared.shift();
-    }
+  prepare(signal) {
+    const preparing = this.#prepareAll(signal).finally(() => (this.preparing = null));
+    this.preparing = preparing.catch(() => {});
+    return preparing;
   }
 
-  /**
-   * Each weight goes as soon as its repacked form exists, so memory never holds both forms of all.
-   * @param {Segment} segment @param {Replay} replay @param {Float64Array} sizes @param {Store[]} slots
-   */
-  async #setUp({ constants, setup, release = [] }, replay, sizes, slots) {
-    const unmade = new Map(constants.flatMap(({ id, bytes, blob }) => (blob === undefined ? [[id, bytes]] : [])));
-    /** @param {import("./plan.js").Reference} reference */
-    const find = ([place, id]) => {
-      if (place !== "constant") return slots[id];
-      const bytes = unmade.get(id);
-      if (bytes === undefined) return this.constants.get(id);
-      unmade.delete(id);
-      this.replaced.delete(id);
-      return this.constants.create(id, bytes);
-    };
-    let done = 0;
-    /** @param {number} end */
-    const runTo = async (end) => {
-      if (end <= done) return;
-      this.device.checked("validation", () => replay.encode(sizes, find, undefined, setup.steps.slice(done, end)));
-      this.device.stream.submit();
-      done = end;
-      const error = await this.device.settled();
-      if (error) throw error;
-    };
-    for (const [step, weight, replacement] of release) {
-      await runTo(step + 1);
-      this.constants.delete(weight);
-      this.replaced.set(weight, replacement);
+  /** @param {AbortSignal} [signal] */
+  async #prepareAll(signal) {
+    while (this.unprepared.length) {
+      await this.unprepared[0].run(signal);
+      this.unprepared.shift();
     }
-    await runTo(setup.steps.length);
-    for (const id of unmade.keys()) find(["constant", id]);
   }
 
   /** A temporary slot of at least `bytes`. It grows in steps, and never shrinks. @param {number} index @param {number} bytes */
@@ -133,6 +100,15 @@ export class Workspace {
     return (this.#slots[index] = new Store(this.device, old ? sizeClass(bytes) : bytes));
   }
 
+  /** Drop the bind groups, uniforms and temporaries, which an error may have left invalid. */
+  renew() {
+    for (const [segment, state] of this.installed) {
+      state.replay.close();
+      state.replay = new Replay(this.device, segment.main, this.shaders);
+    }
+    for (const slot of this.#slots.splice(0)) slot?.release();
+  }
+
   /** Drop the plans and all that they made. The model's own weights stay. */
   forget() {
     for (const { replay } of this.installed.values()) replay.close();
@@ -140,12 +116,12 @@ export class Workspace {
     for (const id of this.constants.stores.keys()) if (id < 0 && !needed.has(id)) this.constants.delete(id);
     for (const slot of this.#slots.splice(0)) slot?.release();
     for (const table of [this.programs, this.installed, this.shaders, this.faults]) table.clear();
-    this.unprepared = [];
+    for (const setup of this.unprepared.splice(0)) setup.close();
   }
 
   close() {
     this.forget();
-    for (const id of this.constants.stores.keys()) this.constants.delete(id);
+    this.constants.close();
     this.#status?.release();
     this.#status = null;
   }

@@ -9,13 +9,14 @@ from typing import Any
 
 from onnxide import dtypes
 from onnxide.compiler.arrivals import SEED, Entry, signature
+from onnxide.compiler.blame import Subject, blame
 from onnxide.compiler.context import Context, Options, tracing
 from onnxide.compiler.lowering import Constants, Lowering, Memory
 from onnxide.compiler.outcomes import Fallback, Inline, Outcome, Read, Repeat
 from onnxide.compiler.placing import Placement, is_fixed, tensors_in
 from onnxide.compiler.segment import Json, SegmentWriter, leaving, travels_inline
 from onnxide.compiler.tensor import Arrival, Lazy, Loaded, Tensor, Uniform, Value, View, storage_root
-from onnxide.compiler.tracer import Resume, Subject, Tracer, Waiting
+from onnxide.compiler.tracer import Resume, Tracer, Waiting
 from onnxide.dtypes import Array
 from onnxide.errors import Error, InputError, ModelError
 from onnxide.graph.ir import Graph, Model, Node, ValueInfo
@@ -64,6 +65,7 @@ class Compiler:
         while stack:
             needed.add(stack[-1])
             stack += [x for x in stack.pop().operands if x not in needed]
+        self._replacements = {id: self._replacements[id] for id in freed}
         self._interned = {key: x for key, x in self._interned.items() if x in needed}
         self._boundaries, self._shaders, self.placements, self.history = {}, {}, {}, {}
 
@@ -96,7 +98,20 @@ class Compiler:
         `request["arrivals"]` describes the values at hand. They enter the model if the request
         has `feeds`, `outputs` and `keep`; the body of a loop if it has `parent` and `loop`; and
         otherwise answer the requests with which the segment `parent` ended.
+
+        If it raises, the compiler is as it was before.
         """
+        interned = len(self._interned)
+        try:
+            return self._trace(request, blobs)
+        except BaseException as error:
+            while len(self._interned) > interned:
+                self._interned.popitem()
+            if isinstance(error, Error) or not isinstance(error, Exception):
+                raise
+            raise blame(None, error) from error
+
+    def _trace(self, request: Json, blobs: Sequence[Array]) -> tuple[Json, list[Array]]:
         context = Context(self.options, {SEED: request.get("seed", 0)}, constants=self._interned)
         with tracing(context):
             if "parent" not in request:
@@ -109,7 +124,7 @@ class Compiler:
             else:
                 state, entry = self._resume(context, request, blobs)
             state.tracer.advance()
-            segment, writer = self._finish(state)
+            segment, writer, lowering = self._finish(state)
             state.symbols = entry.next_symbol
             add = writer.expressions.add
             guards = list(context.guards.items())[state.guards :]
@@ -120,6 +135,8 @@ class Compiler:
                 "guards": [(add(condition), outcome) for condition, outcome in guards],
                 "expressions": writer.expressions.rows,
             }
+        # Nothing above has changed what later traces see, and nothing below can fail.
+        self._commit(segment, state, writer, lowering)
         read = any(source != "dim" for _, _, source, _ in entry.symbols)
         self.history[segment["id"]] = (request, blobs if read else (), entry.symbols)
         return segment, writer.blobs
@@ -174,6 +191,7 @@ class Compiler:
         before = self._boundaries[request["parent"]]
         earlier = before.tracer.context
         context.guards, context.interned = dict(earlier.guards), dict(earlier.interned)
+        context.subjects = dict(earlier.subjects)
         for known in earlier.values:
             if known.op == "symbol" and known is not SEED:
                 context.values[known] = request["symbols"][known.args[0]]
@@ -193,7 +211,7 @@ class Compiler:
                 tracer.settle(waiting.subject, then, *map(entry.value, arrivals))
         return _Boundary(tracer, memory, before.symbols, len(earlier.guards)), entry
 
-    def _finish(self, state: _Boundary) -> tuple[Json, SegmentWriter]:
+    def _finish(self, state: _Boundary) -> tuple[Json, SegmentWriter, Lowering]:
         tracer, memory = state.tracer, state.memory
         if not tracer.waiting and _RESULTS not in tracer.values:
             raise ModelError(f"node {tracer.todo[-1].name!r} reads a value that nothing produces")
@@ -213,19 +231,24 @@ class Compiler:
                 _request(waiting.request, [writer.value(value) for value in values])
                 for waiting, values in zip(tracer.waiting, sent, strict=True)
             ]
-            self._boundaries[segment["id"]] = state
         else:
             segment["results"] = [writer.value(value) for value in results]
         segment |= writer.body()
         wanted = {storage_root(x) for x in roots}
         dead = [x for x in memory.values if computes and x not in wanted]
         segment["drop"] = [memory.values.pop(x).id for x in dead]
+        return segment, writer, lowering
+
+    def _commit(
+        self, segment: Json, state: _Boundary, writer: SegmentWriter, lowering: Lowering
+    ) -> None:
+        if state.tracer.waiting:
+            self._boundaries[segment["id"]] = state
         segment["release"] = lowering.commit(writer.leaving)
         self._replacements.update((w.weight.id, (w, x)) for w, x in self._constants.freed.items())
         self._shaders.update(writer.new_shaders)
         self._faults += len(lowering.faults)
-        self.placements[segment["id"]] = tracer.context.placements
-        return segment, writer
+        self.placements[segment["id"]] = state.tracer.context.placements
 
     def run_fallback(self, parent: int, index: int, arriving: Sequence[Any]) -> list[Any]:
         """Answer a segment's request for the CPU, given the values that it sent."""
@@ -243,7 +266,7 @@ class Compiler:
             return evaluate(waiting.request.node, values)
         except Error as error:
             with tracing(tracer.context):
-                raise type(error)(f"{waiting.subject}: {error}") from error
+                raise blame(waiting.subject, error) from error
 
 
 def select_outputs(graph: Graph, inputs: list[ValueInfo], outputs: Sequence[str]) -> Graph:

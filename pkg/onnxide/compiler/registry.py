@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from onnxide import dtypes
+from onnxide.compiler.attributes import FORWARDED, check
 from onnxide.compiler.guards import present, specialize
 from onnxide.compiler.outcomes import Outcome, Read
 from onnxide.compiler.sizes import Expr, Size, whole
@@ -81,7 +82,7 @@ _HOST: dict[str, Callable[[Tensor], Any]] = {
 }
 
 
-class _Input(NamedTuple):
+class _Parameter(NamedTuple):
     name: str
     annotation: str
     default: Any
@@ -97,18 +98,18 @@ class Operator:
         self.since = since
 
     @cached_property
-    def _signature(self) -> tuple[list[_Input], _Input | None, dict[str, Any], bool]:
+    def _signature(self) -> tuple[list[_Parameter], _Parameter | None, dict[str, _Parameter], bool]:
         inputs, variadic, attributes, open_ended = [], None, {}, False
         for name, parameter in inspect.signature(self.function).parameters.items():
             annotation = str(parameter.annotation).removesuffix(" | None")
             if parameter.kind is parameter.KEYWORD_ONLY:
-                attributes[name] = parameter.default
+                attributes[name] = _Parameter(name, annotation, parameter.default)
             elif parameter.kind is parameter.VAR_KEYWORD:
                 open_ended = True
             elif parameter.kind is parameter.VAR_POSITIONAL:
-                variadic = _Input(name, annotation, None)
+                variadic = _Parameter(name, annotation, None)
             else:
-                inputs.append(_Input(name, annotation, parameter.default))
+                inputs.append(_Parameter(name, annotation, parameter.default))
         return inputs, variadic, attributes, open_ended
 
     def __call__(self, node: Node, values: Sequence[Value], captures: dict[str, Value]) -> Outcome:
@@ -123,9 +124,14 @@ class Operator:
             return self._read_first(node, padded, captures, waiting)
         given = dict(node.attributes)
         arguments = [_argument(*pair, given) for pair in zip(inputs, padded, strict=False)]
+        for name, value in given.items():
+            known = attributes.get(name)
+            if name.startswith("_") or name in _SPECIAL:
+                raise UnsupportedError(f"the GPU operator has no attribute {name}")
+            check(name, value, known.annotation if known else FORWARDED.get(name, ""))
         special = (node.opset, len(node.outputs), captures, node)
         given.update((k, v) for k, v in zip(_SPECIAL, special, strict=True) if k in attributes)
-        for name, default in attributes.items():
+        for name, _, default in attributes.values():
             if default is inspect.Parameter.empty and name not in given:
                 raise ModelError(f"the attribute {name} is missing")
         unknown = [] if open_ended else [name for name in given if name not in attributes]
@@ -134,7 +140,7 @@ class Operator:
         return self.function(*arguments, **given)
 
     @staticmethod
-    def _to_read(inputs: list[_Input], values: list[Value]) -> dict[int, bool]:
+    def _to_read(inputs: list[_Parameter], values: list[Value]) -> dict[int, bool]:
         """The inputs to read back first, and whether as bits."""
         waiting = {}
         for position, (parameter, value) in enumerate(zip(inputs, values, strict=False)):
@@ -159,13 +165,15 @@ class Operator:
         return Read(tensors, resume, as_bits)
 
 
-def _argument(parameter: _Input, value: Value, attributes: dict[str, Any]) -> Any:
+def _argument(parameter: _Parameter, value: Value, attributes: dict[str, Any]) -> Any:
     name, annotation, default = parameter
     if value is None and name in attributes:
         given = attributes.pop(name)
         if isinstance(given, (np.ndarray, Weight)):
             value = from_constant(given)
         else:
+            number = "int" if annotation.startswith(("HostInt", "HostSize")) else "float"
+            check(name, given, f"list[{number}]" if isinstance(given, (list, tuple)) else number)
             is_float = np.asarray(given).dtype.kind == "f" and given != []
             value = literal(given, dtypes.FLOAT32 if is_float else dtypes.INT64)
     if value is None:

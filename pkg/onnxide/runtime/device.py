@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import operator
+import weakref
+from contextlib import suppress
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -79,22 +82,40 @@ async def request_device(
         raise InputError("features must be a list of names, not one string")
     try:
         request = {
-            "limits": None if limits is None else {k: int(v) for k, v in limits.items()},
+            "limits": None if limits is None else {k: operator.index(v) for k, v in limits.items()},
             "features": None if features is None else [str(name) for name in features],
         }
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError("limits must map names to numbers, and features list names") from error
     id, _ = await bridge.call("requestDevice", request)
-    return Device(id)
+    device = Device(id)
+    weakref.finalize(device, _release_soon, id).atexit = False
+    return device
+
+
+def _release_soon(id: int) -> None:
+    """The collector can strike in the middle of a bridge call, so wait for the event loop."""
+
+    def release() -> None:
+        flush_released()
+        bridge.ask("releaseDevice", device=id)
+
+    with suppress(RuntimeError):  # There is no event loop.
+        asyncio.get_running_loop().call_soon(release)
 
 
 _default: asyncio.Future[Device] | None = None
 
 
+def _is_spent(request: asyncio.Future[Device]) -> bool:
+    if not request.done():
+        return False
+    return request.cancelled() or request.exception() is not None or request.result().lost
+
+
 async def default_device() -> Device:
     """The device that sessions share unless given one. A lost one is replaced."""
     global _default  # noqa: PLW0603
-    spent = _default and _default.done()
-    if _default is None or (spent and (_default.exception() or _default.result().lost)):
+    if _default is None or _is_spent(_default):
         _default = asyncio.ensure_future(request_device())
     return await asyncio.shield(_default)

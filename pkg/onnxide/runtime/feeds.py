@@ -2,44 +2,86 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from onnxide import dtypes
 from onnxide.dtypes import Array, DType
-from onnxide.errors import Error, InputError
+from onnxide.errors import ClosedError, Error, InputError
 from onnxide.graph.ir import ValueInfo
 from onnxide.runtime.tensor import Tensor
+from onnxide.runtime.values import describe
 
-_PLAIN = {dtype.numpy for dtype in dtypes.BY_NAME.values() if dtype.native and dtype.kind}
+_PLAIN = {each.numpy: each.name for each in dtypes.BY_NAME.values() if each.native and each.kind}
+
+
+def describe_feeds(
+    declared: Mapping[str, ValueInfo], feeds: Any, blobs: list[Array]
+) -> list[tuple[str, Any]]:
+    """The feeds as the bridge carries them. Their bytes are added to `blobs`."""
+    if type(feeds) is not dict and not isinstance(feeds, Mapping):
+        raise InputError(f"feeds must map input names to arrays, not be a {type(feeds).__name__}")
+    described: list[tuple[str, Any]] = []
+    # A decoder passes dozens of feeds a token, so the usual two kinds cost no Python call.
+    for name, feed in feeds.items():
+        if type(feed) is Tensor and feed._handle:
+            value: Any = feed._handle
+        elif type(feed) is np.ndarray and feed.dtype in _PLAIN and feed.flags.c_contiguous:
+            value = {"type": _PLAIN[feed.dtype], "dims": feed.shape, "blob": len(blobs)}
+            blobs.append(feed)
+        else:
+            value = describe(clean(declared.get(name), name, feed), blobs)
+        described.append((f"{name}", value))
+    return described
 
 
 def clean(info: ValueInfo | None, name: str, feed: Any) -> Any:
     """`feed` as `values.describe` takes it. `info` is the input that it is for, if there is one."""
-    if type(feed) is np.ndarray and feed.dtype in _PLAIN:
-        return feed
-    if feed is None or isinstance(feed, (Tensor, dict)):
-        return feed
-    dtype = info.dtype if info else None
+    if feed is None or info is None:
+        return None  # If the name is unknown, the executor says so.
+    dtype = info.dtype
     try:
-        if info and info.sequence and isinstance(feed, (list, tuple)):
-            return [x if isinstance(x, (Tensor, dict)) else _array(x, dtype) for x in feed]
-        return _array(feed, dtype)
+        if info.sequence and isinstance(feed, (list, tuple)):
+            return [_item(item, dtype) for item in feed]
+        return _item(feed, dtype)
+    except ClosedError as error:
+        raise ClosedError(f"input {name!r}: {error}") from None
     except (Error, TypeError, ValueError, OverflowError) as error:
         expected = f" expects {dtype}, but" if dtype else ":"
         raise InputError(f"input {name!r}{expected} {error}") from error
 
 
+def _item(feed: Any, dtype: DType | None) -> Any:
+    if isinstance(feed, Tensor):
+        feed._open_handle()
+        return feed
+    if isinstance(feed, dict) and dtype in (None, dtypes.OBJECT):
+        if any(np.ndim(x) or np.asarray(x).dtype.kind not in "biufU" for x in (*feed, *feed.values())):
+            raise TypeError("a map of something other than numbers and strings came")
+        return feed
+    return _array(feed, dtype)
+
+
+def _texts(array: Array) -> Array:
+    if not all(isinstance(item, (str, bytes)) for item in array.flat):
+        raise TypeError("objects that are not strings came")
+    try:
+        texts = [item.decode() if isinstance(item, bytes) else item for item in array.flat]
+    except UnicodeDecodeError as error:
+        raise ValueError("bytes that are not UTF-8 came") from error
+    return np.array(texts, object).reshape(array.shape)
+
+
 def _array(feed: Any, dtype: DType | None) -> Array:
+    if np.any(getattr(feed, "_mask", False)):
+        raise ValueError("an array with masked elements came; fill them first")
     if isinstance(feed, (np.ndarray, np.generic)):
         array = np.asarray(feed)
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
-        if array.dtype == object and not all(isinstance(x, (str, bytes)) for x in array.flat):
-            raise TypeError("an array of objects that are not strings came")
-        dtypes.from_numpy(array.dtype)
-        return array
+        return _texts(array) if dtypes.from_numpy(array.dtype) is dtypes.STRING else array
     if hasattr(feed, "SerializeToString"):
         return _from_proto(feed)
     if not isinstance(feed, (list, tuple, range, int, float, str, bytes)):
@@ -63,7 +105,7 @@ def _converted(array: Array, feed: Any, dtype: DType) -> Array:
     if array.size and textual != (dtype is dtypes.STRING):
         raise TypeError(f"{'text' if textual else 'numbers'} came")
     if dtype is dtypes.STRING:
-        return np.array(feed, object)
+        return _texts(np.array(feed, object))
     if dtype.numpy.names:
         raise TypeError("plain numbers came; pass an onnx.TensorProto")
     if array.dtype.kind not in "biufc":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import operator
 import time
 import weakref
@@ -15,12 +16,12 @@ from onnxide.compiler.placing import Placement
 from onnxide.compiler.program import Compiler
 from onnxide.compiler.support import check_operators, foresee_fallback
 from onnxide.dtypes import Array
-from onnxide.errors import ClosedError, Error, InputError
+from onnxide.errors import ClosedError, Error, InputError, LoadError
 from onnxide.graph import ir
 from onnxide.graph.order import all_nodes
 from onnxide.runtime import bridge, values
 from onnxide.runtime.device import Device, default_device
-from onnxide.runtime.feeds import clean
+from onnxide.runtime.feeds import describe_feeds
 from onnxide.runtime.reports import Placements, Profile, Shaders, Timing, ValueInfo
 from onnxide.runtime.tensor import flush_released, take_released
 
@@ -78,6 +79,7 @@ class Session:
         self._poison = poison
         self._source: dict[str, Any] | None = None
         """How to read the model again after a device loss, if that can be done."""
+        self._interface: dict[str, Any] | None = None
         self._trace_seconds = 0.0
         self._traces = 0
         self._id: int = bridge.ask("createSession", device=device._id)
@@ -91,14 +93,18 @@ class Session:
         device = self.device
         options = Options(device.limits, device.features, device.info, **self._choices)
         model = await fetch_model(source, self._id, check=check_operators, **how)
+        compiler = Compiler(model, options)
+        interface = compiler.interface()
+        if self._interface not in (None, interface):
+            raise LoadError("the file now holds a model with other inputs or outputs")
         self._foreseen = foresee_fallback(model, options)
-        self._compiler = Compiler(model, options)
+        self._compiler, self._interface = compiler, interface
         graph = model.graph
         self._declared = {info.name: info for info in graph.inputs}
         self.inputs = [_public(info) for info in graph.inputs if info.name not in graph.constants]
         self.outputs = [_public(info) for info in graph.outputs]
         message = {"session": self._id, "recoverable": bool(self._source), "poison": self._poison}
-        await bridge.call("openSession", message | self._compiler.interface())
+        await bridge.call("openSession", message | interface)
 
     @property
     def metadata(self) -> Mapping[str, Any]:
@@ -141,21 +147,13 @@ class Session:
     ) -> Coroutine[Any, Any, Any]:
         try:
             self._check_open()
-            if not isinstance(feeds, Mapping):
-                raise InputError(
-                    f"feeds must map input names to arrays, not be a {type(feeds).__name__}"
-                )
             blobs: list[Array] = []
-            described = [
-                (str(name), values.describe(clean(self._declared.get(name), name, feed), blobs))
-                for name, feed in feeds.items()
-            ]
             message = {
                 "session": self._id,
-                "feeds": described,
-                "outputs": _names("outputs", outputs),
-                "keep": _names("keep", keep),
-                "seed": _seed(seed),
+                "feeds": describe_feeds(self._declared, feeds, blobs),
+                "outputs": None if outputs is None else _names("outputs", outputs),
+                "keep": None if keep is None else _names("keep", keep),
+                "seed": None if seed is None else _seed(seed),
                 "profile": on_reply == self._profile,
                 "released": take_released(),
             }
@@ -172,7 +170,7 @@ class Session:
         return Profile([Timing(**timing) for timing in reply["timings"]])
 
     def placement(self) -> list[Placement]:
-        """Where each node of the latest run ran, and why. Before any run: those bound for the CPU."""
+        """Where each node of the latest run ran, and why; before any, those bound for the CPU."""
         self._check_open()
         path = bridge.ask("path", session=self._id)
         placed = [each for id in path for each in self._compiler.placements.get(id, ())]
@@ -181,6 +179,8 @@ class Session:
     def shaders(self, node: str | None = None) -> list[str]:
         """The WGSL that did a node's work in the latest run, or all of that run's."""
         self._check_open()
+        if node is not None and not isinstance(node, str):
+            raise InputError(f"a node is given by its name, not as a {type(node).__name__}")
         return Shaders(bridge.ask("shaders", session=self._id, node=node))
 
     async def save(self, path: Any = None, *, portable: bool = True) -> bytes | None:
@@ -195,6 +195,8 @@ class Session:
         if self._finalizer.detach():
             flush_released()
             _close(self._id)
+            if self._interface:
+                self._compiler.forget()
 
     async def __aenter__(self) -> Self:
         return self
@@ -232,8 +234,9 @@ class Session:
             self.device = await default_device()
             bridge.ask("moveSession", session=self._id, device=self.device._id)
             await self._open(on_progress=None, **(self._source or {}))
-        except Exception as error:
-            message = f"the GPU device was lost, and reloading the model failed: {error}"
+        except (Exception, asyncio.CancelledError) as error:  # Runs wait for an answer.
+            cause = str(error) or "it was cancelled"
+            message = f"the GPU device was lost, and reloading the model failed: {cause}"
             failure = {"code": "device-lost", "message": message}
         bridge.ask("recovered", session=self._id, error=failure)
 
@@ -273,18 +276,16 @@ def _public(info: ir.ValueInfo) -> ValueInfo:
     return ValueInfo(info.name, dtype, info.shape, info.sequence, info.optional)
 
 
-def _names(option: str, names: Any) -> list[str] | None:
-    if names is None:
-        return None
+def _names(option: str, names: Any) -> list[str]:
     listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [None]
-    if not all(isinstance(name, str) for name in listed):
+    if not all(map(isinstance, listed, itertools.repeat(str))):
         raise InputError(f"{option} must be a list of names, not {names!r}")
     return listed
 
 
-def _seed(seed: Any) -> int | None:
+def _seed(seed: Any) -> int:
     try:
-        return None if seed is None else operator.index(seed) % 2**32
+        return operator.index(seed) % 2**32
     except TypeError as error:
         raise InputError(f"the seed must be a whole number, not {seed!r}") from error
 

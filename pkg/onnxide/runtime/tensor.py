@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+import asyncio
+from contextlib import suppress
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from onnxide.runtime import bridge
 
 _released: list[int] = []
 """Handles that Python has let go of. They travel with the next run, to save a call each."""
+_FLUSH_SECONDS = 0.25
+_flush_is_due = False
 
 
 def take_released() -> list[int]:
@@ -24,6 +28,20 @@ def take_released() -> list[int]:
 def flush_released() -> None:
     if _released:
         bridge.ask("releaseTensors", handles=take_released())
+
+
+def _flush_soon() -> None:
+    """In case no run follows. The collector can strike inside a bridge call, so not right now."""
+    global _flush_is_due  # noqa: PLW0603
+
+    def flush() -> None:
+        global _flush_is_due  # noqa: PLW0603
+        _flush_is_due = False
+        flush_released()
+
+    with suppress(RuntimeError):  # There is no event loop.
+        asyncio.get_running_loop().call_later(_FLUSH_SECONDS, flush)
+        _flush_is_due = True
 
 
 class Tensor:
@@ -59,6 +77,8 @@ class Tensor:
         if self._handle:
             _released.append(self._handle)
             self._handle = 0
+            if not _flush_is_due:
+                _flush_soon()
 
     def __array__(self, *args: Any, **kwargs: Any) -> Array:
         raise TypeError("this tensor is on the GPU; get an array with `await tensor.numpy()`")
@@ -68,6 +88,9 @@ class Tensor:
 
     def __deepcopy__(self, memo: Any) -> Tensor:
         return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("this tensor is on the GPU; pickle `await tensor.numpy()` instead")
 
     def __repr__(self) -> str:
         state = "" if self._handle else ", closed"

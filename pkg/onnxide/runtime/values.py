@@ -15,10 +15,6 @@ def describe(value: Any, blobs: list[Array]) -> Any:
     """JSON for a value. Its bytes are added to `blobs`."""
     if isinstance(value, Tensor):
         return value._open_handle()
-    if type(value) is np.ndarray and value.dtype.kind in "fiub" and value.dtype.isbuiltin == 1:
-        blobs.append(np.ascontiguousarray(value))
-        name = dtypes.from_numpy(value.dtype).name
-        return {"type": name, "dims": value.shape, "blob": len(blobs) - 1}
     if value is None:
         return None
     if isinstance(value, dict):
@@ -41,12 +37,18 @@ def _plain(item: Any) -> Any:
 
 
 def revive(described: Any, blobs: list[Array]) -> Any:
-    """The inverse of `describe`."""
-    if not isinstance(described, dict):
-        return None if described is None else [revive(item, blobs) for item in described]
+    """The inverse of `describe`, for a list of values."""
+    if described is None:
+        return None
+    if type(described) is list:
+        # Kept tensors come by the dozen for each token, so they do not take a call of this each.
+        return [
+            Tensor(item["handle"], dtypes.BY_NAME[item["type"]], tuple(item["dims"]))
+            if item and "handle" in item
+            else revive(item, blobs)
+            for item in described
+        ]
     dtype, shape = dtypes.BY_NAME[described["type"]], tuple(described["dims"])
-    if "handle" in described:
-        return Tensor(described["handle"], dtype, shape)
     if "blob" in described:
         return dtypes.unpack(blobs[described["blob"]], dtype, shape)
     if dtype is dtypes.OBJECT:
