@@ -12,7 +12,7 @@ from tests.runtime.samples import X, counting_loop, layers, rows, trips
 
 CHAIN = [
     node("Abs", "x", "a", name="before"),
-    node("QuickGelu", "a", "q", name="foreign", domain="com.microsoft"),
+    node("Gelu", "a", "q", name="foreign", domain="com.microsoft"),
     node("Tanh", "q", "t", name="middle"),
     node("Sigmoid", "t", "s", name="planted"),
     node("Neg", "s", "n", name="after"),
@@ -65,12 +65,20 @@ def test_correct_models_agree(gpu):
 
     half = {"x": random_array((5, 8), np.float16), "z": np.array([np.nan, np.inf, -1], "f4")}
     cases = [
-        (tiny.bert(layers=1), sentences(2, 5, [5, 2], vocabulary=300)),
         (counting_loop(), trips(3)),
         (make_model([node("Softmax", "x"), node("Neg", "z", "n")], half), half),
     ]
     for report in gpu.call(run, cases):
         assert report.ok and report.checked and not report.skipped, report
+
+
+@pytest.mark.models
+def test_a_transformer_with_padding_agrees(gpu):
+    async def run(model, feeds):
+        return await onnxide.compare(model, feeds)
+
+    report = gpu.call(run, tiny.bert(layers=1), sentences(2, 5, [5, 2], vocabulary=300))
+    assert report.ok and report.checked > 50 and not report.skipped, report
 
 
 def test_a_session_whose_weights_were_repacked(gpu):

@@ -32,11 +32,13 @@ _KINDS = {
 
 FORWARDED = {
     **dict.fromkeys(("dilations", "kernel_shape", "pads", "strides"), "list[int]"),
+    **dict.fromkeys(("output_padding", "output_shape"), "list[int]"),
     **dict.fromkeys(("activation_alpha", "activation_beta"), "list[float]"),
-    **dict.fromkeys(("ceil_mode", "group", "hidden_size"), "int"),
+    **dict.fromkeys(("axis", "ceil_mode", "count_include_pad", "group"), "int"),
+    **dict.fromkeys(("hidden_size", "input_forget", "opset"), "int"),
+    **dict.fromkeys(("alpha", "clip", "high", "low", "mean", "scale", "seed"), "float"),
     **dict.fromkeys(("auto_pad", "direction"), "str"),
     "activations": "list[str]",
-    "clip": "float",
 }
 """Annotations for the attributes that families of operators pass on as `**keywords`."""
 

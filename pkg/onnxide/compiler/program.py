@@ -15,7 +15,16 @@ from onnxide.compiler.lowering import Constants, Lowering, Memory
 from onnxide.compiler.outcomes import Fallback, Inline, Outcome, Read, Repeat
 from onnxide.compiler.placing import Placement, is_fixed, tensors_in
 from onnxide.compiler.segment import Json, SegmentWriter, leaving, travels_inline
-from onnxide.compiler.tensor import Arrival, Lazy, Loaded, Tensor, Uniform, Value, View, storage_root
+from onnxide.compiler.tensor import (
+    Arrival,
+    Lazy,
+    Loaded,
+    Tensor,
+    Uniform,
+    Value,
+    View,
+    storage_root,
+)
 from onnxide.compiler.tracer import Resume, Tracer, Waiting
 from onnxide.dtypes import Array
 from onnxide.errors import Error, InputError, ModelError

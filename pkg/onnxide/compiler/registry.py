@@ -126,7 +126,7 @@ class Operator:
         arguments = [_argument(*pair, given) for pair in zip(inputs, padded, strict=False)]
         for name, value in given.items():
             known = attributes.get(name)
-            if name.startswith("_") or name in _SPECIAL:
+            if name.startswith("_"):
                 raise UnsupportedError(f"the GPU operator has no attribute {name}")
             check(name, value, known.annotation if known else FORWARDED.get(name, ""))
         special = (node.opset, len(node.outputs), captures, node)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import operator
 import weakref
-from contextlib import suppress
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -115,7 +115,7 @@ def _is_spent(request: asyncio.Future[Device]) -> bool:
 
 async def default_device() -> Device:
     """The device that sessions share unless given one. A lost one is replaced."""
-    global _default  # noqa: PLW0603
+    global _default
     if _default is None or _is_spent(_default):
         _default = asyncio.ensure_future(request_device())
     return await asyncio.shield(_default)

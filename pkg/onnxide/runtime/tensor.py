@@ -32,10 +32,10 @@ def flush_released() -> None:
 
 def _flush_soon() -> None:
     """In case no run follows. The collector can strike inside a bridge call, so not right now."""
-    global _flush_is_due  # noqa: PLW0603
+    global _flush_is_due
 
     def flush() -> None:
-        global _flush_is_due  # noqa: PLW0603
+        global _flush_is_due
         _flush_is_due = False
         flush_released()
 
