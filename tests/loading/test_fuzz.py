@@ -6,6 +6,7 @@ Every mutant is read and traced on the host, which is quick. Some then run on th
 import asyncio
 import faulthandler
 import math
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -51,12 +52,11 @@ def trace(content, feeds):
 
 
 async def run(content, feeds):
-    # A mutant may well be an endless loop; then cancelling it is the right end.
     async with await onnxide.load(content) as session:
-        try:
-            await asyncio.wait_for(session.run(feeds), 20)
-        except TimeoutError:
-            assert {"Loop", "Range"} & session.operators.keys(), "the run did not end"
+        # A loop may well have become endless, and then cancelling it is the right end.
+        patience = 20 if "Loop" in session.operators else None
+        with suppress(TimeoutError):
+            await asyncio.wait_for(session.run(feeds), patience)
 
 
 def ending(attempt, *arguments):
