@@ -70,7 +70,9 @@ def test_random_chains_hold_at_every_size(x, context):
             expected = np.arange(a * 4 * b).reshape(a, 4, b)
             for step in steps:
                 expected = step(expected)
-            np.testing.assert_array_equal(elements(result, {A: a, B: b}), expected, str(seed), strict=True)
+            np.testing.assert_array_equal(
+                elements(result, {A: a, B: b}), expected, str(seed), strict=True
+            )
     assert not context.guards
 
 

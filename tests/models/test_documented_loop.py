@@ -13,7 +13,9 @@ async def stream(source, model, prompt, stop):
     exec(source, namespace)
     generate = namespace["generate"]
     async with await onnxide.load(model, cpu_fallback=False) as session:
-        return [[token async for token in generate(session, prompt, 8, end)] for end in (None, stop)]
+        return [
+            [token async for token in generate(session, prompt, 8, end)] for end in (None, stop)
+        ]
 
 
 def test_it_gives_the_oracles_greedy_tokens(gpu):

@@ -64,9 +64,9 @@ def test_llama_batch_with_left_padding_after_a_cache(gpu):
     check_each(gpu, tiny.llama(), [feeds])
 
 
-def decode_and_check(gpu, model, feeds, steps, agreement):
+def decode_and_check(gpu, model, feeds, steps, agreement, fresh=False):
     forced = np.random.default_rng(0).integers(0, 300, steps).tolist()
-    history = gpu.call(runs.decode, model, feeds, steps, forced)
+    history = gpu.call(runs.decode, model, feeds, steps, forced, fresh)
     for step, expected in enumerate(Oracle(model).decode(feeds, steps, forced)):
         agreement(history[step][0], expected, f"logits of step {step}")
     return history
@@ -83,7 +83,7 @@ def test_decoder_with_its_cache_kept(gpu, name):
 def test_decoding_2048_tokens_reuses_its_plan_and_pipelines(gpu, name):
     build, first_feeds, agreement = DECODERS[name]
     feeds = first_feeds([1], layers=1)
-    history = decode_and_check(gpu, build(layers=1), feeds, 2048, agreement)
+    history = decode_and_check(gpu, build(layers=1), feeds, 2048, agreement, fresh=True)
     assert sum(counts["traces"] for _, counts in history) <= 2
     assert sum(counts["pipelines"] for _, counts in history[2:]) == 0
     # Only the logits come back, and a word or so of status.

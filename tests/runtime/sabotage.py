@@ -61,7 +61,7 @@ def fail_once(raw, kind, skip=0):
           };
           return invalid;
         }],
-        binding: [gpu, "createBindGroup", (real, descriptor) => real({ ...descriptor, entries: [] })],
+        binding: [gpu, "createBindGroup", (real, { layout }) => real({ layout, entries: [] })],
         submit: [gpu, "createCommandEncoder", (real) => {
           const encoder = real();
           encoder.popDebugGroup();

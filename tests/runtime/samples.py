@@ -24,19 +24,26 @@ def identity(dtype, shape=None):
 def layers(seed=0):
     """A model with a temporary, and weights that are large enough to be repacked and freed.
 
-    Gives it, and the matrix that it multiplies `x` by.
+    Gives it, and the matrix that it multiplies `x` by. Shallow convolutions compile in a moment,
+    where a tiled product takes seconds on a software adapter.
     """
-    weights = {
-        "w1": random_array((160, 128), seed=seed) / 12,
-        "w2": random_array((128, 160), seed=seed + 1) / 12,
-    }
-    nodes = [node("Gemm", "x w1", "h", transB=1), node("Gemm", "h w2", "y", transB=1)]
-    model = make_model(nodes, {"x": rows(1)}, weights, free={"x": ["rows", 128]})
-    return model, weights["w1"].T @ weights["w2"].T
+    w1, w2 = (random_array((1024, 8, 1, 1), seed=seed + i) for i in range(2))
+    nodes = [
+        node("Unsqueeze", "x corner", "pixels"),
+        node("Conv", "pixels w1", "h"),
+        node("Transpose", "h", "column", perm=[0, 2, 1, 3]),
+        node("GlobalAveragePool", "column", "mean"),
+        node("Conv", "pixels w2", "g"),
+        node("Add", "mean g", "sum"),
+        node("Flatten", "sum"),
+    ]
+    constants = {"w1": w1, "w2": w2, "corner": np.array([2, 3])}
+    model = make_model(nodes, {"x": rows(1)}, constants, free={"x": ["rows", 8]})
+    return model, (w2 + w1.mean(axis=0))[:, :, 0, 0].T
 
 
 def rows(count, seed=0):
-    return np.random.default_rng(seed).standard_normal((count, 128)).astype(np.float32)
+    return np.random.default_rng(seed).standard_normal((count, 8)).astype(np.float32)
 
 
 def assert_near(actual, expected):

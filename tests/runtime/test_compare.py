@@ -88,4 +88,4 @@ def test_a_session_whose_weights_were_repacked(gpu):
             return await onnxide.compare(session, {"x": rows(2).tolist()})
 
     report = gpu.call(run, layers()[0])
-    assert report.ok and report.checked == 2
+    assert report.ok and report.checked == 7

@@ -90,7 +90,7 @@ def test_an_index_out_of_range(gpu, op):
 def test_a_bad_index_fails_only_its_own_run(gpu):
     async def run(model):
         async with await onnxide.load(model) as session:
-            runs = [session.run({"x": X, "i": np.array([i])}) for i in (0, 7, 1, 9, 2)]
+            runs = [session.run({"x": X, "i": [i]}) for i in (0, 7, 1, 9, 2)]
             return await asyncio.gather(*runs, return_exceptions=True)
 
     results = gpu.call(run, make_model(node("Gather", "x i"), {"x": X, "i": np.array([0])}))
@@ -113,7 +113,8 @@ def test_a_trace_that_fails_late_changes_nothing(gpu, stage):
             real = getattr(owner, name)
             setattr(owner, name, broken)
             try:
-                with raises(onnxide.ModelError, "Gemm.*planted" if owner is lowering else "planted"):
+                named = r"node .*\(Conv on .*" if owner is lowering else ""
+                with raises(onnxide.ModelError, named + "planted"):
                     await session.run({"x": rows(2)})
             finally:
                 setattr(owner, name, real)

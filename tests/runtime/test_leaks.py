@@ -104,7 +104,7 @@ def test_100_cycles_of_loading_and_closing(gpu):
 
         async def step(index):
             session = await onnxide.load(content, device=device)
-            await session.run({"i": np.array([index])})
+            await session.run({"i": [index]})
             assert device.memory().live > 1 << 17
             if index % 4:  # The others are left to the collector.
                 session.close()
@@ -145,6 +145,7 @@ def test_idle_buffers_are_bounded(gpu):
             kept = [await session.run({"x": x}, outputs=["x"], keep=["x"]) for _ in range(40)]
             assert device.memory().live >= 40 * x.nbytes
             kept.clear()
+            await asyncio.sleep(0)  # The event loop still holds the last result.
             return device.memory()
 
     memory = gpu.call(run, negation())

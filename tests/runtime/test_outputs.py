@@ -116,7 +116,8 @@ def test_profile(gpu):
             return profile, [each.node for each in session.placement()]
 
     profile, names = gpu.call(run, *layers())
-    assert {name for dispatch in profile.dispatches for name in dispatch.nodes} == set(names)
+    timed = {name for dispatch in profile.dispatches for name in dispatch.nodes}
+    assert {name for name in names if name.startswith("Conv")} < timed <= set(names)
     starts = [dispatch.start for dispatch in profile.dispatches]
     assert starts == sorted(starts) and starts[0] == 0
     events = json.loads(profile.chrome_trace())["traceEvents"]

@@ -79,7 +79,7 @@ class Compiler:
         self._boundaries, self._shaders, self.placements, self.history = {}, {}, {}, {}
 
     def replacement(self, weight: int) -> tuple[int, Tensor] | None:
-        """If a weight has been freed: the constant that holds it, and the weight as a view of that."""
+        """For a freed weight: the constant that holds it, and the weight as a view of that."""
         loaded, holder = self._replacements.get(weight, (None, None))
         if holder is None or loaded not in self._constants.freed:
             return None

@@ -58,9 +58,8 @@ def _item(feed: Any, dtype: DType | None) -> Any:
         feed._open_handle()
         return feed
     if isinstance(feed, dict) and dtype in (None, dtypes.OBJECT):
-        if any(
-            np.ndim(x) or np.asarray(x).dtype.kind not in "biufU" for x in (*feed, *feed.values())
-        ):
+        items = map(np.asarray, (*feed, *feed.values()))
+        if any(item.ndim or item.dtype.kind not in "biufU" for item in items):
             raise TypeError("a map of something other than numbers and strings came")
         return feed
     return _array(feed, dtype)
