@@ -33,8 +33,8 @@ Each row gives the element types of an operator's main input that run on the GPU
 to the CPU fallback, `onnx.reference`. "all" and "the rest" mean the types that ONNX allows there.
 Opsets are those in which ONNX changed the operator, from the form that opset 7 uses.
 
-Work on shapes and small constants is done once, while tracing, whatever its type. In a float32 model
-with no float64 input or output, float64 arithmetic runs on the GPU in float32.
+Work on shapes and small constants is done once, while tracing, whatever its type. In a float32
+model with no float64 input or output, float64 arithmetic runs on the GPU in float32.
 `session.placement()` says where each node ran and why. `tests/conformance/known_failures.txt` lists
 the official cases that do not pass.
 
@@ -85,8 +85,10 @@ def _runs_on_the_gpu(graph, feeds, retyped, dtype):
             tracer.advance()
         except UnsupportedError:
             return False
-        except ModelError:  # The example's attributes do not go with this type.
-            return None
+        except ModelError as error:
+            if not isinstance(error.__cause__, ModelError):
+                raise
+            return None  # The example's attributes do not go with this type.
     return True
 
 
