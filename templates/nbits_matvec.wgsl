@@ -42,9 +42,9 @@ var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
 {% for i in range(per_word // 4) %}
 {% set at = "first + %du" % (i * 4) %}
 {% if ragged %}
-      let a{{ i }} = select(vec4<f32>(), {{ a.at("row", "min(%s, %s - 4u)" % (at, a.extent(1))) }}, {{ at }} < {{ a.extent(1) }});
+      let a{{ i }} = select(vec4<f32>(), {{ a.at("0u", "row", "min(%s, %s - 4u)" % (at, k)) }}, {{ at }} < {{ k }});
 {% else %}
-      let a{{ i }} = {{ a.at("row", at) }};
+      let a{{ i }} = {{ a.at("0u", "row", at) }};
 {% endif %}
 {% endfor %}
       // Under the exponent that gives its lowest bit the value one, a code is a float as it lies.
@@ -62,10 +62,10 @@ var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
   if thread >= {{ quads }}u || column >= {{ n }} { return; }
   for (var i = 1u; i < {{ team }}u; i++) { sum += sums[i * {{ quads }}u + thread % {{ quads }}u]; }
 {% if y.lanes == 4 %}
-  {{ y.write("row", "column", "sum") }};
+  {{ y.write("0u", "row", "column", "sum") }};
 {% else %}
   for (var i = 0u; i < min(4u, {{ n }} - column); i++) {
-    {{ y.write("row", "column + i", "sum[i]") }};
+    {{ y.write("0u", "row", "column + i", "sum[i]") }};
   }
 {% endif %}
 {% endblock %}

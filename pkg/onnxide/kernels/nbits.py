@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from onnxide import dtypes
 from onnxide.compiler.context import options
 from onnxide.compiler.elementwise import cast
-from onnxide.compiler.kernel import Output, Pass, Result, launch, u32, vector
-from onnxide.compiler.sizes import Size, all_of, any_of, ceil_div, less_equal
+from onnxide.compiler.kernel import vector
+from onnxide.compiler.sizes import Size, any_of, ceil_div, less_equal
 from onnxide.compiler.tensor import Tensor
 from onnxide.compiler.views import narrow, reinterpret, reshape
-from onnxide.kernels.matmul import Problem, multiply
+from onnxide.kernels.matmul import multiply
+from onnxide.kernels.tiles import Problem, Variant
 
 CODES = {2: dtypes.UINT2, 4: dtypes.UINT4, 8: dtypes.UINT8}
 _FEW_ROWS = 4
@@ -49,18 +50,6 @@ class BlockWeights(NamedTuple):
 def matmul_nbits(a: Tensor, weights: BlockWeights) -> Tensor:
     """`a`, which is [m, k], times the weights."""
     m, n, k = a.shape[0], weights.n, weights.k
-    y = _tiled(a, weights)
-    in_words = weights.block_size * weights.bits % 32 == 0 and k % 4 == 0 and k > 0
-    if in_words and weights.blocks_of_k is None:
-        assert isinstance(y, Result)
-        few = any_of(less_equal(m, _FEW_ROWS), less_equal(m * n * k, _SMALL_PRODUCT))
-        tiled = [step._replace(when=all_of(step.when, 1 - few)) for step in y.kernel.passes]
-        y = launch(y.output, _by_rows(a, weights, y.output, few), *tiled)
-    return reshape(y, (m, n))
-
-
-def _tiled(a: Tensor, weights: BlockWeights) -> Tensor:
-    m, n, k = a.shape[0], weights.n, weights.k
     codes = reinterpret(weights.packed, CODES[weights.bits], (1, n, weights.padded))
     codes = cast(narrow(codes, 2, 0, k), dtypes.FLOAT32)
     quads_in_one_block = weights.blocks_of_k is None and weights.block_size % 4 == 0
@@ -74,12 +63,15 @@ def _tiled(a: Tensor, weights: BlockWeights) -> Tensor:
             "blocks_of_k": weights.blocks_of_k,
         }
 
-    return multiply("nbits_matmul.wgsl", Problem(1, m, n, k), a.dtype, operands)
+    in_words = weights.block_size * weights.bits % 32 == 0 and k % 4 == 0 and k > 0
+    special = [_by_rows(m, weights)] if in_words and quads_in_one_block else []
+    y = multiply("nbits_matmul.wgsl", Problem(1, m, n, k), a.dtype, operands, special=special)
+    return reshape(y, (m, n))
 
 
-def _by_rows(a: Tensor, weights: BlockWeights, y: Output, when: Size) -> Pass:
+def _by_rows(m: Size, weights: BlockWeights) -> Variant:
     """One dispatch whatever K is, with about a thread for each 16 bytes of four columns."""
-    m, n, k, bits = a.shape[0], weights.n, weights.k, weights.bits
+    n, k, bits = weights.n, weights.k, weights.bits
     words = reinterpret(weights.packed, dtypes.UINT32, (n, weights.padded * bits // 32))
     lanes = 4 if weights.block_size * bits % 128 == 0 else 1
     per_chunk = lanes * 32 // bits
@@ -88,16 +80,14 @@ def _by_rows(a: Tensor, weights: BlockWeights, y: Output, when: Size) -> Pass:
     quads = min(8 if n >= 8192 else 4 if n >= 1024 else 2, options().threads)
     turns = -(-chunks // min(options().threads // quads, 64))
     team = -(-chunks // turns)
-    params = weights.parameters() | {
-        "a": vector(a),
+    params = {
+        "b": None,
         "words": vector(words, lanes),
-        "y": y.target((m, n), 4 if n % 4 == 0 else 1),
-        "n": u32(n),
         "bits": bits,
         "team": team,
         "chunks": chunks,
-        "ragged": k % per_chunk != 0,
         "whole_zeros": weights.zeros is None or weights.zeros.dtype.is_integer,
     }
+    few = any_of(less_equal(m, _FEW_ROWS), less_equal(m * n * k, _SMALL_PRODUCT))
     groups = m * ceil_div(n, quads * 4)
-    return Pass("nbits_matvec.wgsl", groups, team * quads, params, when, True, 2 * m * n * k)
+    return Variant("nbits_matvec.wgsl", team * quads, groups, per_chunk, params, few)

@@ -12,6 +12,7 @@ from onnxide.compiler.tensor import Tensor, literal
 from onnxide.compiler.views import (
     axis_index,
     broadcast_to,
+    contiguous,
     inverse,
     memory_order,
     narrow,
@@ -61,6 +62,12 @@ def _zero_like(x: Tensor, zero_point: Tensor | None) -> Tensor:
     return broadcast_to(zero_point, x.shape)
 
 
+def stored(x: Tensor) -> Tensor:
+    """`x` in a buffer, so that its bytes are kept and not the wider values made from them."""
+    order = memory_order(x) or tuple(range(x.rank))
+    return permute(contiguous(permute(x, order)), inverse(order))
+
+
 def centre(x: Tensor, zero_point: Tensor | None) -> Tensor:
     """`x - zero_point`, in int32."""
     require(x.dtype.kind in ("i32", "u32"), f"{x.dtype} is not a quantised integer type")
@@ -100,10 +107,10 @@ def quantize_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """`x` as uint8 over its own range, with the scale and the zero point."""
     require(x.dtype.kind == "f32", f"{x.dtype} cannot be quantised")
     order = memory_order(x) or tuple(range(x.rank))
-    stored = permute(x, order)
-    source = vector(reshape(stored, (x.size,)), 4 if divides(4, x.size) == 1 else 1)
+    arranged = permute(x, order)
+    source = vector(reshape(arranged, (x.size,)), 4 if divides(4, x.size) == 1 else 1)
     threads, words = options().threads, ceil_div(x.size, 4)
-    codes = Output(stored.shape, dtypes.UINT8, fuse=False)
+    codes = Output(arranged.shape, dtypes.UINT8, fuse=False)
     # One buffer for both numbers leaves the consumer a binding for its epilogue.
     found = Output((2,), dtypes.UINT32, fuse=False)
     params = {"x": source, "codes": codes.target((words,), words=True), "found": found}

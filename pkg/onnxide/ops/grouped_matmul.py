@@ -14,8 +14,9 @@ from onnxide.compiler.sizes import Size, all_of, any_of, equal, less
 from onnxide.compiler.tensor import Tensor
 from onnxide.compiler.views import broadcast_to, reshape, unsqueeze
 from onnxide.kernels.checks import require_float32, shaped
-from onnxide.kernels.matmul import Problem, multiply
+from onnxide.kernels.matmul import multiply
 from onnxide.kernels.movement import check_index_type, gather
+from onnxide.kernels.tiles import Problem, one_row
 
 
 @op(since=29)
@@ -42,8 +43,9 @@ def GroupedMatMul(
             "chosen": cast(reshape(indices, (count,)), dtypes.UINT32),
         }
 
-    template = "grouped_matvec.wgsl"
-    y = multiply(template, Problem(count, 1, n, k), x.dtype, operands, vector_template=template)
+    template, problem = "grouped_matvec.wgsl", Problem(count, 1, n, k)
+    by_rows = one_row(template, problem, flipped=bool(transB))
+    y = multiply(template, problem, x.dtype, operands, special=[by_rows])
     y = reshape(y, (m, selections, n))
     return (
         y

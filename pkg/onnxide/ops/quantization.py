@@ -20,6 +20,7 @@ from onnxide.kernels.quantization import (
     quantize,
     quantize_dynamically,
     spread,
+    stored,
     to_codes,
 )
 from onnxide.ops.convolution import Conv
@@ -101,7 +102,7 @@ def ConvInteger(
     **attributes: Any,
 ) -> Tensor:
     require(not x_zero_point or equal(x_zero_point.size, 1), "x_zero_point must be one value")
-    pixels = centre(x, x_zero_point and reshape(x_zero_point, ()))
+    pixels = centre(stored(x), x_zero_point and reshape(x_zero_point, ()))
     return Conv(pixels, centre(w, w_zero_point and spread(w_zero_point, w.shape, 0)), **attributes)
 
 
