@@ -17,6 +17,8 @@ var<workgroup> weights: array<vec4<f32>, {{ 4 * down * (across + 1) }}>;
 var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
 {% endblock %}
 {% block body %}
+{# The filter joins the many small pieces here, before they pass through each base. #}
+{% filter string %}
 {# A block is fetched into registers while the previous one is in use, and staged after it. #}
 {% macro fetch(name, quads, first) %}
 {% for i in range((4 * across * quads + threads - 1) // threads) %}
@@ -137,4 +139,5 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
   }
 {% endfor %}
 {% endfor %}
+{% endfilter %}
 {% endblock %}

@@ -8,6 +8,8 @@
 var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endblock %}
 {% block body %}
+{# The filter joins the many small pieces here, before they pass through each base. #}
+{% filter string %}
 {% set across, down = tile.columns // tile.thread_columns, tile.rows // tile.thread_rows %}
 {% set k_quads, n_quads = tile.depth // 4, tile.columns // 4 %}
 {% set b_start = tile.rows * k_quads %}
@@ -121,4 +123,5 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endfor %}
 {% endfor %}
 {% endif %}
+{% endfilter %}
 {% endblock %}

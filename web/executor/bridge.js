@@ -113,6 +113,7 @@ function pythonSide(id) {
       const { reply, blobs } = await ask({ fallback: { parent, index, values: describe(values, sent) } }, sent);
       return revive(reply, blobs);
     },
+    variants: async (segment, positions) => (await ask({ variants: { segment, positions } })).reply,
     forget: (freed) => ask({ forget: freed }),
     recover: () =>
       new Promise((resolve, reject) => {

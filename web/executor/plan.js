@@ -25,9 +25,10 @@
  * @property {boolean} lazy Compile it only when it has work to do.
  */
 
+/** A variant to ask the compiler for once it has work. A saved plan has none. @typedef {{deferred: true, groups: Expression}} Deferred */
 /** @typedef {{clear: Reference, bytes: Expression}} Clear */
 /** @typedef {{copy: Reference, to: Reference, offset: Expression, bytes: Expression}} Copy */
-/** @typedef {{slots: Expression[], steps: (Dispatch | Clear | Copy)[]}} Steps */
+/** @typedef {{slots: Expression[], steps: (Dispatch | Clear | Copy | Deferred)[]}} Steps */
 
 /**
  * A tensor that leaves a segment: in a buffer, as expressions, or written out.

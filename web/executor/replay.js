@@ -53,6 +53,18 @@ export class Replay {
     for (const { step, start } of this.#prepared.values()) this.words.set(step.words, start);
   }
 
+  /** The positions of the deferred steps that these sizes need. @param {Float64Array} sizes */
+  missing(sizes) {
+    if (sizes === this.#compiled) return [];
+    const { steps } = this;
+    const positions = [];
+    for (let i = 0; i < steps.length; i++) {
+      const step = steps[i];
+      if ("deferred" in step && sizes[step.groups] > 0) positions.push(i);
+    }
+    return positions;
+  }
+
   /**
    * Start compiling what these sizes need. Gives a promise only if there is anything to wait for.
    * @param {Float64Array | null} sizes Without them, only the dispatches that are not variants.
@@ -84,7 +96,7 @@ export class Replay {
     for (const step of steps) {
       if ("clear" in step) stream.clear(find(step.clear), sizes[step.bytes]);
       else if ("copy" in step) stream.copy(find(step.copy), find(step.to), sizes[step.offset], sizes[step.bytes]);
-      else if (sizes[step.groups] > 0) {
+      else if (sizes[step.groups] > 0 && "shader" in step) {
         const prepared = /** @type {Prepared} */ (this.#prepared.get(step));
         this.#dispatch(prepared, this.#bindGroup(prepared, find), sizes, profiler);
         if (++encoded >= batch) {

@@ -2,6 +2,7 @@
 
 import { OnnxideError, throwIfCancelled } from "./errors.js";
 import { repeat } from "./loop.js";
+import { Replay } from "./replay.js";
 import { byteLength, fromItems, itemOf, mapTensors, release, signature, tensorsIn, toRowMajor, wordOf } from "./values.js";
 
 /** @typedef {import("./plan.js").Segment} Segment */
@@ -14,6 +15,7 @@ import { byteLength, fromItems, itemOf, mapTensors, release, signature, tensorsI
  * The Python side of a session. A saved plan has none.
  * @typedef {object} Compiler
  * @property {(request: object, arrivals: Value[]) => Promise<{segment: Segment, blobs: Uint8Array[]}>} trace
+ * @property {(segment: number, positions: number[]) => Promise<Pick<Segment, "shaders" | "expressions"> & {steps: import("./plan.js").Dispatch[]}>} variants
  * @property {(parent: number, index: number, values: Value[]) => Promise<Value[]>} fallback
  * @property {(freed: number[]) => unknown} forget
  */
@@ -79,8 +81,10 @@ export class Run {
         this.check();
         const segment =
           this.#choose(candidates, arrivals, frame) ?? (await this.#trace(candidates, origin, arrivals, frame));
-        const sizes = this.workspace.sizes(segment, frame.symbols);
         const state = /** @type {import("./workspace.js").Installed} */ (this.workspace.installed.get(segment));
+        const missing = state.replay.missing(this.workspace.sizes(segment, frame.symbols));
+        if (missing.length) await this.#complete(segment, state, missing);
+        const sizes = this.workspace.sizes(segment, frame.symbols);
         const compiling = state.replay.compile(sizes);
         if (compiling || this.workspace.unprepared.length) {
           const { signal } = this.options;
@@ -143,6 +147,22 @@ export class Run {
     candidates.unshift(segment);
     if (this.#choose([segment], arrivals, frame)) return segment;
     throw new OnnxideError("limit", "a size in this model is too large to compute exactly");
+  }
+
+  /**
+   * Fill in deferred variants.
+   * @param {Segment} segment @param {import("./workspace.js").Installed} state @param {number[]} positions
+   */
+  async #complete(segment, state, positions) {
+    if (!this.compiler) throw new OnnxideError("model", "the saved plan is incomplete");
+    const { steps, shaders, expressions } = await this.compiler.variants(segment.id, positions);
+    for (const [id, shader] of Object.entries(shaders)) this.workspace.shaders.set(+id, shader);
+    positions.forEach((position, i) => (segment.main.steps[position] = steps[i]));
+    segment.expressions = expressions;
+    state.replay.close();
+    state.replay = new Replay(this.device, segment.main, this.workspace.shaders);
+    state.reads = expressions.filter(([op]) => op === "symbol").map((row) => row[1]);
+    state.sizes = null;
   }
 
   /** @param {Segment} segment @param {import("./workspace.js").Installed} state @param {Float64Array} sizes @param {Frame} frame */

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from onnxide import dtypes
@@ -83,7 +83,17 @@ class Dispatch:
     nodes: Sequence[str]
 
 
-Step = Copy | Clear | Dispatch
+@dataclass
+class Deferred:
+    """A variant that these sizes do not need. Its shader is generated when a run first does."""
+
+    buffers: Sequence[Buffer]
+    """All that it may bind."""
+    groups: Size
+    make: Callable[[], Dispatch]
+
+
+Step = Copy | Clear | Dispatch | Deferred
 
 
 def assign_slots(steps: Sequence[Step]) -> list[Size]:

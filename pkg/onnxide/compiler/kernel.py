@@ -12,7 +12,7 @@ A parameter of a template is one of:
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, overload
 
@@ -145,12 +145,14 @@ def each(template: str, count: Size, /, when: Size = 1, **params: Any) -> Pass:
     return Pass(template, ceil_div(count, threads), threads, {"count": u32(count), **params}, when)
 
 
-def flatten(params: Any) -> Iterator[Any]:
+def flatten(params: Any) -> list[Any]:
+    items = []
     for param in params:
         if isinstance(param, (list, tuple)):
-            yield from flatten(param)
+            items += flatten(param)
         else:
-            yield param
+            items.append(param)
+    return items
 
 
 class Shaded(Lazy):

@@ -24,7 +24,8 @@ COMPILED = _PACKAGE / "compiled_templates"
 """Where a bundle keeps what `environment().compile_templates` makes, to start sooner."""
 
 _FUNCTION = re.compile(r"^(?://.*\n)*fn (\w+)", re.MULTILINE)
-_CALL = re.compile(r"\b([a-z]\w*_\w+)\(")
+_DEFINITION = re.compile(r"\nfn (\w+)")
+_CALL = re.compile(r"\b(\w++)\(")
 _PARAMETER = re.compile(r": *([\w<>]+)")
 
 
@@ -75,13 +76,18 @@ def check_call(function: str, types: Sequence[DType]) -> None:
         raise ModelError(f"the operands' types do not go together: {', '.join(map(str, types))}")
 
 
+@cache
+def _calls(function: str) -> list[str]:
+    return _CALL.findall(function)
+
+
 def link(code: str) -> str:
     """`code`, followed by every library function that it reaches."""
     known = functions()
-    seen = set(_FUNCTION.findall(code))
+    seen = set(_DEFINITION.findall(code))
     parts = [code]
     for part in parts:
-        for name in _CALL.findall(part):
+        for name in _CALL.findall(part) if part is code else _calls(part):
             if name in known and name not in seen:
                 seen.add(name)
                 parts.append(known[name])

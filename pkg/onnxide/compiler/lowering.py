@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from onnxide import dtypes
 from onnxide.compiler.blame import blame
-from onnxide.compiler.buffers import CONSTANT, VALUE, Buffer, Clear, Dispatch, Step
+from onnxide.compiler.buffers import CONSTANT, VALUE, Buffer, Clear, Deferred, Dispatch, Step
 from onnxide.compiler.codegen import Destination, Shader
-from onnxide.compiler.context import current
+from onnxide.compiler.context import Context, current, options, tracing
 from onnxide.compiler.fusion import Job, Schedule, expression
-from onnxide.compiler.kernel import Fault, Output, Pass, Target, each, flatten, once
+from onnxide.compiler.guards import present
+from onnxide.compiler.kernel import Fault, Output, Pass, Shaded, Target, each, flatten, once
 from onnxide.compiler.packed import store_variants
 from onnxide.compiler.render import render
 from onnxide.compiler.sizes import Size, any_of, ceil_div, product, select
 from onnxide.compiler.tensor import (
+    Alias,
     Append,
     Arrival,
     Lazy,
@@ -59,7 +61,8 @@ class Memory:
 class Lowering:
     """The steps that store `roots`. Work on constants alone goes to `setup`, to run once."""
 
-    def __init__(self, roots: Iterable[Tensor], memory: Memory, first_fault: int) -> None:
+    def __init__(self, roots: Iterable[Tensor], memory: Memory, first_fault: int, *, defer: bool = False) -> None:
+        self._defer = defer
         self._memory = memory
         self._roots = dict.fromkeys(storage_root(root) for root in roots)
         self._buffers: dict[Lazy, Buffer] = {}
@@ -100,7 +103,7 @@ class Lowering:
     def _restore(self, weight: Loaded, buffer: Buffer) -> None:
         destinations: dict[Output, Destination] = {}
         step = self._store(self._memory.constants.freed[weight].tag.weights[weight], buffer, destinations)
-        self.setup += self._dispatch(step, destinations, weight.origin)
+        self.setup += self._dispatch(step, self.buffer_of, destinations, weight.origin)
         self.new_constants[weight] = buffer
 
     def commit(self, leaving: Iterable[Buffer]) -> list[tuple[int, int, int]]:
@@ -165,9 +168,13 @@ class Lowering:
             steps += [Clear(to.buffer) for output, to in destinations.items() if output.zeroed]
         owner = job.kernel or job.tensor
         assert owner is not None
-        for step in passes:
-            if step.groups != 0:
-                steps += self._dispatch(step, destinations, owner.origin)
+        idle = [self._defer and job.kernel and not present(step.when) for step in passes]
+        sources = self._sources(job, destinations) if any(idle) else None
+        for step, unused in zip(passes, idle, strict=True):
+            if unused and sources is not None:
+                steps.append(self._deferred(step, sources, destinations, owner.origin))
+            elif step.groups != 0:
+                steps += self._dispatch(step, self.buffer_of, destinations, owner.origin)
         self._buffers.update(made)
         self._memory.values.update((x, b) for x, b in made.items() if b.place == VALUE)
         if isinstance(job.tensor, Append):
@@ -189,10 +196,56 @@ class Lowering:
         step = each("store.wgsl", threads, x=once(flat), y=target, stored=buffer.dtype)
         return step._replace(work=count * x.cost if x.cost > 64 else 0)
 
+    def _sources(
+        self, job: Job, destinations: dict[Output, Destination]
+    ) -> dict[Tensor, Buffer] | None:
+        """The buffers that a job's passes read; `None` if generating one may need more than that."""
+        sources: dict[Tensor, Buffer] = {}
+        seen: set[Lazy] = set()
+        stack: list[Lazy] = [x for x in (job.kernel, job.tensor and expression(job.tensor)) if x]
+        aliases = 0
+        while stack:
+            x = stack.pop()
+            if x in seen:
+                continue
+            seen.add(x)
+            if isinstance(x, Shaded) and x.faults:
+                return None
+            aliases += isinstance(x, Alias)
+            if isinstance(x, Tensor) and (buffer := self.buffer_of(x)) is not None:
+                sources[x] = buffer
+            else:
+                stack += x.operands
+        bound = [*sources.values(), *(to.buffer for to in destinations.values())]
+        fits = aliases + sum(buffer.pages for buffer in bound) <= options().bindings
+        return sources if fits else None
+
+    def _deferred(
+        self,
+        step: Pass,
+        sources: dict[Tensor, Buffer],
+        destinations: dict[Output, Destination],
+        origin: str,
+    ) -> Deferred:
+        settings = options()
+
+        def make() -> Dispatch:
+            with tracing(Context(settings)):
+                (dispatch,) = self._dispatch(step, sources.get, destinations, origin)
+            assert isinstance(dispatch, Dispatch)
+            return dispatch
+
+        buffers = [*sources.values(), *(to.buffer for to in destinations.values())]
+        return Deferred(buffers, select(step.when, step.groups, 0), make)
+
     def _dispatch(
-        self, step: Pass, destinations: dict[Output, Destination], origin: str
+        self,
+        step: Pass,
+        buffer_of: Callable[[Tensor], Buffer | None],
+        destinations: dict[Output, Destination],
+        origin: str,
     ) -> list[Step]:
-        shader = Shader(step, self.buffer_of, destinations, self._fault_code)
+        shader = Shader(step, buffer_of, destinations, self._fault_code)
         buffers = [buffer for buffer, _ in shader.buffers]
         dispatch = Dispatch(
             label=shader.label,

@@ -10,9 +10,10 @@ from onnxide.compiler.library import environment, link
 from onnxide.compiler.variables import Binding, Function, Snippet, Variable
 
 _BLANK_LINES = re.compile(r"\n{3,}")
+_COMMENT = re.compile(r"//.*")
 _FEATURES = {
-    "f16": re.compile(r"\bf16\b"),
-    "subgroups": re.compile(r"\bsubgroup[A-Z]\w*\("),
+    "f16": ("f16", re.compile(r"\bf16\b")),
+    "subgroups": ("subgroup", re.compile(r"\bsubgroup[A-Z]\w*\(")),
 }
 
 
@@ -40,8 +41,11 @@ def render(structure: Structure) -> str:
         functions=[_function(function) for function in structure.functions],
     )
     code = link(_BLANK_LINES.sub("\n\n", code).strip())
-    uncommented = re.sub(r"//.*", "", code)
-    enabled = [f"enable {name};\n" for name, use in _FEATURES.items() if use.search(uncommented)]
+    enabled = [
+        f"enable {name};\n"
+        for name, (hint, use) in _FEATURES.items()
+        if hint in code and use.search(_COMMENT.sub("", code))
+    ]
     return "".join(enabled) + code
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.compiler.buffers import VALUE, Buffer, Clear, Copy, Step, assign_slots
+from onnxide.compiler.buffers import VALUE, Buffer, Clear, Copy, Deferred, Step, assign_slots
 from onnxide.compiler.lowering import Lowering
 from onnxide.compiler.sizes import MAX_EXACT, Expr, Real, ceil_div
 from onnxide.compiler.tensor import Append, Literal, Tensor, Value, View, storage_root, unwrap
@@ -122,10 +122,22 @@ class SegmentWriter:
             "main": self._steps(lowering.steps),
             "faults": {n: f.subject.for_later(f.message, add) for f, n in lowering.faults.items()},
         }
-        shaders = {
-            id: {"code": code, "access": access} for (code, access), id in self.new_shaders.items()
-        }
-        return body | {"shaders": shaders}
+        return body | {"shaders": self._shader_texts()}
+
+    def variants(self, positions: Sequence[int]) -> Json:
+        """The deferred steps at these positions of `main`, with the tables that they need."""
+        self.new_shaders = {}
+        steps = []
+        for position in positions:
+            deferred = self._lowering.steps[position]
+            assert isinstance(deferred, Deferred)
+            steps.append(self._step(deferred.make()))
+        self._known_shaders.update(self.new_shaders)
+        return {"steps": steps, "shaders": self._shader_texts(), "expressions": self.expressions.rows}
+
+    def _shader_texts(self) -> dict[int, Json]:
+        texts = self.new_shaders.items()
+        return {id: {"code": code, "access": access} for (code, access), id in texts}
 
     def _growth(self, grown: dict[Buffer, tuple[Buffer, list[Step]]], buffer: Buffer) -> Json:
         if buffer not in grown:
@@ -144,6 +156,8 @@ class SegmentWriter:
 
     def _step(self, step: Step) -> Json:
         add = self.expressions.add
+        if isinstance(step, Deferred):
+            return {"deferred": True, "groups": add(step.groups)}
         if isinstance(step, Clear):
             return {"clear": _reference(step.target), "bytes": add(step.target.bytes)}
         if isinstance(step, Copy):
