@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -92,8 +93,13 @@ def is_tracing() -> bool:
 
 @contextmanager
 def tracing(context: Context) -> Iterator[Context]:
+    # A trace allocates much and frees little, so the cycle collector would only walk it over again.
+    collecting = gc.isenabled()
+    gc.disable()
     _active.append(context)
     try:
         yield context
     finally:
         _active.pop()
+        if collecting:
+            gc.enable()

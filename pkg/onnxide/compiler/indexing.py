@@ -52,7 +52,7 @@ class Body:
             if result == "0u":
                 result = coordinate if extent != 1 else result
             elif extent != 1:
-                result = self.let("i", f"{result} * {self.number('extent', extent)} + {coordinate}")
+                result = self.let("n", f"{result} * {self.number('extent', extent)} + {coordinate}")
         return result
 
     def coordinates(self, index: Index, shape: Sequence[Size]) -> list[str]:
@@ -75,8 +75,8 @@ class Body:
             rest = self._join(joined)
             for axis in split[:-1]:
                 extent = self.number("extent", shape[axis])
-                quotient = self.let("i", f"{rest} / {extent}")
-                result[axis] = self.let("i", f"{rest} - {quotient} * {extent}")
+                quotient = self.let("n", f"{rest} / {extent}")
+                result[axis] = self.let("n", f"{rest} - {quotient} * {extent}")
                 rest = quotient
             result[split[-1]] = rest
         return result
@@ -89,7 +89,7 @@ class Body:
         ]
         if offset != 0:
             terms.append(self.number("offset", offset))
-        return self.let("i", " + ".join(terms) or "0u")
+        return self.let("n", " + ".join(terms) or "0u")
 
     def lanes(self, index: Index) -> list[Index]:
         """Each lane of `index` by itself."""
@@ -103,5 +103,5 @@ class Body:
             for extent in index.shape:
                 total = total * extent
             outer, last, shape = [], self.flat(index), (total,)
-        steps = [last] + [self.let("i", f"{last} + {lane}u") for lane in (1, 2, 3)]
+        steps = [last] + [self.let("n", f"{last} + {lane}u") for lane in (1, 2, 3)]
         return [Index((*outer, step), shape) for step in steps]
