@@ -46,7 +46,10 @@ class _Boundary:
 
 
 class Compiler:
-    def __init__(self, model: Model, options: Options) -> None:
+    def __init__(self, model: Model, options: Options, *, defer: bool = False) -> None:
+        """With `defer`, a kernel variant is generated only when `variants` is asked for it."""
+        self._defer = defer
+        self._writers: dict[int, SegmentWriter] = {}
         self.model = model
         self.options = options
         edges = (*model.graph.inputs, *model.graph.outputs)
@@ -77,6 +80,7 @@ class Compiler:
         self._replacements = {id: self._replacements[id] for id in freed}
         self._interned = {key: x for key, x in self._interned.items() if x in needed}
         self._boundaries, self._shaders, self.placements, self.history = {}, {}, {}, {}
+        self._writers = {}
 
     def replacement(self, weight: int) -> tuple[int, Tensor] | None:
         """For a freed weight: the constant that holds it, and the weight as a view of that."""
@@ -232,7 +236,7 @@ class Compiler:
         if computes:
             live = [_under_views(x) for x in tensors_in(tracer.live())]
             roots += [x for x in live if not isinstance(x, Uniform) and not x.constant]
-        lowering = Lowering(roots, memory, self._faults)
+        lowering = Lowering(roots, memory, self._faults, defer=self._defer)
         writer = SegmentWriter(lowering, self._shaders)
         segment: Json = {"id": next(self._ids)}
         if tracer.waiting:
@@ -253,11 +257,15 @@ class Compiler:
     ) -> None:
         if state.tracer.waiting:
             self._boundaries[segment["id"]] = state
+        self._writers[segment["id"]] = writer
         segment["release"] = lowering.commit(writer.leaving)
         self._replacements.update((w.weight.id, (w, x)) for w, x in self._constants.freed.items())
         self._shaders.update(writer.new_shaders)
         self._faults += len(lowering.faults)
         self.placements[segment["id"]] = state.tracer.context.placements
+
+    def variants(self, segment: int, positions: Sequence[int]) -> Json:
+        return self._writers[segment].variants(positions)
 
     def run_fallback(self, parent: int, index: int, arriving: Sequence[Any]) -> list[Any]:
         """Answer a segment's request for the CPU, given the values that it sent."""

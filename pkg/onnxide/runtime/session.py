@@ -93,7 +93,7 @@ class Session:
         device = self.device
         options = Options(device.limits, device.features, device.info, **self._choices)
         model = await fetch_model(source, self._id, check=check_operators, **how)
-        compiler = Compiler(model, options)
+        compiler = Compiler(model, options, defer=True)
         interface = compiler.interface()
         if self._interface not in (None, interface):
             raise LoadError("the file now holds a model with other inputs or outputs")
@@ -216,6 +216,8 @@ class Session:
             self._trace_seconds += time.perf_counter() - started
             self._traces += 1
             return reply
+        if "variants" in message:
+            return self._compiler.variants(**message["variants"]), []
         if "fallback" in message:
             request = message["fallback"]
             arrays = values.revive(request["values"], blobs)
