@@ -8,7 +8,13 @@
 {% block begin %}{% endblock %}
 {% for size in kernel %}
 {% set i = loop.index0 %}
+{% if size <= 16 %}
   for (var tap = 0u; tap < {{ size }}u; tap++) {
+{% else %}
+  // Only the taps inside `x`: the padding can be of any size.
+  let skipped = (u32(max(-start{{ i }}, 0)) + {{ dilations[i] }} - 1u) / {{ dilations[i] }};
+  for (var tap = skipped; tap < min({{ size }}u, skipped + {{ x.extent(i + 2) }}); tap++) {
+{% endif %}
     // A position before the start wraps round to one past the end.
     source[{{ i + 2 }}] = u32(start{{ i }}) + tap * {{ dilations[i] }};
     if source[{{ i + 2 }}] >= {{ x.extent(i + 2) }} { continue; }

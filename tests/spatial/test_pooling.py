@@ -90,3 +90,11 @@ def test_unpool_index_out_of_range(gpu, index):
     model = make_model(node("MaxUnpool", "x i", kernel_shape=[2], strides=[2]), feeds)
     with pytest.raises(onnxide.Error, match="outside the output"):
         gpu.run(model, feeds)
+
+
+def test_long_windows_skip_their_padding(gpu):
+    feeds = {"x": random_array((1, 2, 50))}
+    long = node("AveragePool", "x", kernel_shape=[21], pads=[13, 9], dilations=[2], strides=[3])
+    check(gpu, long, feeds)
+    huge = node("MaxPool", "x", kernel_shape=[2**30], pads=[2**30 - 50, 0])
+    assert_close(gpu.run(make_model(huge, feeds), feeds)["y"], feeds["x"].max(2, keepdims=True))

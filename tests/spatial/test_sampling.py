@@ -71,3 +71,9 @@ def test_batch_index_out_of_range(gpu):
     feeds = {"x": Draw(0).normal(2, 1, 4, 4), "rois": np.float32([[0, 0, 2, 2]]), "i": int64(2)}
     with pytest.raises(onnxide.Error, match="batch index is out of range"):
         gpu.run(make_model(node("RoiAlign", "x rois i"), feeds), feeds)
+
+
+def test_sampling_ratio_past_the_limit(gpu):
+    feeds = {"x": Draw(0).normal(1, 1, 4, 4), "rois": np.float32([[0, 0, 2, 2]]), "i": int64(0)}
+    with pytest.raises(onnxide.LimitError, match="sampling_ratio"):
+        gpu.run(make_model(node("RoiAlign", "x rois i", sampling_ratio=2**31), feeds), feeds)

@@ -12,10 +12,12 @@ from onnxide.compiler.registry import HostSizes, op
 from onnxide.compiler.sizes import all_of, any_of, equal, less, less_equal, product
 from onnxide.compiler.tensor import Tensor
 from onnxide.compiler.views import memory_order
-from onnxide.errors import UnsupportedError
+from onnxide.errors import LimitError, UnsupportedError
 from onnxide.kernels.checks import require_choice, require_float32, shaped
 
 _TAPS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
+_MOST_SAMPLES = 256
+"""Along each side of a bin. One thread takes them all, and a dispatch cannot be cancelled."""
 
 
 @op(since=16)
@@ -96,6 +98,8 @@ def RoiAlign(
     require_choice("coordinate_transformation_mode", transformation, choices)
     require_choice("mode", mode.lower(), ("avg", "max"))
     require(sampling_ratio >= 0, "sampling_ratio cannot be negative")
+    if sampling_ratio > _MOST_SAMPLES:
+        raise LimitError(f"sampling_ratio is {sampling_ratio}; the limit is {_MOST_SAMPLES}")
     rois = _regions(x, rois, 4, (output_height, output_width))
     return per_element(
         "roi_align.wgsl",
