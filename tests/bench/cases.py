@@ -24,6 +24,8 @@ class Case:
     feeds: Callable
     """Gives a list of feeds. One sample is the mean time over the list."""
     agreement: Agreement = FLOAT32
+    peer_agreement: Agreement | None = None
+    """A looser one for the peer, where the model lets it round activations to 8 bits."""
     target: float | None = None
     """The least that the peer's time over ours should be."""
     headline: bool = False
@@ -85,13 +87,29 @@ def _changing_lengths(lengths):
     return [feeds.sentences(1, length) for length in np.random.RandomState(0).permutation(lengths)]
 
 
-def _language(model, agreement, decode_modes, prompt_modes):
+def _language(model, agreement, decode_modes, prompt_modes, **more):
     long_prompt = {"tokens": (feeds.CAPITAL_QUESTION * 32)[:512]}
-    common = {"model": model, "agreement": agreement, "keep": True}
+    common = {"model": model, "agreement": agreement, "keep": True, **more}
     yield _model(f"{model}-decode", steps=32, target=3, peer_modes=decode_modes, **common)
     yield _model(
         f"{model}-prompt512", size=long_prompt, target=1.5, peer_modes=prompt_modes, **common
     )
+
+
+def _without_nan_guards():
+    """The peer runs IsNaN on the CPU. With no mask that node changes nothing, so this drops it."""
+    import onnx
+
+    model = onnx.load(MODELS["dinov2"].path())
+    nodes = list(model.graph.node)
+    flags = {node.output[0] for node in nodes if node.op_type == "IsNaN"}
+    for node in nodes:
+        if node.op_type == "IsNaN":
+            model.graph.node.remove(node)
+        elif node.op_type == "Where" and node.input[0] in flags:
+            node.op_type = "Identity"
+            del node.input[:2]
+    return model
 
 
 def _deep_bert(layers):
@@ -115,10 +133,11 @@ CASES = [
     _model("minilm-1x32", "minilm", small=True, **_HEADLINE),
     _model("minilm-32x128", "minilm", _LARGE_BATCH, **_HEADLINE),
     _model("resnet50", **_HEADLINE),
-    _model("dinov2", **_HEADLINE),
+    _model("dinov2", target=1.2),
+    Case("dinov2-no-isnan", _without_nan_guards, lambda: [MODELS["dinov2"].feeds()], **_HEADLINE),
     _model("whisper-encoder", **_HEADLINE),
     *_language("smollm2", FLOAT32, ("free",), ("captured", "fixed", "free")),
-    *_language("smollm2-4bit", ROUNDED, (IN_PLACE, "free"), (IN_PLACE, "fixed", "free")),
+    *_language("smollm2-4bit", ROUNDED, (IN_PLACE, "free"), (IN_PLACE, "fixed", "free"), peer_agreement=Cosine(0.9)),
     Case(
         "minilm-lengths", "minilm", partial(_changing_lengths, range(8, 129, 3)), target=3, **_FREE
     ),

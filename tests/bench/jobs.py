@@ -56,6 +56,8 @@ def write_job(case, folder):
         "tokens": (words * case.steps)[: case.steps],
         "options": case.options,
     }
+    if case.peer_agreement:
+        job["exactOracle"] = True
     if IN_PLACE in case.peer_modes:
         job["copyModel"] = list(_copy_model(graph.output[0].type.tensor_type.elem_type))
     (folder / "job.json").write_text(json.dumps(job))
@@ -86,6 +88,18 @@ def read_job(folder):
     return json.loads((folder / "job.json").read_text())
 
 
+def _without_rounding(path):
+    """The model without `accuracy_level`, which would let the oracle round activations."""
+    import onnx
+
+    model = onnx.load(path)
+    for node in model.graph.node:
+        for attribute in node.attribute:
+            if attribute.name == "accuracy_level":
+                attribute.i = 0
+    return model
+
+
 def write_expected(folder, model_path):
     """Run the job in the oracle: its last feeds, and its decoding steps if it has any."""
     from tests.models.oracle import Oracle
@@ -95,7 +109,7 @@ def write_expected(folder, model_path):
         name: np.frombuffer(data, feed["type"], feed["size"], feed["offset"]).reshape(feed["dims"])
         for name, feed in job["feeds"][-1].items()
     }
-    oracle = Oracle(model_path)
+    oracle = Oracle(_without_rounding(model_path) if job.get("exactOracle") else model_path)
     outputs = oracle.run(feeds)
     for token in job["tokens"]:
         feeds = next_step(feeds, outputs, token)

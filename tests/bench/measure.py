@@ -50,7 +50,8 @@ class Measurement:
         self.engines[name] |= found
         if shape != self.shape:
             raise Failure(f"wrong result: shape {shape}, not {self.shape}")
-        if fault := self.case.agreement.fault(sample.astype(float), self.expected.astype(float)):
+        agreement = (name == "peer" and self.case.peer_agreement) or self.case.agreement
+        if fault := agreement.fault(sample.astype(float), self.expected.astype(float)):
             raise Failure(f"wrong result: {fault}")
 
     def time(self, seconds):
