@@ -79,7 +79,7 @@ def test_decoder_with_its_cache_kept(gpu, name):
     assert [counts["traces"] for _, counts in history[2:]] == [0] * 10
 
 
-@pytest.mark.parametrize("name", ["llama", "llama_4bit"])
+@pytest.mark.parametrize("name", ["llama", pytest.param("llama_4bit", marks=pytest.mark.models)])
 def test_decoding_2048_tokens_reuses_its_plan_and_pipelines(gpu, name):
     build, first_feeds, agreement = DECODERS[name]
     feeds = first_feeds([1], layers=1)

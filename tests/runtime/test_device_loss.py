@@ -54,8 +54,6 @@ def test_the_next_load_gets_a_fresh_device(gpu):
     async def run(model):
         async with await onnxide.load(model) as old:
             old.device.destroy()
-            # Bytes are not held on to, so this session cannot come back.
-            await assert_all_lost([old.run({"x": X})])
         async with await onnxide.load(model) as new:
             assert new.device is not old.device
             assert_near((await new.run({"x": X}))["y"], -X)

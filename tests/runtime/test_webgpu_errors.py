@@ -52,7 +52,7 @@ def test_a_shader_that_does_not_compile(gpu):
             device, raw = await watched_device()
             async with await onnxide.load(model, device=device) as session:
                 restore = fail_once(raw, "shader", skip)
-                with raises(onnxide.DeviceError, "(?s)did not compile.*@compute.*injected"):
+                with raises(onnxide.DeviceError, "(?s)did not compile.*injected.*@compute"):
                     await session.run({"x": rows(2)})
                 restore()
                 assert_near((await session.run({"x": rows(2)}))["y"], rows(2) @ matrix)
