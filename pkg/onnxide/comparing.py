@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -103,8 +103,8 @@ class _Search:
         self._values = await self._session.run(self._feeds, outputs=names, seed=0)
         checked, skipped = 0, {}
         for node in self._nodes:
-            if _is_random(node):
-                skipped[node.name] = "it draws random numbers"
+            if reason := _beyond_checking(node):
+                skipped[node.name] = reason
                 continue
             inputs = await self._inputs(node)
             try:
@@ -176,13 +176,25 @@ class _Search:
 def _reference(node: ir.Node, inputs: Sequence[Any]) -> dict[str, Any]:
     from onnxide.compiler.reference import evaluate
 
+    if _lacks_condition(node):
+        node = replace(node, inputs=(node.inputs[0], f"{node.name} goes on", *node.inputs[2:]))
+        inputs = [inputs[0], np.array(True), *inputs[2:]]
     return {name: x for name, x in zip(node.outputs, evaluate(node, inputs), strict=False) if name}
 
 
-def _is_random(node: ir.Node) -> bool:
-    if node.op.startswith(_RANDOM) or (node.op == "Dropout" and any(node.inputs[2:])):
-        return True
-    return any(_is_random(inner) for graph in order.subgraphs(node) for inner in graph.nodes)
+def _lacks_condition(node: ir.Node) -> bool:
+    """The reference takes a loop's missing condition for false."""
+    return node.op == "Loop" and node.inputs[1:2] == ("",)
+
+
+def _beyond_checking(node: ir.Node) -> str | None:
+    inner = [each for graph in order.subgraphs(node) for each in order.all_nodes(graph)]
+    for each in (node, *inner):
+        if each.op.startswith(_RANDOM) or (each.op == "Dropout" and any(each.inputs[2:])):
+            return "it draws random numbers"
+    if any(map(_lacks_condition, inner)):
+        return "the reference cannot run an inner Loop that has no condition"
+    return None
 
 
 @dataclass(frozen=True)
