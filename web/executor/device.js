@@ -24,16 +24,26 @@ const LANGUAGE_FEATURES = ["packed_4x8_integer_dot_product"];
 /** @param {DeviceOptions} [options] */
 export async function requestDevice({ limits, features } = {}) {
   if (!globalThis.navigator?.gpu)
-    throw new OnnxideError("device", "this browser has no WebGPU, or the page is not on https or localhost");
+    throw new OnnxideError(
+      "device",
+      "this browser has no WebGPU, or the page is not on https or localhost",
+    );
   const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter)
-    throw new OnnxideError("device", "WebGPU found no adapter; the GPU may be blocked or hardware acceleration off");
+    throw new OnnxideError(
+      "device",
+      "WebGPU found no adapter; the GPU may be blocked or hardware acceleration off",
+    );
   const available = /** @type {Record<string, any>} */ (adapter.limits);
   for (const [name, value] of Object.entries(limits ?? {})) {
-    if (typeof available[name] !== "number") throw new OnnxideError("input", `${name} is not a WebGPU limit`);
+    if (typeof available[name] !== "number")
+      throw new OnnxideError("input", `${name} is not a WebGPU limit`);
     const least = /** @type {Record<string, number>} */ (LEAST)[name] ?? 0;
     if (!Number.isInteger(value) || value < least)
-      throw new OnnxideError("input", `the limit ${name} must be a whole number of at least ${least}, not ${value}`);
+      throw new OnnxideError(
+        "input",
+        `the limit ${name} must be a whole number of at least ${least}, not ${value}`,
+      );
   }
   for (const name of features ?? [])
     if (!adapter.features.has(name) && !navigator.gpu.wgslLanguageFeatures?.has(name))
@@ -53,14 +63,25 @@ export async function requestDevice({ limits, features } = {}) {
     gpu.destroy = () => void device.destroy();
     return device;
   } catch (error) {
-    throw new OnnxideError("device", `WebGPU refused a device: ${/** @type {Error} */ (error).message}`);
+    throw new OnnxideError(
+      "device",
+      `WebGPU refused a device: ${/** @type {Error} */ (error).message}`,
+    );
   }
 }
 
 export class Device {
   /** @type {OnnxideError | null} */
   loss = null;
-  counters = { dispatches: 0, pipelines: 0, readbacks: 0, readback_bytes: 0, submits: 0, buffers: 0, bind_groups: 0 };
+  counters = {
+    dispatches: 0,
+    pipelines: 0,
+    readbacks: 0,
+    readback_bytes: 0,
+    submits: 0,
+    buffers: 0,
+    bind_groups: 0,
+  };
   #bytes = 0;
   peakBytes = 0;
   sessions = 0;
@@ -92,9 +113,21 @@ export class Device {
       ...LANGUAGE_FEATURES.filter((name) => navigator.gpu.wgslLanguageFeatures?.has(name)),
     ].filter((name) => features?.includes(name) ?? true);
     const info = /** @type {Record<string, any>} */ (gpu.adapterInfo ?? {});
-    const fields = ["vendor", "architecture", "device", "description", "isFallbackAdapter", "subgroupMinSize", "subgroupMaxSize"];
+    const fields = [
+      "vendor",
+      "architecture",
+      "device",
+      "description",
+      "isFallbackAdapter",
+      "subgroupMinSize",
+      "subgroupMaxSize",
+    ];
     this.info = Object.fromEntries(fields.map((name) => [name, info[name] ?? null]));
-    const largest = Math.min(this.limits.maxStorageBufferBindingSize, this.limits.maxBufferSize, 2 ** 30);
+    const largest = Math.min(
+      this.limits.maxStorageBufferBindingSize,
+      this.limits.maxBufferSize,
+      2 ** 30,
+    );
     this.pageBytes = 2 ** Math.floor(Math.log2(largest));
     this.pool = new Pool(this);
     this.stream = new Stream(this);
@@ -109,7 +142,10 @@ export class Device {
 
   /** @param {string} reason */
   #lose(reason) {
-    this.loss ??= new OnnxideError("device-lost", `the GPU device was lost: ${reason || "it was destroyed"}`);
+    this.loss ??= new OnnxideError(
+      "device-lost",
+      `the GPU device was lost: ${reason || "it was destroyed"}`,
+    );
     for (const watcher of this.#watchers) watcher(this.loss);
     this.#watchers.clear();
     this.pool.trim();
@@ -148,7 +184,10 @@ export class Device {
   /** Why a mapping failed. A loss may be announced a moment after it shows. @param {any} cause */
   async explain(cause) {
     await Promise.race([this.gpu.lost, new Promise((resolve) => setTimeout(resolve, 200))]);
-    return this.loss ?? new OnnxideError("device", `a result could not be read: ${cause?.message ?? cause}`);
+    return (
+      this.loss ??
+      new OnnxideError("device", `a result could not be read: ${cause?.message ?? cause}`)
+    );
   }
 
   /**
@@ -166,7 +205,8 @@ export class Device {
         if (!error) return null;
         onError?.();
         this.failures++;
-        if (filter === "out-of-memory") this.failure = new OnnxideError("limit", `the GPU is out of memory: ${error.message}`);
+        if (filter === "out-of-memory")
+          this.failure = new OnnxideError("limit", `the GPU is out of memory: ${error.message}`);
         else this.failure = new OnnxideError("device", `WebGPU reported: ${error.message}`);
         return this.failure;
       };

@@ -13,7 +13,10 @@ const MAX_EXTENT = 2 ** 31 - 1;
 const invalid = (message) => new OnnxideError("input", message);
 /** @param {string[]} names */
 export const listed = (names) =>
-  names.slice(0, 12).map((name) => `'${name}'`).join(", ") + (names.length > 12 ? ", ..." : "");
+  names
+    .slice(0, 12)
+    .map((name) => `'${name}'`)
+    .join(", ") + (names.length > 12 ? ", ..." : "");
 
 /**
  * The fed inputs' names and values, in the model's order.
@@ -27,8 +30,11 @@ export function checkFeeds(inputs, feeds) {
     const expected = inputs.filter((input) => !input.hasDefault).map(({ name }) => name);
     throw invalid(`the model has no input ${listed(unknown)}; its inputs are ${listed(expected)}`);
   }
-  const missing = inputs.filter((input) => !feeds.has(input.name) && !input.optional && !input.hasDefault);
-  if (missing.length) throw invalid(`the feeds lack the input ${listed(missing.map(({ name }) => name))}`);
+  const missing = inputs.filter(
+    (input) => !feeds.has(input.name) && !input.optional && !input.hasDefault,
+  );
+  if (missing.length)
+    throw invalid(`the feeds lack the input ${listed(missing.map(({ name }) => name))}`);
   const values = fed.map((input) => checkFeed(input, feeds.get(input.name) ?? null));
   return { names: fed.map(({ name }) => name), values };
 }
@@ -40,16 +46,27 @@ function checkFeed({ name, type, dims, sequence, optional }, value) {
     throw invalid(`input '${name}' is not optional, but no value came`);
   }
   if (type && Array.isArray(value) !== Boolean(sequence))
-    throw invalid(`input '${name}' expects ${sequence ? "a sequence, but a tensor" : "a tensor, but a sequence"} came`);
+    throw invalid(
+      `input '${name}' expects ${sequence ? "a sequence, but a tensor" : "a tensor, but a sequence"} came`,
+    );
   for (const tensor of Array.isArray(value) ? value : [value]) {
-    if (type && tensor.type !== type) throw invalid(`input '${name}' expects ${type}, but ${tensor.type} came`);
+    if (type && tensor.type !== type)
+      throw invalid(`input '${name}' expects ${type}, but ${tensor.type} came`);
     if (tensor.dims.some((extent) => extent > MAX_EXTENT))
-      throw new OnnxideError("limit", `input '${name}' has shape [${tensor.dims.join(", ")}]; the longest axis is ${MAX_EXTENT}`);
+      throw new OnnxideError(
+        "limit",
+        `input '${name}' has shape [${tensor.dims.join(", ")}]; the longest axis is ${MAX_EXTENT}`,
+      );
     if (!dims || sequence) continue;
     const rankDiffers = dims.length !== tensor.dims.length;
-    if (rankDiffers || dims.some((extent, axis) => typeof extent === "number" && extent !== tensor.dims[axis])) {
+    if (
+      rankDiffers ||
+      dims.some((extent, axis) => typeof extent === "number" && extent !== tensor.dims[axis])
+    ) {
       const rank = rankDiffers ? ` (rank ${tensor.dims.length}, not ${dims.length})` : "";
-      throw invalid(`input '${name}' expects shape [${dims.join(", ")}], but [${tensor.dims.join(", ")}] came${rank}`);
+      throw invalid(
+        `input '${name}' expects shape [${dims.join(", ")}], but [${tensor.dims.join(", ")}] came${rank}`,
+      );
     }
   }
   return value;
@@ -101,15 +118,15 @@ export async function readTensor(tensor) {
     return { type, dims, bytes: toRowMajor(tensor, bytes).slice() };
   } finally {
     download.close();
-    // With no session left, nothing else would give the staging buffer back.
-    if (!store.device.sessions) await download.ready.catch(() => {}).then(() => store.device.trim());
   }
 }
 
 /** A feed, whose bytes are still the caller's. @param {string} name @param {any} feed @returns {Value} */
 export function fromPublic(name, feed) {
   if (feed === null || feed === undefined) return null;
-  return Array.isArray(feed) ? Array.from(feed, (item) => tensorFrom(name, item ?? {})) : tensorFrom(name, feed);
+  return Array.isArray(feed)
+    ? Array.from(feed, (item) => tensorFrom(name, item ?? {}))
+    : tensorFrom(name, feed);
 }
 
 /** @param {string} name @param {any} feed @returns {Tensor} */
@@ -117,20 +134,36 @@ function tensorFrom(name, feed) {
   if (feed instanceof GpuTensor) return GpuTensor.unwrap(feed);
   const { type, data } = feed;
   const dims = Array.from(feed.dims ?? [NaN], Number);
-  if (typeof type !== "string" || !data || !dims.every((extent) => Number.isInteger(extent) && extent >= 0))
+  if (
+    typeof type !== "string" ||
+    !data ||
+    !dims.every((extent) => Number.isInteger(extent) && extent >= 0)
+  )
     throw invalid(`input '${name}' must be {type, dims, data}, with whole numbers as dims`);
   const tensor = { type, dims };
   const { bits, array } = elementType(type);
-  const expected = bits < 8 ? byteLength(tensor) : countOf(tensor) * (type.startsWith("complex") ? 2 : 1);
+  const expected =
+    bits < 8 ? byteLength(tensor) : countOf(tensor) * (type.startsWith("complex") ? 2 : 1);
   if (data.length !== expected)
-    throw invalid(`input '${name}' has dims [${dims.join(", ")}], which need ${expected} items of data, but ${data.length} came`);
+    throw invalid(
+      `input '${name}' has dims [${dims.join(", ")}], which need ${expected} items of data, but ${data.length} came`,
+    );
   if (type === "string" && !Array.from(data).every((item) => typeof item === "string"))
     throw invalid(`input '${name}' is string, but its data holds something else`);
   if (type === "string" || type === "object") return { ...tensor, literal: Array.from(data) };
-  const accepted = [array.name, type === "float16" && "Uint16Array", type === "uint8" && "Uint8ClampedArray"];
+  const accepted = [
+    array.name,
+    type === "float16" && "Uint16Array",
+    type === "uint8" && "Uint8ClampedArray",
+  ];
   const view = Array.isArray(data) ? fromNumbers(name, type, data) : data;
-  if (!ArrayBuffer.isView(view) || !accepted.includes(/** @type {any} */ (view)[Symbol.toStringTag]))
-    throw invalid(`input '${name}' is ${type}, so its data must be a ${array.name}, not a ${data.constructor?.name}`);
+  if (
+    !ArrayBuffer.isView(view) ||
+    !accepted.includes(/** @type {any} */ (view)[Symbol.toStringTag])
+  )
+    throw invalid(
+      `input '${name}' is ${type}, so its data must be a ${array.name}, not a ${data.constructor?.name}`,
+    );
   const bytes = new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
   return { ...tensor, bytes: type === "bool" ? bytes.map((byte) => +(byte !== 0)) : bytes };
 }
@@ -139,10 +172,15 @@ function tensorFrom(name, feed) {
 function fromNumbers(name, type, items) {
   const array = /** @type {any} */ (elementType(type).array);
   const isFloat = array.name.startsWith("Float");
-  if (type.includes("float") && !isFloat) throw invalid(`input '${name}' is ${type}: give its bits as a ${array.name}`);
+  if (type.includes("float") && !isFloat)
+    throw invalid(`input '${name}' is ${type}: give its bits as a ${array.name}`);
   /** @param {any} item */
-  const isNumber = (item) => (typeof item === "number" ? isFloat || Number.isInteger(item) : ["bigint", "boolean"].includes(typeof item));
-  const converted = items.every(isNumber) && array.from(items, array.name.startsWith("Big") ? BigInt : Number);
+  const isNumber = (item) =>
+    typeof item === "number"
+      ? isFloat || Number.isInteger(item)
+      : ["bigint", "boolean"].includes(typeof item);
+  const converted =
+    items.every(isNumber) && array.from(items, array.name.startsWith("Big") ? BigInt : Number);
   /** A float may round, but not to infinity. @param {any} item @param {number} i */
   const survives = (item, i) =>
     isFloat
@@ -155,6 +193,8 @@ function fromNumbers(name, type, items) {
 
 /** A host tensor as users get it, with data of its own. @param {Tensor} tensor */
 export function toPublic({ type, dims, bytes, literal }) {
-  const data = bytes ? new (elementType(type).array)(/** @type {ArrayBuffer} */ (bytes.slice().buffer)) : literal;
+  const data = bytes
+    ? new (elementType(type).array)(/** @type {ArrayBuffer} */ (bytes.slice().buffer))
+    : literal;
   return { type, dims, data };
 }

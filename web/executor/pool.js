@@ -36,7 +36,8 @@ export class Store {
 
   release() {
     if (--this.references > 0) return;
-    if (this.pool && !this.broken && this.device.sessions && !this.device.loss) this.pool.recycle(this);
+    if (this.pool && !this.broken && this.device.sessions && !this.device.loss)
+      this.pool.recycle(this);
     else this.destroy();
   }
 
@@ -51,7 +52,7 @@ export class Store {
    */
   *pieces(offset, length) {
     const { pageBytes } = this.device;
-    for (let done = 0; done < length; ) {
+    for (let done = 0; done < length;) {
       const start = (offset + done) % pageBytes;
       const size = Math.min(length - done, pageBytes - start);
       const buffer = this.pages[Math.floor((offset + done) / pageBytes)];
@@ -82,9 +83,11 @@ export class Pool {
     const size = sizeClass(capacity);
     /** @param {Store} store */
     const fits = (store) => store.capacity >= size && store.capacity <= 2 * size && !store.broken;
-    let position = preferred?.references === 0 && fits(preferred) ? this.idle.indexOf(preferred) : -1;
+    let position =
+      preferred?.references === 0 && fits(preferred) ? this.idle.indexOf(preferred) : -1;
     if (position < 0) position = this.idle.findLastIndex(fits);
-    const store = position < 0 ? new Store(this.device, size, this) : this.idle.splice(position, 1)[0];
+    const store =
+      position < 0 ? new Store(this.device, size, this) : this.idle.splice(position, 1)[0];
     if (position >= 0) this.idleBytes -= store.capacity;
     store.references = 1;
     store.used = bytes;

@@ -16,18 +16,26 @@ export class Profiler {
   /** @param {import("./device.js").Device} device */
   constructor(device) {
     if (!device.features.includes("timestamp-query"))
-      throw new OnnxideError("unsupported", "profiling needs the timestamp-query feature, which this device lacks");
+      throw new OnnxideError(
+        "unsupported",
+        "profiling needs the timestamp-query feature, which this device lacks",
+      );
     this.device = device;
   }
 
   /** A timed pass for one dispatch. @param {import("./plan.js").Dispatch} step */
   begin(step) {
     const first = (2 * this.#steps.length) % QUERIES;
-    if (!first) this.#sets.push(this.device.gpu.createQuerySet({ type: "timestamp", count: QUERIES }));
+    if (!first)
+      this.#sets.push(this.device.gpu.createQuerySet({ type: "timestamp", count: QUERIES }));
     this.#steps.push(step);
     const querySet = this.#sets[this.#sets.length - 1];
     return this.device.stream.encoder.beginComputePass({
-      timestampWrites: { querySet, beginningOfPassWriteIndex: first, endOfPassWriteIndex: first + 1 },
+      timestampWrites: {
+        querySet,
+        beginningOfPassWriteIndex: first,
+        endOfPassWriteIndex: first + 1,
+      },
     });
   }
 
@@ -35,7 +43,10 @@ export class Profiler {
   async finish() {
     const { device } = this;
     if (!this.#steps.length) return [];
-    const resolved = device.createBuffer(QUERIES * 8, GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC);
+    const resolved = device.createBuffer(
+      QUERIES * 8,
+      GPUBufferUsage.QUERY_RESOLVE | GPUBufferUsage.COPY_SRC,
+    );
     const store = new Store(device, this.#steps.length * 16);
     this.#sets.forEach((set, i) => {
       const count = Math.min(QUERIES, 2 * this.#steps.length - i * QUERIES);

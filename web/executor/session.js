@@ -76,20 +76,36 @@ export class Session {
   /** The GPU time of each dispatch of one run. @param {Record<string, any>} feeds @param {RunOptions} [options] */
   async profile(feeds, options = {}) {
     const { outputs, timings } = await this.#runPublic(feeds, options, true);
-    for (const output of Object.values(outputs).flat()) if (output instanceof GpuTensor) output.close();
+    for (const output of Object.values(outputs).flat())
+      if (output instanceof GpuTensor) output.close();
     return timings;
   }
 
   /** @param {Record<string, any>} feeds @param {RunOptions} options @param {boolean} profile */
   async #runPublic(feeds, options, profile) {
-    if (!feeds || typeof feeds !== "object") throw new OnnxideError("input", "feeds must be an object of tensors by name");
+    if (!feeds || typeof feeds !== "object")
+      throw new OnnxideError("input", "feeds must be an object of tensors by name");
     const unknown = Object.keys(options ?? {}).find((name) => !RUN_OPTIONS.includes(name));
-    if (unknown) throw new OnnxideError("input", `a run has no option ${unknown}; there are ${RUN_OPTIONS.join(", ")}`);
-    const values = new Map((feeds instanceof Map ? [...feeds] : Object.entries(feeds)).map(([name, feed]) => [name, fromPublic(name, feed)]));
+    if (unknown)
+      throw new OnnxideError(
+        "input",
+        `a run has no option ${unknown}; there are ${RUN_OPTIONS.join(", ")}`,
+      );
+    const values = new Map(
+      (feeds instanceof Map ? [...feeds] : Object.entries(feeds)).map(([name, feed]) => [
+        name,
+        fromPublic(name, feed),
+      ]),
+    );
     return withSnapshot(this.device, values, (snapshot) =>
       this.execute(snapshot, { ...options, profile }, (names, results, timings) => {
-        const converted = mapTensors(results, (tensor) => (tensor.store ? new GpuTensor(tensor) : toPublic(tensor)));
-        return { outputs: Object.fromEntries(names.map((name, i) => [name, converted[i]])), timings };
+        const converted = mapTensors(results, (tensor) =>
+          tensor.store ? new GpuTensor(tensor) : toPublic(tensor),
+        );
+        return {
+          outputs: Object.fromEntries(names.map((name, i) => [name, converted[i]])),
+          timings,
+        };
       }),
     );
   }
@@ -107,9 +123,15 @@ export class Session {
     const wanted = checkNames("outputs", outputs) ?? this.outputs.map(({ name }) => name);
     const keeping = new Set(checkNames("keep", keep));
     const kept = wanted.filter((name) => keeping.delete(name));
-    if (keeping.size) throw new OnnxideError("input", `keep names ${listed([...keeping])}, which is not among the outputs`);
-    if (seed != null && !Number.isInteger(seed)) throw new OnnxideError("input", `the seed must be a whole number, not ${seed}`);
-    if (signal && typeof signal.addEventListener !== "function") throw new OnnxideError("input", "signal must be an AbortSignal");
+    if (keeping.size)
+      throw new OnnxideError(
+        "input",
+        `keep names ${listed([...keeping])}, which is not among the outputs`,
+      );
+    if (seed != null && !Number.isInteger(seed))
+      throw new OnnxideError("input", `the seed must be a whole number, not ${seed}`);
+    if (signal && typeof signal.addEventListener !== "function")
+      throw new OnnxideError("input", "signal must be an AbortSignal");
     const origin = { feeds: names, outputs: wanted, keep: kept };
     const needsRecovery = Boolean(this.device.loss) || this.#hollow;
     retain(values);
@@ -132,8 +154,18 @@ export class Session {
         device = this.device;
         failures = device.failures;
         if (profile) profiler = new Profiler(device);
-        const run = new Run(this.workspace, this.compiler, { signal, profiler, poison: this.poison, check: () => this.#checkOpen() });
-        results = await this.#runProgram(run, origin, values, (seed ?? Math.random() * 2 ** 32) >>> 0);
+        const run = new Run(this.workspace, this.compiler, {
+          signal,
+          profiler,
+          poison: this.poison,
+          check: () => this.#checkOpen(),
+        });
+        results = await this.#runProgram(
+          run,
+          origin,
+          values,
+          (seed ?? Math.random() * 2 ** 32) >>> 0,
+        );
         results = results.map((value, i) => (isKept.has(wanted[i]) ? onGpu(run, value) : value));
         download = run.download(results.map((value, i) => (isKept.has(wanted[i]) ? null : value)));
         // The copies are encoded, so the next run may have these buffers.
@@ -197,13 +229,21 @@ export class Session {
     const { workspace, device, compiler } = this;
     run.check();
     const foreign = tensorsIn(values).find(({ store }) => store && store.device !== device);
-    if (foreign) throw foreign.store?.device.loss ?? new OnnxideError("input", "a fed tensor is on another device");
-    const crowded = compiler && workspace.installed.size > Math.max(MOST_SEGMENTS, 4 * this.path.length);
+    if (foreign)
+      throw (
+        foreign.store?.device.loss ?? new OnnxideError("input", "a fed tensor is on another device")
+      );
+    const crowded =
+      compiler && workspace.installed.size > Math.max(MOST_SEGMENTS, 4 * this.path.length);
     if (crowded || this.#stale || this.#failures !== device.failures) await this.#flush();
     const key = programKey(origin.feeds, origin.outputs, origin.keep);
     const known = workspace.programs.get(key);
     if (known) return run.program(known, origin, values, seed);
-    if (!compiler) throw new OnnxideError("unsupported", "the saved plan does not cover this choice of inputs, outputs and kept outputs");
+    if (!compiler)
+      throw new OnnxideError(
+        "unsupported",
+        "the saved plan does not cover this choice of inputs, outputs and kept outputs",
+      );
     /** @type {import("./plan.js").Segment[]} */
     const candidates = [];
     try {
@@ -265,5 +305,7 @@ function checkNames(option, names) {
 
 /** @param {Run} run @param {Value} value */
 function onGpu(run, value) {
-  return mapTensors([value], (tensor) => (tensor.bytes ? { type: tensor.type, dims: tensor.dims, store: run.upload(tensor) } : tensor))[0];
+  return mapTensors([value], (tensor) =>
+    tensor.bytes ? { type: tensor.type, dims: tensor.dims, store: run.upload(tensor) } : tensor,
+  )[0];
 }

@@ -23,7 +23,9 @@ export class Setup {
     this.workspace = workspace;
     this.segment = segment;
     this.sizes = evaluate(segment.expressions, []);
-    this.#unmade = new Map(segment.constants.flatMap(({ id, bytes, blob }) => (blob === undefined ? [[id, bytes]] : [])));
+    this.#unmade = new Map(
+      segment.constants.flatMap(({ id, bytes, blob }) => (blob === undefined ? [[id, bytes]] : [])),
+    );
   }
 
   /** @param {AbortSignal} [signal] */
@@ -34,7 +36,8 @@ export class Setup {
     try {
       await device.whileAlive(Promise.resolve(replay.compile(this.sizes)), signal);
       if (!this.#steps) this.close();
-      if (!this.#slots.length) this.#slots = setup.slots.map((bytes) => new Store(device, this.sizes[bytes]));
+      if (!this.#slots.length)
+        this.#slots = setup.slots.map((bytes) => new Store(device, this.sizes[bytes]));
       for (const [step, weight, replacement] of release.slice(this.#releases)) {
         await this.#runTo(step + 1, replay);
         constants.delete(weight);

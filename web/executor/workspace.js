@@ -58,11 +58,13 @@ export class Workspace {
     for (const [id, shader] of Object.entries(segment.shaders)) this.shaders.set(+id, shader);
     for (const [code, message] of Object.entries(segment.faults)) this.faults.set(+code, message);
     for (const { id, bytes, blob } of segment.constants)
-      if (blob !== undefined) this.device.stream.write(this.constants.create(id, bytes), 0, blobs[blob]);
+      if (blob !== undefined)
+        this.device.stream.write(this.constants.create(id, bytes), 0, blobs[blob]);
     const reads = segment.expressions.filter(([op]) => op === "symbol").map((row) => row[1]);
     const replay = new Replay(this.device, segment.main, this.shaders);
     this.installed.set(segment, { replay, reads, symbols: [], sizes: null, lastStores: new Map() });
-    if (segment.constants.some(({ blob }) => blob === undefined)) this.unprepared.push(new Setup(this, segment));
+    if (segment.constants.some(({ blob }) => blob === undefined))
+      this.unprepared.push(new Setup(this, segment));
     // A shader that does not compile is reported by the run that needs it.
     replay.compile(null)?.catch(() => {});
   }
@@ -113,7 +115,8 @@ export class Workspace {
   forget() {
     for (const { replay } of this.installed.values()) replay.close();
     const needed = new Set(this.replaced.values());
-    for (const id of this.constants.stores.keys()) if (id < 0 && !needed.has(id)) this.constants.delete(id);
+    for (const id of this.constants.stores.keys())
+      if (id < 0 && !needed.has(id)) this.constants.delete(id);
     for (const slot of this.#slots.splice(0)) slot?.release();
     for (const table of [this.programs, this.installed, this.shaders, this.faults]) table.clear();
     for (const setup of this.unprepared.splice(0)) setup.close();
