@@ -54,7 +54,8 @@ class DType:
             return np.dtype(object if self.name in ("string", "object") else self.name)
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, self.name))
+        found: np.dtype[Any] = np.dtype(getattr(ml_dtypes, self.name))
+        return found
 
     def __repr__(self) -> str:
         return self.name

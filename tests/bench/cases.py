@@ -137,7 +137,13 @@ CASES = [
     Case("dinov2-no-isnan", _without_nan_guards, lambda: [MODELS["dinov2"].feeds()], **_HEADLINE),
     _model("whisper-encoder", **_HEADLINE),
     *_language("smollm2", FLOAT32, ("free",), ("captured", "fixed", "free")),
-    *_language("smollm2-4bit", ROUNDED, (IN_PLACE, "free"), (IN_PLACE, "fixed", "free"), peer_agreement=Cosine(0.9)),
+    *_language(
+        "smollm2-4bit",
+        ROUNDED,
+        (IN_PLACE, "free"),
+        (IN_PLACE, "fixed", "free"),
+        peer_agreement=Cosine(0.9),
+    ),
     Case(
         "minilm-lengths", "minilm", partial(_changing_lengths, range(8, 129, 3)), target=3, **_FREE
     ),

@@ -58,11 +58,25 @@ def test_a_nan_key_reaches_the_result(gpu):
 def grouped(length, past, lengths, capacity=None, **attributes):
     batch = len(lengths)
     cache = (batch, 2, capacity or past, 16)
-    feeds = arrays(qkv=(batch, length, 128), pk=cache, pv=cache, cos=(40, 8), sin=(40, 8), sink=(4,))
-    feeds |= {"lengths": np.array(lengths, np.int32) - 1, "total": np.array(past + length, np.int32)}
+    feeds = arrays(
+        qkv=(batch, length, 128), pk=cache, pv=cache, cos=(40, 8), sin=(40, 8), sink=(4,)
+    )
+    feeds |= {
+        "lengths": np.array(lengths, np.int32) - 1,
+        "total": np.array(past + length, np.int32),
+    }
     inputs = ["qkv", "", "", "pk", "pv", "lengths", "total", "cos", "sin"]
     inputs += ["", "", "sink"] if attributes.pop("sink", False) else []
-    attention = node("GroupQueryAttention", inputs, "y k v", num_heads=4, kv_num_heads=2, do_rotary=1, **attributes, **MS)
+    attention = node(
+        "GroupQueryAttention",
+        inputs,
+        "y k v",
+        num_heads=4,
+        kv_num_heads=2,
+        do_rotary=1,
+        **attributes,
+        **MS,
+    )
     return attention, feeds
 
 
@@ -95,13 +109,26 @@ def test_multi_head_attention(gpu, mask):
     feeds = arrays(q=(2, 4, 24), k=(2, 4, 24), v=(2, 4, 24), bias=(72,), extra=(1, 3, 4, 7))
     feeds |= arrays(pk=(2, 3, 3, 8), pv=(2, 3, 3, 8)) | ({} if mask is None else {"mask": mask})
     inputs = ["q", "k", "v", "bias", "" if mask is None else "mask", "extra", "pk", "pv"]
-    check(gpu, node("MultiHeadAttention", inputs, "y k2 v2", num_heads=3, unidirectional=int(mask is None), **MS), feeds)
+    check(
+        gpu,
+        node(
+            "MultiHeadAttention",
+            inputs,
+            "y k2 v2",
+            num_heads=3,
+            unidirectional=int(mask is None),
+            **MS,
+        ),
+        feeds,
+    )
 
 
 @pytest.mark.parametrize("mask", [np.array([6, 4, 1, 0], np.int32), np.tri(2, 6, 3, np.int32)])
 def test_attention_with_its_own_projection(gpu, mask):
     feeds = arrays(x=(2, 4, 12), w=(12, 72), bias=(72,), past=(2, 2, 3, 2, 8)) | {"mask": mask}
-    attention = node("Attention", "x w bias mask past", "y present", num_heads=3, unidirectional=1, **MS)
+    attention = node(
+        "Attention", "x w bias mask past", "y present", num_heads=3, unidirectional=1, **MS
+    )
     check(gpu, attention, feeds, atol=1e-4)
 
 

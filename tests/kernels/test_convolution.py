@@ -14,7 +14,11 @@ CASES = {
     "depthwise": ((2, 16, 9, 9), (16, 1, 3, 3), {"group": 16, "pads": [1] * 4, "strides": [2, 2]}),
     "depth multiplier": ((1, 3, 7, 6), (6, 1, 2, 3), {"group": 3, "auto_pad": "SAME_LOWER"}),
     "one dimension": ((1, 6, 29), (4, 3, 9), {"group": 2, "dilations": [2]}),
-    "three dimensions": ((1, 2, 5, 6, 7), (9, 2, 2, 3, 2), {"auto_pad": "SAME_UPPER", "strides": [1, 2, 3]}),
+    "three dimensions": (
+        (1, 2, 5, 6, 7),
+        (9, 2, 2, 3, 2),
+        {"auto_pad": "SAME_UPPER", "strides": [1, 2, 3]},
+    ),
     "empty batch": ((0, 3, 5, 5), (8, 3, 3, 3), {}),
 }
 
@@ -24,16 +28,30 @@ def test_with_free_sizes(gpu, name):
     x, w, attributes = CASES[name]
     free = {"x": ["batch", x[1], *(f"extent{axis}" for axis in range(len(x) - 2))]}
     constants = {"w": random_array(w, seed=1), "b": random_array(w[:1], seed=2)}
-    check(gpu, node("Conv", "x w b", **attributes), {"x": random_array(x)}, constants, free=free, atol=1e-4)
+    check(
+        gpu,
+        node("Conv", "x w b", **attributes),
+        {"x": random_array(x)},
+        constants,
+        free=free,
+        atol=1e-4,
+    )
 
 
 @pytest.mark.parametrize(
-    ("activation", "params"), [("LeakyRelu", [0.1]), ("Clip", [0.0, 2.0]), ("HardSigmoid", [0.2, 0.5])]
+    ("activation", "params"),
+    [("LeakyRelu", [0.1]), ("Clip", [0.0, 2.0]), ("HardSigmoid", [0.2, 0.5])],
 )
 def test_fused_conv(gpu, activation, params):
     feeds = {"x": random_array((1, 4, 5, 5)), "w": random_array((8, 4, 3, 3), seed=1)}
     feeds |= {"b": random_array((8,)), "z": random_array((1, 8, 3, 3))}
-    fused = node("FusedConv", "x w b z", activation=activation, activation_params=params, domain="com.microsoft")
+    fused = node(
+        "FusedConv",
+        "x w b z",
+        activation=activation,
+        activation_params=params,
+        domain="com.microsoft",
+    )
     check(gpu, fused, feeds, atol=1e-4)
 
 
@@ -47,7 +65,10 @@ def test_a_residual_block_is_two_dispatches_and_keeps_one_copy_of_its_weights(gp
             return outputs, device._counters()["dispatches"] - before, device.memory().live
 
     feeds = {"x": random_array((1, 8, 6, 6))}
-    weights = {"w1": random_array((2048, 8, 3, 3)), "w2": random_array((8, 2048, 1, 1)) / np.float32(64)}
+    weights = {
+        "w1": random_array((2048, 8, 3, 3)),
+        "w2": random_array((8, 2048, 1, 1)) / np.float32(64),
+    }
     nodes = [
         node("Conv", "x w1", "c1", pads=[1] * 4),
         node("Relu", "c1", "r1"),

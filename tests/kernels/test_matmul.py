@@ -92,7 +92,11 @@ def test_atomic_split_k(gpu, name, dtype):
 
 async def on_default_device(model, feeds):
     async with await onnxide.load(model, cpu_fallback=False) as session:
-        return await session.run(feeds), session.shaders(), session.device.info.get("subgroupMatrix")
+        return (
+            await session.run(feeds),
+            session.shaders(),
+            session.device.info.get("subgroupMatrix"),
+        )
 
 
 @pytest.mark.parametrize("flipped", [0, 1])

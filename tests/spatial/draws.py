@@ -34,7 +34,9 @@ class Draw(random.Random):
         if feeds["x"].ndim > 2 and self.flag():
             rank = feeds["x"].ndim
             feeds["pixels"] = np.ascontiguousarray(np.moveaxis(feeds.pop("x"), 1, -1))
-            nodes.insert(0, node("Transpose", "pixels", "x", perm=[0, rank - 1, *range(1, rank - 1)]))
+            nodes.insert(
+                0, node("Transpose", "pixels", "x", perm=[0, rank - 1, *range(1, rank - 1)])
+            )
         return check(gpu, nodes, feeds, constants, free=bool(self.flag()) or None, **options)
 
 

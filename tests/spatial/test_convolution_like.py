@@ -19,8 +19,12 @@ def test_conv_transpose(gpu, seed):
     if seed % 4 == 1:
         attributes["auto_pad"] = draw.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])
     elif seed % 4 == 2:
-        uncut = [(n - 1) * s + (k - 1) * d + 1 for n, s, k, d in zip(plane, strides, kernel, dilations)]
-        attributes["output_shape"] = [max(n - draw.randint(0, s - 1), 1) for n, s in zip(uncut, strides)]
+        uncut = [
+            (n - 1) * s + (k - 1) * d + 1 for n, s, k, d in zip(plane, strides, kernel, dilations)
+        ]
+        attributes["output_shape"] = [
+            max(n - draw.randint(0, s - 1), 1) for n, s in zip(uncut, strides)
+        ]
     else:
         attributes["pads"] = [draw.randint(0, (size - 1) // 2) for size in kernel * 2]
     feeds = {"x": draw.normal(draw.randint(1, 2), group * depth, *plane)}

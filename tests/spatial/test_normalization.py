@@ -33,7 +33,14 @@ def test_skip_layer_norms(gpu, skip_shape):
         node(full, "x skip gamma beta bias", ["y", "", "", "sum"], domain=MICROSOFT),
         node(simple, "x skip gamma", ["z", "", "", "plain_sum"], domain=MICROSOFT, epsilon=0.1),
     ]
-    check(gpu, nodes, feeds, constants, outputs=["y", "sum", "z", "plain_sum"], free={"x": ["n", 3, 20]})
+    check(
+        gpu,
+        nodes,
+        feeds,
+        constants,
+        outputs=["y", "sum", "z", "plain_sum"],
+        free={"x": ["n", 3, 20]},
+    )
 
 
 @pytest.mark.parametrize("optional", [True, False])
@@ -42,7 +49,7 @@ def test_embed_layer_norm(gpu, optional):
     feeds = {"ids": np.int32([[3, 0, 8], [1, 1, 5]]), "mask": np.int32([[1, 1, 1], [1, 0, 0]])}
     feeds |= {"kinds": np.int32([[0, 0, 1], [1, 0, 1]]), "places": np.int32([[4, 2, 0]])}
     tables = {"words": (9, 12), "positions": (5, 12), "segments": (2, 12), "g": (12,), "b": (12,)}
-    inputs = "ids kinds words positions segments g b mask places".split()
+    inputs = ["ids", "kinds", "words", "positions", "segments", "g", "b", "mask", "places"]
     inputs = inputs if optional else ["ids", "", "words", "positions", "", "g", "b"]
     embed = node("EmbedLayerNormalization", inputs, "y count sum", domain=MICROSOFT)
     check(gpu, embed, feeds, {name: draw.normal(*shape) for name, shape in tables.items()})

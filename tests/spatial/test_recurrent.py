@@ -10,7 +10,13 @@ FUNCTIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
 OUTPUTS = {"RNN": "y h", "GRU": "y h", "LSTM": "y h c"}
 # How many of alpha and beta each takes.
 ACTIVATIONS = {"Relu": 0, "Tanh": 0, "Sigmoid": 0, "Softsign": 0, "Softplus": 0, "Elu": 1}
-ACTIVATIONS |= {"LeakyRelu": 1, "ThresholdedRelu": 1, "Affine": 2, "ScaledTanh": 2, "HardSigmoid": 2}
+ACTIVATIONS |= {
+    "LeakyRelu": 1,
+    "ThresholdedRelu": 1,
+    "Affine": 2,
+    "ScaledTanh": 2,
+    "HardSigmoid": 2,
+}
 
 
 def draw_layer(draw, kind, hidden, steps=5, batch=3, directions=2, inputs=6):
@@ -62,7 +68,9 @@ def test_batch_first_in_float16(gpu, kind):
     half = {name: v if name == "lengths" else v.astype(np.float16) for name, v in values.items()}
     values = {name: v.astype(values[name].dtype) for name, v in half.items()}
     attributes = {"hidden_size": 4, "direction": "bidirectional"}
-    expected = oracle(make_model(node(kind, list(values), OUTPUTS[kind], **attributes), values), values)
+    expected = oracle(
+        make_model(node(kind, list(values), OUTPUTS[kind], **attributes), values), values
+    )
     feeds = {name: v.swapaxes(0, 1) if name in ("x", "h0", "c0") else v for name, v in half.items()}
     model = make_model(node(kind, list(feeds), OUTPUTS[kind], layout=1, **attributes), feeds)
     expected = {name: np.float16(np.moveaxis(v, -2, 0)) for name, v in expected.items()}
@@ -93,7 +101,9 @@ def test_dynamic_quantize_lstm(gpu, dtype, per_column):
     for name in "wr":
         zero = 0 if dtype == np.int8 else 121
         # Seven bits: on some processors onnxruntime's products of full bytes saturate.
-        values[name] = ((values[name].swapaxes(1, 2) * 50).clip(-63, 63).round() + zero).astype(dtype)
+        values[name] = ((values[name].swapaxes(1, 2) * 50).clip(-63, 63).round() + zero).astype(
+            dtype
+        )
         shape = (2, 32) if per_column else (2,)
         values[f"{name}_scale"] = draw.normal(*shape, scale=0.002, mean=0.02)
         values[f"{name}_zero"] = np.full(shape, zero, dtype)

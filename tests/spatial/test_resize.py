@@ -19,7 +19,10 @@ ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 def draw_resize(draw, seed, rank, **attributes):
     """A node that resizes the last `rank` axes, and its constants."""
     transformation = TRANSFORMATIONS[seed % len(TRANSFORMATIONS)]
-    attributes |= {"coordinate_transformation_mode": transformation, "axes": list(range(2, 2 + rank))}
+    attributes |= {
+        "coordinate_transformation_mode": transformation,
+        "axes": list(range(2, 2 + rank)),
+    }
     inputs, constants = ["x", ""], {}
     if transformation == "tf_crop_and_resize":
         inputs[1], attributes["extrapolation_value"] = "roi", 7.0
@@ -54,7 +57,9 @@ def test_linear_and_cubic(gpu, seed):
     draw = Draw(seed)
     mode, rank = draw.choice([("linear", 1), ("linear", 2), ("linear", 3), ("cubic", 2)])
     cubic = {"cubic_coeff_a": draw.choice([-0.5, -0.75]), "exclude_outside": draw.flag()}
-    resize, constants = draw_resize(draw, seed, rank, mode=mode, **(cubic if mode == "cubic" else {}))
+    resize, constants = draw_resize(
+        draw, seed, rank, mode=mode, **(cubic if mode == "cubic" else {})
+    )
     draw.check(gpu, resize, {"x": draw.normal(2, 3, *draw.sizes(rank, 3, 12))}, constants)
 
 
@@ -81,7 +86,9 @@ def test_antialias_on_any_number_of_axes(gpu, seed):
 )
 def test_early_forms(gpu, name, opset, mode, scales):
     scales = list(map(float, scales))
-    resize = node(name, "x", mode=mode, scales=scales) if opset == 7 else node(name, "x s", mode=mode)
+    resize = (
+        node(name, "x", mode=mode, scales=scales) if opset == 7 else node(name, "x s", mode=mode)
+    )
     feeds = {"x": random_array((1, 2, 7, 10))}
     check(gpu, resize, feeds, {"s": np.float32(scales)}, opset=opset, free=True)
 
@@ -96,7 +103,9 @@ def test_nearest_on_exact_boundaries(gpu):
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 def test_linear_on_bytes(gpu, dtype):
     feeds = {"x": random_array((1, 2, 5, 7), dtype)}
-    check(gpu, node("Resize", ["x", "", "s"], mode="linear"), feeds, {"s": np.float32([1, 1, 2, 2])})
+    check(
+        gpu, node("Resize", ["x", "", "s"], mode="linear"), feeds, {"s": np.float32([1, 1, 2, 2])}
+    )
 
 
 def test_free_sizes_scale_in_float32_without_a_trace(gpu):
@@ -113,7 +122,8 @@ def test_free_sizes_scale_in_float32_without_a_trace(gpu):
 
 
 @pytest.mark.parametrize(
-    ("scales", "message"), [([1, -2], "not positive"), ([1, np.nan], "not positive"), ([2], "2 scales")]
+    ("scales", "message"),
+    [([1, -2], "not positive"), ([1, np.nan], "not positive"), ([2], "2 scales")],
 )
 def test_bad_scales(gpu, scales, message):
     feeds = {"x": random_array((3, 4)), "s": np.float32(scales)}

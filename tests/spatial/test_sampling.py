@@ -47,7 +47,9 @@ def test_roi_align(gpu, seed):
     attributes = {"mode": ["avg", "max"][seed % 2], "sampling_ratio": draw.choice([0, 0, 1, 3])}
     attributes |= {"output_height": draw.randint(1, 4), "output_width": draw.randint(1, 4)}
     if seed % 3:
-        attributes["coordinate_transformation_mode"] = draw.choice(["half_pixel", "output_half_pixel"])
+        attributes["coordinate_transformation_mode"] = draw.choice(
+            ["half_pixel", "output_half_pixel"]
+        )
     align = node("RoiAlign", "x rois images", spatial_scale=0.5, **attributes)
     draw.check(gpu, align, feeds, opset=16 if seed % 3 else 10)
 
@@ -55,7 +57,9 @@ def test_roi_align(gpu, seed):
 @seeds(2)
 def test_max_roi_pool(gpu, seed):
     draw = Draw(seed)
-    rois = np.concatenate([np.float32(draw.sizes(9, 0, 1))[:, None], draw_boxes(draw, 9).round()], 1)
+    rois = np.concatenate(
+        [np.float32(draw.sizes(9, 0, 1))[:, None], draw_boxes(draw, 9).round()], 1
+    )
     pool = node("MaxRoiPool", "x rois", pooled_shape=draw.sizes(2, 1, 4), spatial_scale=0.5)
     draw.check(gpu, pool, {"x": draw.normal(2, 3, 9, 11, mean=-2), "rois": rois}, opset=21)
 

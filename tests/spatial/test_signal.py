@@ -52,7 +52,9 @@ def test_every_form(gpu, seed):
     inputs, named = ["x", "n" if length else ""], draw.choice([axis, axis - len(shape) - 1])
     inputs, attributes = (inputs, {"axis": named}) if opset == 17 else ([*inputs, "axis"], {})
     dft = node("DFT", inputs, inverse=inverse, onesided=onesided, **attributes)
-    model = make_model(dft, feeds, {"axis": np.int64(named)}, opset=opset, free=seed % 3 == 0 or None)
+    model = make_model(
+        dft, feeds, {"axis": np.int64(named)}, opset=opset, free=seed % 3 == 0 or None
+    )
     function = [np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft][seed % 4]
     signal = as_complex(feeds["x"])
     expected = function(signal.real if parts == 1 else signal, length, axis)
@@ -74,7 +76,11 @@ def test_stft(gpu, seed):
     length, step, onesided = draw.choice([16, 20, 37]), draw.randint(1, 25), draw.flag()
     dtype, parts = [np.float32, np.float16][seed % 2], 1 if onesided else draw.randint(1, 2)
     feeds = {"x": draw.normal(2, draw.randint(37, 90), parts, dtype=dtype)}
-    constants = {"step": np.int64(step), "n": np.int64(length), "w": draw.normal(length, dtype=dtype)}
+    constants = {
+        "step": np.int64(step),
+        "n": np.int64(length),
+        "w": draw.normal(length, dtype=dtype),
+    }
     inputs = [["w"], ["", "n"], ["w", "n"]][seed % 3]
     stft = node("STFT", ["x", "step", *inputs], onesided=onesided)
     model = make_model(stft, feeds, constants, free={"x": ["batch", "time", parts]})
@@ -136,7 +142,9 @@ def test_windows(gpu, size):
     check(gpu, nodes, {"n": np.int32(size)})
 
 
-@pytest.mark.parametrize(("bins", "length", "low", "high"), [(80, 400, 0, 8000), (13, 63, 133, 6855)])
+@pytest.mark.parametrize(
+    ("bins", "length", "low", "high"), [(80, 400, 0, 8000), (13, 63, 133, 6855)]
+)
 def test_mel_weights(gpu, bins, length, low, high):
     feeds = dict(zip(("bins", "length", "rate"), int64(bins, length, 16000)))
     feeds |= {"low": np.float32(low), "high": np.float32(high)}

@@ -182,7 +182,7 @@ export class Stream {
         if (reusable) this.#idle.push(staging);
         else this.device.destroyBuffer(staging.buffer);
       }
-      this.trim(IDLE_STAGING);
+      this.trim(this.device.sessions ? IDLE_STAGING : 0);
     };
     ready.then(recycle, recycle);
   }

@@ -67,7 +67,11 @@ def call(function: str, dtype: DType, operands: Sequence[Tensor], cost: int = 1)
     arranged = tuple([permute(x, order) for x in operands] if order else operands)
     recognise = RECOGNISERS.get(function) if options().fuse else None
     found = recognise(*arranged) if recognise else None
-    result = retype(found, dtype) if found else intern((function, dtype, arranged), lambda: Map(function, dtype, arranged, cost))
+    result = (
+        retype(found, dtype)
+        if found
+        else intern((function, dtype, arranged), lambda: Map(function, dtype, arranged, cost))
+    )
     return permute(result, inverse(order)) if order else result
 
 

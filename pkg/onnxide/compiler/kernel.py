@@ -139,6 +139,11 @@ class Pass(NamedTuple):
     """Arithmetic operations in all, if far more than the threads. It bounds a submit."""
 
 
+def worth_baking(work: Size) -> bool:
+    """Whether fixed sizes repay a pipeline of their own. Tiny problems share one instead."""
+    return isinstance(work, Expr) or work >= 1 << 18
+
+
 def each(template: str, count: Size, /, when: Size = 1, **params: Any) -> Pass:
     """A pass of `count` independent threads, for a template that extends per_thread.wgsl."""
     threads = options().threads

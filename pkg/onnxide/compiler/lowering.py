@@ -61,7 +61,9 @@ class Memory:
 class Lowering:
     """The steps that store `roots`. Work on constants alone goes to `setup`, to run once."""
 
-    def __init__(self, roots: Iterable[Tensor], memory: Memory, first_fault: int, *, defer: bool = False) -> None:
+    def __init__(
+        self, roots: Iterable[Tensor], memory: Memory, first_fault: int, *, defer: bool = False
+    ) -> None:
         self._defer = defer
         self._memory = memory
         self._roots = dict.fromkeys(storage_root(root) for root in roots)
@@ -80,7 +82,9 @@ class Lowering:
                 self._lower(job)
             except Exception as error:
                 owner = job.kernel or job.tensor
-                raise blame(owner and current().subjects.get(owner.origin), error) from error
+                raise blame(
+                    current().subjects.get(owner.origin) if owner else None, error
+                ) from error
 
     def buffer_of(self, x: Tensor) -> Buffer | None:
         found = self._buffers.get(x)
@@ -102,7 +106,9 @@ class Lowering:
 
     def _restore(self, weight: Loaded, buffer: Buffer) -> None:
         destinations: dict[Output, Destination] = {}
-        step = self._store(self._memory.constants.freed[weight].tag.weights[weight], buffer, destinations)
+        step = self._store(
+            self._memory.constants.freed[weight].tag.weights[weight], buffer, destinations
+        )
         self.setup += self._dispatch(step, self.buffer_of, destinations, weight.origin)
         self.new_constants[weight] = buffer
 
@@ -112,7 +118,9 @@ class Lowering:
         read = [buffer for step in self.steps for buffer in step.buffers]
         read += [*leaving, *(head for _, head, _ in self.appends)]
         constants.in_use.update(b.id for b in read if b.place == CONSTANT and b.id >= 0)
-        last_use = {b.id: i for i, s in enumerate(self.setup) for b in s.buffers if b.place == CONSTANT}
+        last_use = {
+            b.id: i for i, s in enumerate(self.setup) for b in s.buffers if b.place == CONSTANT
+        }
         released = []
         for x, buffer in self.new_constants.items():
             if isinstance(x, Loaded):
@@ -199,7 +207,7 @@ class Lowering:
     def _sources(
         self, job: Job, destinations: dict[Output, Destination]
     ) -> dict[Tensor, Buffer] | None:
-        """The buffers that a job's passes read; `None` if generating one may need more than that."""
+        """The buffers that a job's passes read; `None` if generating one may need more."""
         sources: dict[Tensor, Buffer] = {}
         seen: set[Lazy] = set()
         stack: list[Lazy] = [x for x in (job.kernel, job.tensor and expression(job.tensor)) if x]

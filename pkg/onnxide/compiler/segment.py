@@ -133,7 +133,11 @@ class SegmentWriter:
             assert isinstance(deferred, Deferred)
             steps.append(self._step(deferred.make()))
         self._known_shaders.update(self.new_shaders)
-        return {"steps": steps, "shaders": self._shader_texts(), "expressions": self.expressions.rows}
+        return {
+            "steps": steps,
+            "shaders": self._shader_texts(),
+            "expressions": self.expressions.rows,
+        }
 
     def _shader_texts(self) -> dict[int, Json]:
         texts = self.new_shaders.items()

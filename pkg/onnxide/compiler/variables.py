@@ -56,7 +56,7 @@ class Variable:
         return variable_type(self.dtype, self.lanes)
 
     @property
-    def Index(self) -> str:  # noqa: N802 - it names a type
+    def Index(self) -> str:
         return f"array<u32, {max(self.rank, 1)}>"
 
     def extent(self, axis: int) -> str:

@@ -49,7 +49,14 @@ def merge_projections(graph: Graph) -> Graph:
             merged += [node, adding] if adding else [node]
         replaced.update(dict.fromkeys(merged))
         replaced[group[0]] = Node(
-            "Projections", tuple(inputs), tuple(outputs), {}, group[0].name, DOMAIN, 1, merged=tuple(merged)
+            "Projections",
+            tuple(inputs),
+            tuple(outputs),
+            {},
+            group[0].name,
+            DOMAIN,
+            1,
+            merged=tuple(merged),
         )
     nodes = [kept for node in graph.nodes if (kept := replaced.get(node, node)) is not None]
     return replace(graph, nodes=nodes)

@@ -10,7 +10,7 @@ from onnxide import dtypes
 from onnxide.compiler.context import options
 from onnxide.compiler.elementwise import apply, call, retype, scalar, where
 from onnxide.compiler.guards import require
-from onnxide.compiler.kernel import Output, Pass, each, i32, launch, u32, vector
+from onnxide.compiler.kernel import Output, Pass, each, i32, launch, u32, vector, worth_baking
 from onnxide.compiler.sizes import Real, Size, ceil_div, clamp, divides, equal, less, less_equal
 from onnxide.compiler.tensor import Tensor, literal
 from onnxide.compiler.views import broadcast_to, narrow, permute, reshape, unsqueeze
@@ -125,9 +125,19 @@ def attend(
     assert tile is not None
     if less_equal(_LONG, keys) == 1:
         tile = replace(tile, unroll=16)
+    elif less_equal(keys, 16) == 1 and value_depth <= 16:
+        tile = Tile(4, 4, unroll=1)
     groups = batch * heads * ceil_div(queries, 4 * tile.down)
     threads = tile.across * tile.down
-    many = Pass("attention.wgsl", groups, threads, params | {"tile": tile}, 1 - few, True, work)
+    many = Pass(
+        "attention.wgsl",
+        groups,
+        threads,
+        params | {"tile": tile},
+        1 - few,
+        worth_baking(work),
+        work,
+    )
     result = launch(y, many, *_few_queries(params, batch * heads * queries, keys, few, work))
     return permute(result, (0, 2, 1, 3))
 
@@ -143,7 +153,9 @@ def _lanes(depth: int) -> int:
     return 1 if depth % 4 else 4
 
 
-def _few_queries(params: dict[str, Any], rows: Size, keys: Size, when: Size, work: Size) -> list[Pass]:
+def _few_queries(
+    params: dict[str, Any], rows: Size, keys: Size, when: Size, work: Size
+) -> list[Pass]:
     """Decoding: a workgroup a query, or several for a long cache, merged by a second pass."""
     if when == 0:
         return []
@@ -157,14 +169,18 @@ def _few_queries(params: dict[str, Any], rows: Size, keys: Size, when: Size, wor
     finishing = {name: params[name] for name in ("y", "depths", "sink", "zero_hidden")} | shared
     # The merge is a pass with no work rather than a variant, so a growing cache compiles nothing.
     merge = each("attention_merge.wgsl", rows * quads * less(1, slices), when, **finishing)
-    first = Pass("attention_decode.wgsl", rows * slices, threads, params, when, True, work)
-    return [first, merge._replace(bake=True)]
+    first = Pass(
+        "attention_decode.wgsl", rows * slices, threads, params, when, worth_baking(work), work
+    )
+    return [first, merge._replace(bake=first.bake)]
 
 
 def share_heads(x: Tensor, heads: Size) -> Tensor:
     """Keys or values, each head repeated for the queries that share it."""
     batch, own, *rest = x.shape
-    return reshape(broadcast_to(unsqueeze(x, 2), (batch, own, heads // own, *rest)), (batch, heads, *rest))
+    return reshape(
+        broadcast_to(unsqueeze(x, 2), (batch, own, heads // own, *rest)), (batch, heads, *rest)
+    )
 
 
 def scores(q: Tensor, k: Tensor, steps: Sequence[Step], causal: Size | None = None) -> Tensor:

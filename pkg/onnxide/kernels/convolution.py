@@ -1,4 +1,4 @@
-"""Convolution, channels last. The result is a transposed view, so the next one reads it in order."""
+"""Convolution, channels last. Its result is a transposed view, which the next reads in order."""
 
 from __future__ import annotations
 
@@ -34,11 +34,15 @@ def convolve(x: Tensor, w: Tensor, window: Window, groups: int = 1) -> Tensor:
     if taps > 1 and depth * groups >= 16 and isinstance(pixels, View) and pixels.strides[-1] != 1:
         pixels = contiguous(pixels)
     if maps // groups < _NARROW:
-        y = _direct(pixels, reshape(repack(w, (*spatial, 1, 0)), (taps, depth, maps)), window, shape)
+        y = _direct(
+            pixels, reshape(repack(w, (*spatial, 1, 0)), (taps, depth, maps)), window, shape
+        )
     elif groups == 1 and taps == 1 and window.outputs == x.shape[2:] and not _moves(window):
         y = matmul(pixels, reshape(repack(w, (*spatial, 1, 0)), (depth, maps)))
     else:
-        y = _implicit(pixels, reshape(repack(w, (*spatial, 1, 0)), (taps * depth, maps)), window, groups)
+        y = _implicit(
+            pixels, reshape(repack(w, (*spatial, 1, 0)), (taps * depth, maps)), window, groups
+        )
     return move_axis(reshape(y, shape), -1, 1)
 
 
@@ -93,4 +97,9 @@ def _direct(pixels: Tensor, weights: Tensor, window: Window, shape: tuple[Size, 
         run=run,
         **_geometry(window),
     )
-    return launch(y, step._replace(bake=True, work=2 * product(shape) * weights.size // maps if maps != 0 else 0))
+    return launch(
+        y,
+        step._replace(
+            bake=True, work=2 * product(shape) * weights.size // maps if maps != 0 else 0
+        ),
+    )

@@ -10,7 +10,16 @@ from onnxide import dtypes
 from onnxide.compiler import library
 from onnxide.compiler.context import options
 from onnxide.compiler.guards import require
-from onnxide.compiler.kernel import Output, Pass, each, launch, per_element, u32, vector
+from onnxide.compiler.kernel import (
+    Output,
+    Pass,
+    each,
+    launch,
+    per_element,
+    u32,
+    vector,
+    worth_baking,
+)
 from onnxide.compiler.sizes import (
     Expr,
     Size,
@@ -153,9 +162,13 @@ def _passes(
     def step(count: Size, when: Size, **targets: Any) -> Pass:
         everything = params | targets | {"slices": u32(count)}
         groups, work = variant.tiles * count, 2 * batch * m * n * k
-        return Pass(variant.template, groups, variant.threads, everything, when, True, work)
+        return Pass(
+            variant.template, groups, variant.threads, everything, when, worth_baking(work), work
+        )
 
-    whole = step(1, all_of(variant.when, less_equal(slices, 1)), y=y.target(lanes=lanes(n)), split="")
+    whole = step(
+        1, all_of(variant.when, less_equal(slices, 1)), y=y.target(lanes=lanes(n)), split=""
+    )
     split = all_of(variant.when, less(1, slices))
     if split == 0:
         return [whole]

@@ -25,7 +25,11 @@ def _bare(x: Tensor) -> Tensor:
     x = unwrap(x)
     floats = (dtypes.FLOAT32, dtypes.FLOAT16, dtypes.BFLOAT16)
     while isinstance(x, Map) and x.function in (RETYPE, CONVERT) and x.dtype in floats:
-        if x.function == CONVERT and x.dtype is not dtypes.FLOAT32 and unwrap(x.operands[0]).tag is None:
+        if (
+            x.function == CONVERT
+            and x.dtype is not dtypes.FLOAT32
+            and unwrap(x.operands[0]).tag is None
+        ):
             break
         x = unwrap(x.operands[0])
     return x
@@ -155,7 +159,9 @@ def attention(weights: Tensor, v: Tensor) -> Tensor | None:
     steps, previous = [], None
     for each in maps:
         operands = [
-            None if _bare(x) is previous or (previous is None and _bare(x).tag is found[0]) else reshape(x, (*heads, *rows))
+            None
+            if _bare(x) is previous or (previous is None and _bare(x).tag is found[0])
+            else reshape(x, (*heads, *rows))
             for x in each.operands
         ]
         factor = _inverse_of_divisor(each)

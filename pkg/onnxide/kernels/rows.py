@@ -9,7 +9,7 @@ from onnxide import dtypes
 from onnxide.compiler import library
 from onnxide.compiler.context import options
 from onnxide.compiler.elementwise import apply, cast, retype, scalar
-from onnxide.compiler.kernel import Output, Pass, f32, launch, once, u32, vector
+from onnxide.compiler.kernel import Output, Pass, f32, launch, once, u32, vector, worth_baking
 from onnxide.compiler.sizes import (
     Expr,
     Size,
@@ -162,7 +162,7 @@ def _whole_rows(template: str, x: Tensor, axes: Sequence[int], **params: Any) ->
     source = vector(view.matrix, lanes, reread=not 0 < cached <= _MOST_CACHED)
     params |= {"x": source, "y": y.target(lanes=lanes), "cached": cached * (cached <= _MOST_CACHED)}
     step = rows_pass(template, rows, team, strided=strided, **params)
-    result = launch(y, step._replace(bake=bool(cached)))
+    result = launch(y, step._replace(bake=bool(cached) and worth_baking(64 * rows * length)))
     if params.get("log") is False:
         result.tag = Softmax(view.matrix)
     return view.restore(result, reduced=False)

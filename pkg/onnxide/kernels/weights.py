@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from onnxide.compiler.elementwise import call
+from onnxide.compiler.sizes import Size
 from onnxide.compiler.tensor import Loaded, Map, Replaces, Tensor, View, storage_root, unwrap
 from onnxide.compiler.views import contiguous, memory_order, narrow, permute, reshape
 from onnxide.kernels.movement import concat
@@ -22,7 +23,11 @@ def repack(x: Tensor, order: Sequence[int]) -> Tensor:
         operands = [repack(reshape(operand, x.shape), order) for operand in source.operands]
         return call(source.function, source.dtype, operands, source.cost)
     moved = permute(x, order)
-    if x.host is not None or unwrap(moved) is source or (isinstance(source, View) and source.size != source.base.size):
+    if (
+        x.host is not None
+        or unwrap(moved) is source
+        or (isinstance(source, View) and source.size != source.base.size)
+    ):
         return moved
     packed, original = contiguous(moved), memory_order(moved)
     if original and isinstance(moved, View) and isinstance(moved.base, Loaded):
@@ -36,7 +41,8 @@ def join(parts: Sequence[Tensor], axis: int) -> Tensor:
     if joined.host is not None or not joined.constant:
         return joined
     packed = contiguous(joined)
-    pieces, start = {}, 0
+    pieces = {}
+    start: Size = 0
     for part in parts:
         if isinstance(part, Loaded):
             pieces[part] = narrow(packed, axis, start, part.shape[axis])

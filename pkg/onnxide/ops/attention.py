@@ -49,7 +49,11 @@ def Attention(
     require(min(left_window_size, right_window_size) >= -1, "a window size must be -1 or more")
     flat = q.rank == 3
     if flat:
-        q, k, v = split_heads(q, q_num_heads), split_heads(k, kv_num_heads), split_heads(v, kv_num_heads)
+        q, k, v = (
+            split_heads(q, q_num_heads),
+            split_heads(k, kv_num_heads),
+            split_heads(v, kv_num_heads),
+        )
     k, v = extend_cache(past_key, k, 1), extend_cache(past_value, v, 2)
     queries, keys = q.shape[2], k.shape[2]
     stages = [[scale_step(scale, q.shape[3])], capped(softcap) if softcap > 0 else [], []]
@@ -64,13 +68,20 @@ def Attention(
     causal = offset if is_causal and not isinstance(offset, Tensor) else None
     right = right_window_size if not is_causal else 0 if causal is None else -1
     hiding += window_steps(queries, keys, offset, left_window_size, right)
-    y = attend(q, k, v, [step for stage in stages for step in stage], causal=causal, zero_hidden=True)
+    y = attend(
+        q, k, v, [step for stage in stages for step in stage], causal=causal, zero_hidden=True
+    )
     results = (join_heads(y) if flat else y, k, v)
     if outputs < 4:
         return results
     mode = qk_matmul_output_mode
-    shown = scores(q, k, [s for stage in stages[: mode + 1] for s in stage], causal if mode > 1 else None)
-    return (*results, retype(probabilities(shown, zero_hidden=True) if mode == 3 else shown, q.dtype))
+    shown = scores(
+        q, k, [s for stage in stages[: mode + 1] for s in stage], causal if mode > 1 else None
+    )
+    return (
+        *results,
+        retype(probabilities(shown, zero_hidden=True) if mode == 3 else shown, q.dtype),
+    )
 
 
 def _mask_step(mask: Tensor, keys: Size) -> Step:

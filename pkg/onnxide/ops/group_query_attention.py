@@ -71,35 +71,55 @@ def GroupQueryAttention(
     batch, _, length, depth = q.shape
     require(equal(seqlens_k.size, batch), f"seqlens_k must have {batch} values")
     require(less_equal(length, total), f"the total length, {total}, is below the new {length}")
-    past = [x and reshape(x, (batch, kv_num_heads, x.shape[2], depth)) for x in (past_key, past_value)]
+    past = [
+        x and reshape(x, (batch, kv_num_heads, x.shape[2], depth)) for x in (past_key, past_value)
+    ]
     cached = past[0].shape[2] if past[0] else 0
 
     # Each batch entry has its own length, except in a first prompt, which is padded on the right.
     ends = apply("add", per_batch(seqlens_k), 1)
-    start: Size | Tensor = where(literal(equal(length, total), dtypes.BOOL), 0, apply("sub", ends, length))
+    start: Size | Tensor = where(
+        literal(equal(length, total), dtypes.BOOL), 0, apply("sub", ends, length)
+    )
     assert isinstance(start, Tensor)
-    appends = {1, 2} <= current().kept and decide(all_of(equal(batch, 1), equal(cached + length, total)))
+    appends = {1, 2} <= current().kept and decide(
+        all_of(equal(batch, 1), equal(cached + length, total))
+    )
     if appends:
         fault = Fault("a kept cache needs seqlens_k + 1 to equal the total length; drop keep")
         holds = broadcast_to(apply("equal", start, cached), v.shape)
-        v = per_element("verified.wgsl", v.shape, v.dtype, x=once(v), holds=once(holds), fault=fault)
+        v = per_element(
+            "verified.wgsl", v.shape, v.dtype, x=once(v), holds=once(holds), fault=fault
+        )
         start = cached
 
     if q_norm_weight is not None and k_norm_weight is not None:
-        q = apply("mul", normalize(q, [3], q_norm_epsilon or qk_norm_epsilon, centre=False), q_norm_weight)
-        k = apply("mul", normalize(k, [3], k_norm_epsilon or qk_norm_epsilon, centre=False), k_norm_weight)
+        q = apply(
+            "mul", normalize(q, [3], q_norm_epsilon or qk_norm_epsilon, centre=False), q_norm_weight
+        )
+        k = apply(
+            "mul", normalize(k, [3], k_norm_epsilon or qk_norm_epsilon, centre=False), k_norm_weight
+        )
     if do_rotary:
         require(cos_cache is not None and sin_cache is not None, "do_rotary needs both tables")
         assert cos_cache is not None and sin_cache is not None
         first = reshape(start, (batch, 1)) if isinstance(start, Tensor) else start
         at = position_ids or apply("add", iota(length, dtypes.INT32), first)
-        q, k = (rotate(x, cos_cache, sin_cache, at, interleaved=bool(rotary_interleaved)) for x in (q, k))
+        q, k = (
+            rotate(x, cos_cache, sin_cache, at, interleaved=bool(rotary_interleaved))
+            for x in (q, k)
+        )
     if isinstance(start, Tensor):
-        k, v = (_insert(old, new, start, maximum(cached, total)) for old, new in zip(past, (k, v), strict=True))
+        k, v = (
+            _insert(old, new, start, maximum(cached, total))
+            for old, new in zip(past, (k, v), strict=True)
+        )
     else:
         k, v = extend_cache(past[0], k, 1), extend_cache(past[1], v, 2)
 
-    keys, values = (narrow(x, 2, 0, total if isinstance(start, Tensor) else x.shape[2]) for x in (k, v))
+    keys, values = (
+        narrow(x, 2, 0, total if isinstance(start, Tensor) else x.shape[2]) for x in (k, v)
+    )
     count = keys.shape[2]
     steps = [scale_step(scale, depth), *(capped(softcap) if softcap > 0 else [])]
     if attention_bias is not None:
@@ -111,7 +131,11 @@ def GroupQueryAttention(
     steps += window_steps(length, count, start, left, 0 if causal and not appends else -1)
     limit = count - length if causal else None
     sink = head_sink or (full((num_heads,), 0.0, dtypes.FLOAT32) if smooth_softmax == 1 else None)
-    results = (join_heads(attend(q, keys, values, steps, causal=limit, sink=sink, zero_hidden=True)), k, v)
+    results = (
+        join_heads(attend(q, keys, values, steps, causal=limit, sink=sink, zero_hidden=True)),
+        k,
+        v,
+    )
     if not qk_output:
         return results
     shown = scores(q, keys, steps, limit)

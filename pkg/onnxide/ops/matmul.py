@@ -46,7 +46,11 @@ def Gemm(
 ) -> Tensor:
     require(b.rank == 2 and (a.rank == 2 or opset >= 29), "A and B must be matrices")
     y = _scaled(
-        matmul(move_axis(a, -1, -2) if transA and a.rank > 1 else a, permute(b, (1, 0)) if transB else b), alpha
+        matmul(
+            move_axis(a, -1, -2) if transA and a.rank > 1 else a,
+            permute(b, (1, 0)) if transB else b,
+        ),
+        alpha,
     )
     if c is None or beta == 0:
         return y

@@ -87,14 +87,16 @@ def Attention(
     projected = matmul(x, weights)
     if bias is not None:
         projected = apply("add", projected, bias)
-    widths: list[Size] = list(qkv_hidden_sizes or [weights.shape[1] // 3] * 3)
+    widths: list[Size] = [*qkv_hidden_sizes] if qkv_hidden_sizes else [weights.shape[1] // 3] * 3
     require(equal(sum(widths), weights.shape[1]), f"the weights do not split into {widths}")
     q, k, v = (split_heads(piece, num_heads) for piece in _pieces(projected, widths))
     if past is not None:
         old = [reshape(narrow(past, 0, half, 1), past.shape[1:]) for half in (0, 1)]
         k, v = concat([old[0], k], 2), concat([old[1], v], 2)
     steps = _steps(q, k, scale, mask_index, attention_bias, mask_filter_value)
-    y = join_heads(attend(q, k, v, steps, causal=k.shape[2] - q.shape[2] if unidirectional else None))
+    y = join_heads(
+        attend(q, k, v, steps, causal=k.shape[2] - q.shape[2] if unidirectional else None)
+    )
     return (y,) if outputs < 2 else (y, concat([unsqueeze(k, 0), unsqueeze(v, 0)], 0))
 
 
@@ -163,8 +165,13 @@ def RotaryEmbedding(
         require(half > 0, "the tables are empty")
         num_heads = specialize(x.shape[2], "it gives the number of heads") // (2 * half)
     heads = x if x.rank == 4 else split_heads(x, num_heads)
-    require(rotary_embedding_dim // 2 <= half, f"the tables are narrower than {rotary_embedding_dim // 2}")
-    tables = [narrow(table, 1, 0, rotary_embedding_dim // 2 or half) for table in (cos_cache, sin_cache)]
+    require(
+        rotary_embedding_dim // 2 <= half,
+        f"the tables are narrower than {rotary_embedding_dim // 2}",
+    )
+    tables = [
+        narrow(table, 1, 0, rotary_embedding_dim // 2 or half) for table in (cos_cache, sin_cache)
+    ]
     if position_ids.rank < 2:
         first = cast(reshape(position_ids, ()), dtypes.INT32)
         position_ids = apply("add", iota(heads.shape[2], dtypes.INT32), first)

@@ -81,7 +81,7 @@ def _copy(view: Any) -> Array:
 
 
 def install(transport: Transport) -> None:
-    global _transport  # noqa: PLW0603 - there is one executor
+    global _transport
     _transport = transport
 
 
@@ -132,7 +132,7 @@ class _Wait(Coroutine[Any, Any, Any]):
     def send(self, value: Any) -> Any:
         return next(self._steps)
 
-    def throw(self, *error: Any) -> Any:  # type: ignore[override]
+    def throw(self, *error: Any) -> Any:
         if self._id in _calls and _transport is not None:
             self._future.cancel()
             _transport.abort(self._id)
@@ -157,7 +157,8 @@ def start(
     assert transport is not None
     id = next(_ids)
     text = _encode(message)
-    future: asyncio.Future[Any] = asyncio.Future()  # Pyodide's own futures take an extra turn of the loop.
+    # Not the loop's `create_future`: Pyodide's own futures take an extra turn to wake a task.
+    future: asyncio.Future[Any] = asyncio.Future()
     _calls[id] = _Call(future, on_event, on_reply)
     transport.start(id, method, text, blobs)
     return _Wait(id, future)
