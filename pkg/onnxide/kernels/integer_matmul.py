@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from onnxide import dtypes
 from onnxide.compiler.context import options
 from onnxide.compiler.guards import require
@@ -50,7 +52,7 @@ def _by_words(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None
     m = product(outer)
     interleaved = repack(reshape(b, (k // 4, 4, n)), (0, 2, 1))
     y = Output((m, n), dtypes.INT32)
-    params = {
+    params: dict[str, Any] = {
         "a": vector(reinterpret(a, dtypes.UINT32, (m, k // 4))),
         "b": vector(reinterpret(interleaved, dtypes.UINT32, (k // 4, n))),
         "a_zero": None,
