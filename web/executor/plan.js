@@ -23,6 +23,7 @@
  * @property {Expression} groups
  * @property {Expression} work Arithmetic operations, or 0 if few.
  * @property {boolean} lazy Compile it only when it has work to do.
+ * @property {Expression} [when] Whether this variant is the chosen one. It may have no groups yet.
  */
 
 /** A variant to ask the compiler for once it has work. A saved plan has none. @typedef {{deferred: true, groups: Expression}} Deferred */

@@ -74,7 +74,7 @@ export class Replay {
     const waiting = [];
     for (const each of this.#prepared.values()) {
       const { step } = each;
-      if (each.pipeline?.compiled || (step.lazy && !sizes?.[step.groups])) continue;
+      if (each.pipeline?.compiled || (step.lazy && !sizes?.[step.when ?? step.groups])) continue;
       const shader = this.shaders.get(step.shader);
       if (!shader) throw new OnnxideError("model", `the plan lacks shader ${step.shader}`);
       each.pipeline = this.device.pipelines.get(shader, step.label);

@@ -78,8 +78,8 @@ class Dispatch:
     words: Sequence[Size]
     groups: Size
     work: Size
-    lazy: bool
-    """A variant: compiled when it first has work, instead of with its segment."""
+    when: Size
+    """Not 1 for a variant, which is compiled when this first holds, even if it has no work yet."""
     nodes: Sequence[str]
 
 

@@ -244,7 +244,7 @@ class Lowering:
             return dispatch
 
         buffers = [*sources.values(), *(to.buffer for to in destinations.values())]
-        return Deferred(buffers, select(step.when, step.groups, 0), make)
+        return Deferred(buffers, step.when, make)
 
     def _dispatch(
         self,
@@ -263,7 +263,7 @@ class Lowering:
             words=shader.uniforms.words,
             groups=select(step.when, step.groups, 0),
             work=step.work,
-            lazy=step.when != 1,
+            when=step.when,
             nodes=list(dict.fromkeys([origin, *shader.origins])),
         )
         return [*shader.copies, dispatch]

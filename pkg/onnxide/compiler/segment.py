@@ -191,7 +191,8 @@ class SegmentWriter:
             "patches": [(i, add(w)) for i, w in enumerate(step.words) if isinstance(w, Expr)],
             "groups": add(step.groups),
             "work": add(step.work),
-            "lazy": step.lazy,
+            "lazy": step.when != 1,
+            "when": add(step.when),
         }
 
 
