@@ -57,7 +57,8 @@ class DeviceLostError(DeviceError):
     code = "device-lost"
 
 
-_BY_CODE = {kind.code: kind for kind in (*Error.__subclasses__(), DeviceLostError)}
+_KINDS: list[type[Error]] = [*Error.__subclasses__(), DeviceLostError]
+_BY_CODE = {kind.code: kind for kind in _KINDS}
 
 
 def from_code(code: str, message: str) -> Error:

@@ -279,7 +279,8 @@ def _public(info: ir.ValueInfo) -> ValueInfo:
 
 
 def _names(option: str, names: Any) -> list[str]:
-    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [None]
+    is_list = isinstance(names, Iterable) and not isinstance(names, str)
+    listed: list[Any] = list(names) if is_list else [None]
     if not all(map(isinstance, listed, itertools.repeat(str))):
         raise InputError(f"{option} must be a list of names, not {names!r}")
     return listed
