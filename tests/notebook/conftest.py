@@ -67,6 +67,5 @@ def person(regular):
     """That person, at a new notebook."""
     regular.new_notebook()
     yield regular
-    stop = regular.page.get_by_role("button", name="Stop", exact=True)
-    if stop.is_enabled():
-        stop.click()
+    # After a failure a cell may still be running. If none is, the button is disabled.
+    regular.page.get_by_role("button", name="Stop", exact=True).click(force=True)

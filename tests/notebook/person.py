@@ -65,6 +65,7 @@ class Person:
         cell = self.cells.nth(self.cells.count() - 1)
         self.write(cell, code)
         self.press("Shift+Enter")
+        expect(self.status).not_to_have_text("Starting Python", timeout=self.patience)
         return cell
 
     def run(self, code):

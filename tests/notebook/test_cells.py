@@ -44,11 +44,11 @@ def test_stop_ends_every_kind_of_wait_and_drops_the_queue(person):
 
 
 def test_a_flood_of_output_keeps_its_end(person):
-    outputs = person.run("for i in range(30_000): print('line', i)\nprint('10%\\r100%')")
+    outputs = person.run("for i in range(10_000): print('line', i)\nprint('10%\\r100%')")
     text = outputs.inner_text()
     assert text.startswith("[Earlier output was dropped]")
-    assert text.endswith("line 29999\n100%\n")
-    assert len(text) < 60_000
+    assert text.endswith("line 9999\n100%\n")
+    assert len(text.splitlines()) <= 1001
 
 
 def test_a_traceback_shows_the_users_lines_and_none_of_the_kernels(person):

@@ -54,6 +54,20 @@ def test_a_model_at_a_url_finds_its_data_file(person, hub, tmp_path):
     check_report(person)
 
 
+def test_a_model_still_works_after_its_loop_was_stopped(person):
+    cell = person.start(
+        "import numpy as np, onnx, onnxide\n"
+        "text = '<ir_version: 10, opset_import: [\"\": 21]> g (float[n] x) => (float[n] y)'\n"
+        "session = await onnxide.load(onnx.parser.parse_model(text + '{ y = Neg(x) }'))\n"
+        "while True:\n"
+        "    print((await session.run({'x': np.float32([1])}))['y'])"
+    )
+    expect(cell.locator(".stream")).to_contain_text("[-1.]", timeout=person.patience)
+    person.click("Stop")
+    outputs = person.run("print((await session.run({'x': np.float32([2, 3])}))['y'])")
+    expect(outputs).to_have_text("[-2. -3.]")
+
+
 def test_a_file_that_is_no_model_gets_a_short_clear_error(person):
     person.drop({"page.onnx": b"<!doctype html><html><body>Sign in</body></html>"})
     expect(person.title).to_have_value("page.onnx")

@@ -7,19 +7,21 @@ import { renderHtml, renderMarkdown } from "./sanitize.js";
 /** @typedef {import("./ipynb.js").Output} Output */
 
 const MOST_CHARACTERS = 50_000;
+const MOST_LINES = 1000;
 const MOST_OUTPUTS = 300;
 const CUT = "[Earlier output was dropped]\n";
 // eslint-disable-next-line no-control-regex -- Terminal colours, as Jupyter stores in tracebacks.
 const ANSI = /\x1b\[[\d;]*[A-Za-z]/g;
 
-/** Shows a list of outputs and keeps that list current. It draws at most once a frame. */
+/** Shows a list of outputs and keeps that list current. However fast they come, the page stays free. */
 export class OutputArea {
   element = element("div", { className: "outputs" });
   /** @type {Map<Output, HTMLElement>} An output that has changed is taken out. */
   #drawn = new Map();
   /** @type {WeakMap<Output, string>} */
   #displayIds = new WeakMap();
-  #frame = 0;
+  #timer = 0;
+  #restUntil = 0;
   #outputs;
 
   /** @param {Output[]} outputs */
@@ -68,18 +70,24 @@ export class OutputArea {
     this.#schedule();
   }
 
-  /** Draw now what is waiting for the next frame. */
+  /** Draw now what is waiting to be drawn. */
   settle() {
-    if (this.#frame) this.#draw();
+    if (this.#timer) this.#draw();
   }
 
   #schedule() {
-    this.#frame ||= requestAnimationFrame(() => this.#draw());
+    this.#timer ||= window.setTimeout(() => {
+      const start = performance.now();
+      this.#draw();
+      this.element.getBoundingClientRect(); // Layout is most of the cost, so count it.
+      // Rest in proportion to the work: a slow machine draws less often.
+      this.#restUntil = performance.now() + 16 + 4 * (performance.now() - start);
+    }, this.#restUntil - performance.now());
   }
 
   #draw() {
-    cancelAnimationFrame(this.#frame);
-    this.#frame = 0;
+    clearTimeout(this.#timer);
+    this.#timer = 0;
     this.#drawn = new Map(
       this.#outputs.map((output) => [output, this.#drawn.get(output) ?? render(output)]),
     );
@@ -100,9 +108,11 @@ export class OutputArea {
 function tidy(text) {
   const lines = text.replaceAll("\r\n", "\n").split("\n");
   // A return at the very end has overwritten nothing yet.
-  const shown = lines.map((line) => line.slice(line.lastIndexOf("\r", line.length - 2) + 1));
-  const joined = shown.join("\n");
-  return joined.length > MOST_CHARACTERS ? CUT + joined.slice(-MOST_CHARACTERS) : joined;
+  const overwrite = (/** @type {string} */ line) =>
+    line.includes("\r") ? line.slice(line.lastIndexOf("\r", line.length - 2) + 1) : line;
+  const shown = lines.slice(-MOST_LINES).map(overwrite).join("\n");
+  const isCut = lines.length > MOST_LINES || shown.length > MOST_CHARACTERS;
+  return isCut ? CUT + shown.slice(-MOST_CHARACTERS) : shown;
 }
 
 /**

@@ -1,7 +1,7 @@
 // Messages to the page. A print goes at once, but a flood of them is gathered into batches.
 
-const WINDOW_MILLISECONDS = 100;
-const MESSAGES_A_WINDOW = 20;
+const WINDOW_MILLISECONDS = 200;
+const MESSAGES_A_WINDOW = 8;
 const MOST_CHARACTERS = 200_000;
 
 /** @type {Map<string, string>} Text that is held back, by stream. */
