@@ -50,7 +50,7 @@ def write_job(case, folder):
         },
         "result": outputs[0],
         # A decoder's logits come to the host, which picks the next token from them.
-        "keep": outputs[bool(case.steps) :] if case.keep else [],
+        "keep": [n for n in outputs if case.keep and (n.startswith("present") or not case.steps)],
         "inFlight": case.in_flight,
         # Every engine is fed these whatever it picks, so that a near tie cannot part them.
         "tokens": (words * case.steps)[: case.steps],
