@@ -33,7 +33,9 @@ def test_greedy_tokens_match_or_part_at_a_near_tie(gpu, name, steps, near_tie):
         if logits.argmax() != expected.argmax():
             assert expected.max() - expected[logits.argmax()] <= near_tie
             break
-    assert sum(counts["traces"] for _, counts in history) <= 2
+    traces = [counts["traces"] for _, counts in history]
+    # A decoder that switches on If has two segments to a plan, and three plans: see test_tiny.py.
+    assert not any(traces[3:]) if "use_cache_branch" in feeds else sum(traces) <= 2
 
 
 async def run_and_measure_heap(model, feeds):

@@ -141,15 +141,15 @@ def test_idle_buffers_are_bounded(gpu):
     async def run(model):
         device = await onnxide.request_device()
         async with await onnxide.load(model, device=device) as session:
-            x = np.zeros((1 << 18, 4), np.float32)
-            kept = [await session.run({"x": x}, outputs=["x"], keep=["x"]) for _ in range(40)]
-            assert device.memory().live >= 40 * x.nbytes
+            x = np.zeros((1 << 20, 4), np.float32)
+            kept = [await session.run({"x": x}, outputs=["x"], keep=["x"]) for _ in range(20)]
+            assert device.memory().live >= 20 * x.nbytes
             kept.clear()
             await asyncio.sleep(0)  # The event loop still holds the last result.
             return device.memory()
 
     memory = gpu.call(run, negation())
-    assert memory.idle <= 64 << 20
+    assert memory.idle <= 256 << 20
     assert memory.live - memory.idle < 1 << 20
 
 

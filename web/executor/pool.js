@@ -2,7 +2,7 @@
 
 /** @typedef {import("./device.js").Device} Device */
 
-const IDLE_BYTES = 64 << 20;
+const IDLE_BYTES = 256 << 20;
 const IDLE_STORES = 256;
 let nextId = 0;
 

@@ -188,6 +188,8 @@ export class Session {
       return deliver(wanted, all, timings);
     } catch (error) {
       if (!(error instanceof OnnxideError && ORDERLY.has(error.code))) this.#stale = true;
+      // Closing takes the compiler away, so whatever went wrong after that is only a symptom.
+      this.#checkOpen();
       throw error;
     } finally {
       release(results);

@@ -69,16 +69,14 @@ class Tensor:
         return dtypes.unpack(data, self._dtype, self.shape)
 
     def close(self) -> None:
-        """Free it now, instead of when it is collected."""
-        self.__del__()
-        flush_released()
-
-    def __del__(self) -> None:
+        """Free it without waiting for the collector: with the next run, or in a moment."""
         if self._handle:
             _released.append(self._handle)
             self._handle = 0
             if not _flush_is_due:
                 _flush_soon()
+
+    __del__ = close
 
     def __array__(self, *args: Any, **kwargs: Any) -> Array:
         raise TypeError("this tensor is on the GPU; get an array with `await tensor.numpy()`")
