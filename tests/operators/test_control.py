@@ -180,10 +180,10 @@ def test_an_endless_loop_can_be_cancelled(gpu):
 
         feeds = {"x": np.ones(3, np.float32)}
         async with await onnxide.load(model, cpu_fallback=False) as session:
-            endless = asyncio.ensure_future(session.run(feeds | {"n": np.array(2**62)}))
+            endless = asyncio.ensure_future(session.run(feeds | {"n": np.int64(2**62)}))
             await asyncio.sleep(0.5)
             endless.cancel()
-            return await session.run(feeds | {"n": np.array(3)})
+            return await session.run(feeds | {"n": np.int64(3)})
 
     body = graph([node("Identity", "go", "go_"), node("Neg", "v", "w")], "i go v", "go_ w")
     feeds = {"x": np.ones(3, np.float32), "n": np.array(3)}
