@@ -73,6 +73,11 @@ def test(arguments: list[str]) -> int:
     if options.runtime != "direct":
         development_build()
     flags = [f"--runtime={options.runtime}", *(["--models"] if options.models else [])]
+    if all(word.startswith("--") for word in rest):
+        # The whole suite. Most of its time goes to compiling shaders, which takes one core.
+        flags.append(f"--numprocesses={min(os.cpu_count() or 1, 4)}")
+        if options.runtime == "chromium":
+            bundle()
     return subprocess.call([python, "-m", "pytest", *flags, *rest], cwd=ROOT, env=environment)
 
 

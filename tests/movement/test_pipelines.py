@@ -43,7 +43,11 @@ MOVEMENT = {
     "ConstantOfShape": lambda a, b, c: ({}, {"shape": i64(a, b, 50 * c)}, {}),
     "EyeLike": lambda a, b, c: (x(a + 70, c + 80), {}, {"k": 1}),
     "Range": lambda a, b, c: ({}, {"a": np.array(a), "b": np.array(900 * b), "c": np.array(c)}, {}),
-    "OneHot": lambda a, b, c: ({"i": places(a, b)}, {"n": np.array(c), "v": np.float32([0, 1])}, {}),
+    "OneHot": lambda a, b, c: (
+        {"i": places(a, b)},
+        {"n": np.array(c), "v": np.float32([0, 1])},
+        {},
+    ),
     "Gather": lambda a, b, c: (x(a, b, c) | {"i": places(c, a)}, {}, {"axis": 1}),
     "GatherElements": lambda a, b, c: (x(a, b, c) | {"i": places(a, c, c)}, {}, {"axis": 1}),
     "GatherND": lambda a, b, c: (x(a, b, c) | {"i": places(c, 2)}, {}, {}),

@@ -16,7 +16,7 @@ function send(header, blobs = [], fd = 1) {
   length.writeUInt32LE(text.length);
   const frame = Buffer.concat([length, text, ...blobs]);
   if (fd === 1) process.stdout.write(frame);
-  else for (let done = 0; done < frame.length; ) done += writeSync(fd, frame, done);
+  else for (let done = 0; done < frame.length;) done += writeSync(fd, frame, done);
 }
 
 bridge.connect((kind, id, json, ...blobs) => {
@@ -51,7 +51,10 @@ process.stdin.on("data", (chunk) => {
     } else {
       let end = 0;
       [stage, needed] = ["length", 4];
-      handle(header, header.sizes.map((size) => new Uint8Array(part.subarray(end, (end += size)))));
+      handle(
+        header,
+        header.sizes.map((size) => new Uint8Array(part.subarray(end, (end += size)))),
+      );
     }
   }
 });

@@ -97,7 +97,8 @@ function unpack(answer) {
 /** @param {number} id @returns {import("./run.js").Compiler & {recover(): Promise<void>}} */
 function pythonSide(id) {
   /** @param {object} message @param {Uint8Array[]} [blobs] */
-  const ask = async (message, blobs = []) => unpack(await listener("session", id, JSON.stringify(message), ...blobs));
+  const ask = async (message, blobs = []) =>
+    unpack(await listener("session", id, JSON.stringify(message), ...blobs));
   return {
     async trace(request, values) {
       /** @type {Uint8Array[]} */
@@ -110,14 +111,19 @@ function pythonSide(id) {
     async fallback(parent, index, values) {
       /** @type {Uint8Array[]} */
       const sent = [];
-      const { reply, blobs } = await ask({ fallback: { parent, index, values: describe(values, sent) } }, sent);
+      const { reply, blobs } = await ask(
+        { fallback: { parent, index, values: describe(values, sent) } },
+        sent,
+      );
       return revive(reply, blobs);
     },
     variants: async (segment, positions) => (await ask({ variants: { segment, positions } })).reply,
     forget: (freed) => ask({ forget: freed }),
     recover: () =>
       new Promise((resolve, reject) => {
-        recovering.set(id, (error) => (error ? reject(new OnnxideError(error.code, error.message)) : resolve()));
+        recovering.set(id, (error) =>
+          error ? reject(new OnnxideError(error.code, error.message)) : resolve(),
+        );
         ask({ recover: {} }).catch(reject);
       }),
   };
@@ -131,15 +137,27 @@ const queries = {
   },
   deviceState({ device }) {
     const { counters, bytes, peakBytes, pool, loss } = deviceById(device);
-    const tables = { devices: devices.size, sessions: sessions.size, tensors: tensors.size, calls: running.size };
-    return { counters: { ...counters, ...tables }, bytes, peakBytes, idleBytes: pool.idleBytes, lost: Boolean(loss) };
+    const tables = {
+      devices: devices.size,
+      sessions: sessions.size,
+      tensors: tensors.size,
+      calls: running.size,
+    };
+    return {
+      counters: { ...counters, ...tables },
+      bytes,
+      peakBytes,
+      idleBytes: pool.idleBytes,
+      lost: Boolean(loss),
+    };
   },
   destroyDevice: ({ device }) => deviceById(device).destroy(),
   releaseDevice({ device }) {
     devices.get(device)?.abandon();
     devices.delete(device);
   },
-  createSession: ({ device }) => register(sessions, new Session(deviceById(device), pythonSide(nextId))),
+  createSession: ({ device }) =>
+    register(sessions, new Session(deviceById(device), pythonSide(nextId))),
   moveSession: ({ session, device }) => sessionById(session).moveTo(deviceById(device)),
   recovered({ session, error }) {
     recovering.get(session)?.(error);
@@ -150,7 +168,9 @@ const queries = {
     const { path, workspace } = sessionById(session);
     const steps = path.flatMap((segment) => {
       const sizes = workspace.installed.get(segment)?.sizes;
-      return [...segment.setup.steps, ...segment.main.steps].filter((step) => "shader" in step && sizes?.[step.groups]);
+      return [...segment.setup.steps, ...segment.main.steps].filter(
+        (step) => "shader" in step && sizes?.[step.groups],
+      );
     });
     const mine = /** @type {import("./plan.js").Dispatch[]} */ (steps).filter(({ nodes }) =>
       nodes.some((name) => node === null || name === node || name.startsWith(`${node}/`)),
@@ -177,12 +197,19 @@ export const methods = {
   },
   async openSession({ session: id, inputs, outputs, recoverable, poison }, _blobs, { session }) {
     await session.constants.confirm();
-    Object.assign(session, { inputs, outputs, poison, recover: recoverable ? pythonSide(id).recover : null });
+    Object.assign(session, {
+      inputs,
+      outputs,
+      poison,
+      recover: recoverable ? pythonSide(id).recover : null,
+    });
   },
   async run({ feeds, released, ...options }, blobs, { session, signal, respond }) {
     queries.releaseTensors({ handles: released });
     /** @type {Map<string, Value>} */
-    const values = new Map(feeds.map((/** @type {[string, any]} */ [name, feed]) => [name, revive(feed, blobs)]));
+    const values = new Map(
+      feeds.map((/** @type {[string, any]} */ [name, feed]) => [name, revive(feed, blobs)]),
+    );
     await withSnapshot(session.device, values, (snapshot) =>
       session.execute(snapshot, { ...options, signal }, (names, results, timings) => {
         /** @type {Uint8Array[]} */
@@ -200,7 +227,9 @@ export const methods = {
 function failure(error) {
   const known = error instanceof OnnxideError;
   const code = known ? error.code : error instanceof RangeError ? "limit" : "error";
-  return JSON.stringify({ error: { code, message: known ? error.message : String(error?.stack ?? error) } });
+  return JSON.stringify({
+    error: { code, message: known ? error.message : String(error?.stack ?? error) },
+  });
 }
 
 /** @param {Listener} python */
@@ -224,11 +253,14 @@ export function start(id, method, json, ...given) {
   /** @param {string} text @param {any[]} sent */
   const finish = (text, sent) => void (running.delete(id) && listener("reply", id, text, ...sent));
   /** @param {Reply | void} outcome */
-  const respond = (outcome) => finish(JSON.stringify({ reply: outcome?.reply }), outcome?.blobs ?? []);
+  const respond = (outcome) =>
+    finish(JSON.stringify({ reply: outcome?.reply }), outcome?.blobs ?? []);
   /** @param {any} event @param {any[]} [sent] */
   const emit = (event, sent = []) => {
     const answer = listener("event", id, JSON.stringify(event), ...sent);
-    return answer instanceof Promise ? answer.then((late) => unpack(late).reply) : unpack(answer).reply;
+    return answer instanceof Promise
+      ? answer.then((late) => unpack(late).reply)
+      : unpack(answer).reply;
   };
   (async () => {
     const message = JSON.parse(json);
@@ -236,7 +268,9 @@ export function start(id, method, json, ...given) {
     const borrowed = given.map((blob) => blob?.getBuffer?.("u8"));
     try {
       // A run takes its own snapshot, straight onto the GPU where that saves a copy.
-      const blobs = borrowed.map((held, i) => (!held ? given[i] : method === "run" ? held.data : held.data.slice()));
+      const blobs = borrowed.map((held, i) =>
+        !held ? given[i] : method === "run" ? held.data : held.data.slice(),
+      );
       return methods[method](message, blobs, { signal: controller.signal, emit, session, respond });
     } finally {
       for (const held of borrowed) held?.release();

@@ -27,7 +27,9 @@ function iterationSeed(seed, iteration) {
  */
 export async function repeat(run, request, origin, values, seed) {
   const { carried: carriedCount = 0, scans: scanCount = 0 } = request;
-  const [trips, condition] = /** @type {(Tensor | null)[]} */ (await run.toHost(values.slice(0, 2)));
+  const [trips, condition] = /** @type {(Tensor | null)[]} */ (
+    await run.toHost(values.slice(0, 2))
+  );
   const invariant = values.slice(2 + carriedCount);
   let carried = retain(values.slice(2, 2 + carriedCount));
   /** @type {Tensor[][]} */
@@ -42,7 +44,10 @@ export async function repeat(run, request, origin, values, seed) {
       carried = results.splice(0, carriedCount);
       results.forEach((slice, k) => scans[k].push(/** @type {Tensor} */ (slice)));
       try {
-        const [read] = await run.toHost(condition ? [next] : [], (i + 1) % ITERATIONS_IN_FLIGHT === 0);
+        const [read] = await run.toHost(
+          condition ? [next] : [],
+          (i + 1) % ITERATIONS_IN_FLIGHT === 0,
+        );
         going = !read || itemOf(/** @type {Tensor} */ (read), 0) !== 0;
       } finally {
         release([next]);
@@ -65,15 +70,23 @@ export async function repeat(run, request, origin, values, seed) {
 async function stack(run, slices) {
   if (!slices.length) return null;
   const [first] = slices;
-  const odd = slices.find((slice) => Array.isArray(slice) || `${slice.type}${slice.dims}` !== `${first.type}${first.dims}`);
+  const odd = slices.find(
+    (slice) =>
+      Array.isArray(slice) || `${slice.type}${slice.dims}` !== `${first.type}${first.dims}`,
+  );
   if (odd)
-    throw new OnnxideError("model", `a loop's scan output changed from [${first.dims}] to [${odd.dims}]`);
+    throw new OnnxideError(
+      "model",
+      `a loop's scan output changed from [${first.dims}] to [${odd.dims}]`,
+    );
   const [type, dims, each] = [first.type, [slices.length, ...first.dims], byteLength(first)];
   if (first.literal) return { type, dims, literal: slices.flatMap((slice) => slice.literal) };
   const bits = countOf(first) * elementType(type).bits;
   if (bits % 32 === 0 && slices.every((slice) => slice.store && !slice.order)) {
     const store = run.device.pool.acquire(each * slices.length);
-    slices.forEach((slice, i) => slice.store && run.device.stream.copy(slice.store, store, i * each, each));
+    slices.forEach(
+      (slice, i) => slice.store && run.device.stream.copy(slice.store, store, i * each, each),
+    );
     return { type, dims, store };
   }
   // The GPU copies whole words only.

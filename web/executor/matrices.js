@@ -9,15 +9,25 @@ export const SUBGROUP_MATRIX = "chromium-experimental-subgroup-matrix";
  * @returns {Promise<number[] | null>}
  */
 export async function findFragment(adapter, gpu) {
-  const { subgroupMatrixConfigs, subgroupMinSize, subgroupMaxSize } = /** @type {any} */ (adapter.info);
+  const { subgroupMatrixConfigs, subgroupMinSize, subgroupMaxSize } = /** @type {any} */ (
+    adapter.info
+  );
   const needed = [SUBGROUP_MATRIX, "shader-f16", "subgroups"];
-  if (!needed.every((name) => gpu.features.has(name)) || subgroupMinSize !== subgroupMaxSize) return null;
+  if (!needed.every((name) => gpu.features.has(name)) || subgroupMinSize !== subgroupMaxSize)
+    return null;
   /** @type {{componentType: string, resultComponentType: string, M: number, N: number, K: number}[]} */
   const configs = Array.from(subgroupMatrixConfigs ?? []);
   const square = configs.filter(
-    (each) => each.componentType === "f16" && each.resultComponentType === "f32" && each.M === each.N && each.N === each.K,
+    (each) =>
+      each.componentType === "f16" &&
+      each.resultComponentType === "f32" &&
+      each.M === each.N &&
+      each.N === each.K,
   );
-  const size = Math.max(0, ...square.map(({ M }) => M).filter((M) => M <= 16 && M * M >= 8 * subgroupMinSize));
+  const size = Math.max(
+    0,
+    ...square.map(({ M }) => M).filter((M) => M <= 16 && M * M >= 8 * subgroupMinSize),
+  );
   if (!size) return null;
   gpu.pushErrorScope("validation");
   gpu.createShaderModule({

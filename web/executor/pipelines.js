@@ -27,7 +27,8 @@ export class Pipelines {
     const pipeline = this.#byText.get(code) ?? this.#create(code, access, label);
     this.#byText.delete(code);
     this.#byText.set(code, pipeline);
-    if (this.#byText.size > MOST_PIPELINES) this.#byText.delete(this.#byText.keys().next().value ?? "");
+    if (this.#byText.size > MOST_PIPELINES)
+      this.#byText.delete(this.#byText.keys().next().value ?? "");
     return pipeline;
   }
 
@@ -39,7 +40,11 @@ export class Pipelines {
     const [layout, pipelineLayout] = this.#layout(access);
     const module = gpu.createShaderModule({ code, label });
     const invalid = gpu.popErrorScope().catch(() => null);
-    const compiling = gpu.createComputePipelineAsync({ label, layout: pipelineLayout, compute: { module } });
+    const compiling = gpu.createComputePipelineAsync({
+      label,
+      layout: pipelineLayout,
+      compute: { module },
+    });
     /** @type {Pipeline} */
     const pipeline = {
       compiled: null,
@@ -49,7 +54,10 @@ export class Pipelines {
         async (error) => {
           this.#byText.delete(code);
           const message = (await invalid)?.message ?? error.message;
-          throw this.device.loss ?? new OnnxideError("device", `the shader ${label} did not compile: ${message}\n${code}`);
+          throw (
+            this.device.loss ??
+            new OnnxideError("device", `the shader ${label} did not compile: ${message}\n${code}`)
+          );
         },
       ),
     };
@@ -62,8 +70,15 @@ export class Pipelines {
     let layouts = this.#layouts.get(access);
     if (!layouts) {
       /** @type {GPUBufferBindingType[]} */
-      const types = ["uniform", ...Array.from(access, (mode) => (mode === "w" ? "storage" : "read-only-storage"))];
-      const entries = types.map((type, binding) => ({ binding, visibility: GPUShaderStage.COMPUTE, buffer: { type } }));
+      const types = [
+        "uniform",
+        ...Array.from(access, (mode) => (mode === "w" ? "storage" : "read-only-storage")),
+      ];
+      const entries = types.map((type, binding) => ({
+        binding,
+        visibility: GPUShaderStage.COMPUTE,
+        buffer: { type },
+      }));
       const group = this.device.gpu.createBindGroupLayout({ entries });
       layouts = [group, this.device.gpu.createPipelineLayout({ bindGroupLayouts: [group] })];
       this.#layouts.set(access, layouts);

@@ -95,7 +95,8 @@ export class Replay {
     let [batch, encoded] = [FIRST_BATCH, 0];
     for (const step of steps) {
       if ("clear" in step) stream.clear(find(step.clear), sizes[step.bytes]);
-      else if ("copy" in step) stream.copy(find(step.copy), find(step.to), sizes[step.offset], sizes[step.bytes]);
+      else if ("copy" in step)
+        stream.copy(find(step.copy), find(step.to), sizes[step.offset], sizes[step.bytes]);
       else if (sizes[step.groups] > 0 && "shader" in step) {
         const prepared = /** @type {Prepared} */ (this.#prepared.get(step));
         this.#dispatch(prepared, this.#bindGroup(prepared, find), sizes, profiler);
@@ -129,7 +130,8 @@ export class Replay {
   #bindGroup({ step, start, pipeline, groups }, find) {
     const { bindings } = step;
     const stores = bindings.map(find);
-    for (const { ids, group } of groups) if (stores.every((store, i) => store.id === ids[i])) return group;
+    for (const { ids, group } of groups)
+      if (stores.every((store, i) => store.id === ids[i])) return group;
     const size = Math.ceil(step.words.length / 4) * 16;
     const resources = [
       { buffer: /** @type {GPUBuffer} */ (this.#uniforms), offset: start * 4, size },
@@ -150,12 +152,17 @@ export class Replay {
    */
   #dispatch({ step, start, pipeline }, group, sizes, profiler) {
     const { stream, counters, limits } = this.device;
-    const [total, work, most] = [sizes[step.groups], sizes[step.work], limits.maxComputeWorkgroupsPerDimension];
+    const [total, work, most] = [
+      sizes[step.groups],
+      sizes[step.work],
+      limits.maxComputeWorkgroupsPerDimension,
+    ];
     const slice = Math.min(Math.ceil(total / Math.max(Math.ceil(work / SLICE_WORK), 1)), most ** 3);
     const uniforms = /** @type {GPUBuffer} */ (this.#uniforms);
     for (let first = 0; first < total; first += slice) {
       const count = Math.min(slice, total - first);
-      if (slice < total) stream.writeBuffer(uniforms, start * 4, Uint32Array.of(first, first + count));
+      if (slice < total)
+        stream.writeBuffer(uniforms, start * 4, Uint32Array.of(first, first + count));
       const z = Math.ceil(count / (most * most));
       const y = Math.ceil(count / (most * z));
       const pass = profiler ? profiler.begin(step) : stream.pass;

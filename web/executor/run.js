@@ -3,7 +3,17 @@
 import { OnnxideError, throwIfCancelled } from "./errors.js";
 import { repeat } from "./loop.js";
 import { Replay } from "./replay.js";
-import { byteLength, fromItems, itemOf, mapTensors, release, signature, tensorsIn, toRowMajor, wordOf } from "./values.js";
+import {
+  byteLength,
+  fromItems,
+  itemOf,
+  mapTensors,
+  release,
+  signature,
+  tensorsIn,
+  toRowMajor,
+  wordOf,
+} from "./values.js";
 
 /** @typedef {import("./plan.js").Segment} Segment */
 /** @typedef {import("./plan.js").Reference} Reference */
@@ -75,20 +85,26 @@ export class Run {
     /** @type {any[]} */
     let arrivals = inputs;
     /** @type {Value[]} */
-    let answers = [];
+    const answers = [];
     try {
       for (;;) {
         this.check();
         const segment =
-          this.#choose(candidates, arrivals, frame) ?? (await this.#trace(candidates, origin, arrivals, frame));
-        const state = /** @type {import("./workspace.js").Installed} */ (this.workspace.installed.get(segment));
+          this.#choose(candidates, arrivals, frame) ??
+          (await this.#trace(candidates, origin, arrivals, frame));
+        const state = /** @type {import("./workspace.js").Installed} */ (
+          this.workspace.installed.get(segment)
+        );
         const missing = state.replay.missing(this.workspace.sizes(segment, frame.symbols));
         if (missing.length) await this.#complete(segment, state, missing);
         const sizes = this.workspace.sizes(segment, frame.symbols);
         const compiling = state.replay.compile(sizes);
         if (compiling || this.workspace.unprepared.length) {
           const { signal } = this.options;
-          await this.device.whileAlive(Promise.all([compiling, this.workspace.prepare(signal)]), signal);
+          await this.device.whileAlive(
+            Promise.all([compiling, this.workspace.prepare(signal)]),
+            signal,
+          );
           this.check();
         }
         tensorsIn(arrivals.flat()).forEach((tensor, i) => {
@@ -99,9 +115,12 @@ export class Run {
         release(answers.splice(0));
         this.#execute(segment, state, sizes, frame);
         /** @param {import("./plan.js").LeavingValue[]} values */
-        const resolve = (values) => mapTensors(values, (leaving) => this.#resolve(leaving, sizes, frame));
+        const resolve = (values) =>
+          mapTensors(values, (leaving) => this.#resolve(leaving, sizes, frame));
         if (!segment.requests) return resolve(segment.results ?? []);
-        const sent = segment.requests.map(({ read, cpu, loop }) => resolve(read ?? cpu ?? loop ?? []));
+        const sent = segment.requests.map(({ read, cpu, loop }) =>
+          resolve(read ?? cpu ?? loop ?? []),
+        );
         for (const id of segment.drop) frame.drop(id);
         try {
           arrivals = await this.#answer(segment, sent, answers, seed);
@@ -125,19 +144,27 @@ export class Run {
       if (segment.accepts !== accepts) return false;
       for (const [symbol, position, source, at] of segment.symbols) {
         const tensor = tensors[position];
-        symbols[symbol] = source === "dim" ? tensor.dims[at] : (source === "item" ? itemOf : wordOf)(tensor, at);
+        symbols[symbol] =
+          source === "dim" ? tensor.dims[at] : (source === "item" ? itemOf : wordOf)(tensor, at);
       }
       const sizes = this.workspace.sizes(segment, symbols);
-      return segment.guards.every(([condition, expected]) => Boolean(sizes[condition]) === expected);
+      return segment.guards.every(
+        ([condition, expected]) => Boolean(sizes[condition]) === expected,
+      );
     });
   }
 
   /** @param {Segment[]} candidates @param {object} origin @param {any[]} arrivals @param {Frame} frame */
   async #trace(candidates, origin, arrivals, frame) {
     if (!this.compiler) {
-      const shapes = tensorsIn(arrivals.flat()).map(({ type, dims }) => `${type}[${dims.join(", ")}]`);
+      const shapes = tensorsIn(arrivals.flat()).map(
+        ({ type, dims }) => `${type}[${dims.join(", ")}]`,
+      );
       const where = "parent" in origin ? "values computed in the run" : "inputs";
-      throw new OnnxideError("unsupported", `the saved plan does not cover these ${where}: ${shapes.join(", ")}`);
+      throw new OnnxideError(
+        "unsupported",
+        `the saved plan does not cover these ${where}: ${shapes.join(", ")}`,
+      );
     }
     const request = { ...origin, symbols: frame.symbols, seed: frame.symbols[0] };
     const { segment, blobs } = await this.compiler.trace(request, arrivals);
@@ -178,13 +205,16 @@ export class Run {
       // Uploads first: each one would otherwise cut the commands before it into a submit.
       if (frame.hosted.size > 0)
         for (const step of segment.main.steps)
-          if ("shader" in step) for (const each of step.bindings) if (each[0] === "value" && frame.hosted.has(each[1])) find(each);
+          if ("shader" in step)
+            for (const each of step.bindings)
+              if (each[0] === "value" && frame.hosted.has(each[1])) find(each);
       if (this.options.poison) for (const slot of slots) this.#poison(slot);
       if (workspace.faults.size > 0) {
         if (!this.#suspects.size) device.stream.clear(workspace.status, 4);
         this.#suspects.set(segment, sizes);
       }
-      for (const value of segment.values) frame.stores.set(value.id, this.#allocate(value, sizes, frame, state));
+      for (const value of segment.values)
+        frame.stores.set(value.id, this.#allocate(value, sizes, frame, state));
       state.replay.encode(sizes, find, this.options.profiler);
     });
   }
@@ -220,7 +250,11 @@ export class Run {
       head.used = bytes;
       return head.retain();
     }
-    const store = pool.acquire(bytes, grows ? Math.max(1.5 * bytes, 1 << 16) : bytes, state.lastStores.get(id));
+    const store = pool.acquire(
+      bytes,
+      grows ? Math.max(1.5 * bytes, 1 << 16) : bytes,
+      state.lastStores.get(id),
+    );
     state.lastStores.set(id, store);
     if (this.options.poison) this.#poison(store);
     if (head) stream.copy(head, store, 0, sizes[headBytes]);
@@ -235,7 +269,12 @@ export class Run {
   /** @param {import("./plan.js").Leaving} leaving @param {Float64Array} sizes @param {Frame} frame @returns {Tensor} */
   #resolve({ type, dims: extents, buffer, order, items, literal }, sizes, frame) {
     const dims = extents.map((extent) => sizes[extent]);
-    if (items) return fromItems(type, dims, items.map((item) => sizes[item]));
+    if (items)
+      return fromItems(
+        type,
+        dims,
+        items.map((item) => sizes[item]),
+      );
     if (!buffer) return { type, dims, literal };
     const hosted = buffer[0] === "value" && frame.hosted.get(buffer[1]);
     if (hosted) return { type, dims, bytes: hosted.bytes, literal: hosted.literal };
@@ -248,18 +287,31 @@ export class Run {
    */
   async #answer(segment, sent, owned, seed) {
     const requests = segment.requests ?? [];
-    const fetched = await this.toHost(sent.flatMap((values, i) => (requests[i].loop ? [] : values)));
+    const fetched = await this.toHost(
+      sent.flatMap((values, i) => (requests[i].loop ? [] : values)),
+    );
     const answers = [];
     for (const [index, request] of requests.entries()) {
       if (request.loop) {
-        const results = await repeat(this, request, { parent: segment.id, loop: index }, sent[index], seed);
+        const results = await repeat(
+          this,
+          request,
+          { parent: segment.id, loop: index },
+          sent[index],
+          seed,
+        );
         owned.push(...results);
         answers.push(results);
         continue;
       }
       const values = fetched.splice(0, sent[index].length);
-      if (request.cpu && !this.compiler) throw new OnnxideError("unsupported", "a saved plan cannot use the CPU fallback");
-      answers.push(request.cpu && this.compiler ? await this.compiler.fallback(segment.id, index, values) : values);
+      if (request.cpu && !this.compiler)
+        throw new OnnxideError("unsupported", "a saved plan cannot use the CPU fallback");
+      answers.push(
+        request.cpu && this.compiler
+          ? await this.compiler.fallback(segment.id, index, values)
+          : values,
+      );
     }
     return answers;
   }
@@ -271,8 +323,14 @@ export class Run {
    */
   download(values) {
     const tensors = tensorsIn(values).filter((tensor) => tensor.store);
-    const ranges = tensors.map((tensor) => ({ store: /** @type {Store} */ (tensor.store), bytes: byteLength(tensor) }));
-    const download = this.device.stream.download([...ranges, { store: this.workspace.status, bytes: 4 }]);
+    const ranges = tensors.map((tensor) => ({
+      store: /** @type {Store} */ (tensor.store),
+      bytes: byteLength(tensor),
+    }));
+    const download = this.device.stream.download([
+      ...ranges,
+      { store: this.workspace.status, bytes: 4 },
+    ]);
     const ready = download.ready.then((views) => {
       const code = wordOf({ type: "uint32", dims: [], bytes: views.pop() }, 0);
       if (code) this.#raiseFault(code);
@@ -289,7 +347,9 @@ export class Run {
   #raiseFault(code) {
     for (const [{ faults }, sizes] of this.#suspects) {
       if (!faults[code]) continue;
-      const parts = [faults[code]].flat().map((part) => (typeof part === "number" ? sizes[part] : part));
+      const parts = [faults[code]]
+        .flat()
+        .map((part) => (typeof part === "number" ? sizes[part] : part));
       throw new OnnxideError("input", parts.join(""));
     }
   }
@@ -300,7 +360,10 @@ export class Run {
     const download = this.download(values);
     this.device.stream.submit();
     try {
-      return mapTensors(await download.ready, (tensor) => ({ ...tensor, bytes: tensor.bytes?.slice() }));
+      return mapTensors(await download.ready, (tensor) => ({
+        ...tensor,
+        bytes: tensor.bytes?.slice(),
+      }));
     } finally {
       download.close();
     }

@@ -112,7 +112,13 @@ export class Stream {
   copy(source, target, offset, bytes) {
     for (const from of source.pieces(0, wholeWords(bytes)))
       for (const to of target.pieces(offset + from.done, from.length))
-        this.encoder.copyBufferToBuffer(from.buffer, from.offset + to.done, to.buffer, to.offset, to.length);
+        this.encoder.copyBufferToBuffer(
+          from.buffer,
+          from.offset + to.done,
+          to.buffer,
+          to.offset,
+          to.length,
+        );
   }
 
   /** @param {Store} store @param {number} bytes */
@@ -165,7 +171,8 @@ export class Stream {
     if (open && open.filled + 8 + length <= open.size) return open;
     const size = Math.min(sizeClass(Math.max(wanted, SMALL_STAGING)), this.device.pageBytes);
     const position = this.#idle.findLastIndex((each) => each.size >= size && each.size <= 2 * size);
-    const staging = position < 0 ? new Staging(this.device, size) : this.#idle.splice(position, 1)[0];
+    const staging =
+      position < 0 ? new Staging(this.device, size) : this.#idle.splice(position, 1)[0];
     this.#filling.push(staging);
     return staging;
   }

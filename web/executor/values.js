@@ -130,7 +130,8 @@ export function toRowMajor({ type, dims, order }, bytes) {
       written += run * bits;
     } else {
       for (let bit = at * bits; bit < (at + run) * bits; bit += bits, written += bits)
-        result[written >> 3] |= ((bytes[bit >> 3] >> (bit & 7)) & ((1 << bits) - 1)) << (written & 7);
+        result[written >> 3] |=
+          ((bytes[bit >> 3] >> (bit & 7)) & ((1 << bits) - 1)) << (written & 7);
     }
   };
   visit(0, 0);
