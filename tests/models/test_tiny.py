@@ -81,13 +81,31 @@ def test_decoder_with_its_cache_kept(gpu, name):
     assert not any(counts["traces"] for _, counts in history[settled:])
 
 
-@pytest.mark.parametrize("name", ["llama", pytest.param("llama_4bit", marks=pytest.mark.models)])
-def test_decoding_2048_tokens_reuses_its_plan_and_pipelines(gpu, name):
+def check_plan_and_pipelines_are_reused(gpu, name, past, steps):
     build, first_feeds, agreement = DECODERS[name]
-    feeds = first_feeds([1], layers=1)
-    history = decode_and_check(gpu, build(layers=1), feeds, 2048, agreement, fresh=True)
+    feeds, random = first_feeds([1], layers=1), np.random.default_rng(0)
+    for key, empty in feeds.items():
+        if key.startswith("past"):
+            shape = (*empty.shape[:2], past, empty.shape[3])
+            feeds[key] = random.standard_normal(shape).astype(empty.dtype)
+    feeds["attention_mask"] = np.ones((1, past + 1), np.int64)
+    if "position_ids" in feeds:
+        feeds["position_ids"] += past
+    history = decode_and_check(gpu, build(layers=1), feeds, steps, agreement, fresh=True)
     assert sum(counts["traces"] for _, counts in history) <= 2
     assert sum(counts["pipelines"] for _, counts in history[2:]) == 0
     # Only the logits come back, and a word or so of status.
     logits, _ = history[0]
     assert max(counts["readback_bytes"] for _, counts in history) <= logits.nbytes + 256
+    return history
+
+
+def test_decoding_past_the_length_at_which_attention_splits_its_keys(gpu):
+    history = check_plan_and_pipelines_are_reused(gpu, "llama", past=500, steps=24)
+    assert history[-1][1]["dispatches"] > history[2][1]["dispatches"]
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("name", ["llama", "llama_4bit"])
+def test_decoding_2048_tokens_from_an_empty_cache(gpu, name):
+    check_plan_and_pipelines_are_reused(gpu, name, past=0, steps=2048)
