@@ -133,13 +133,14 @@ def _assets():
 
 
 def _site():
-    """This version of onnx for the host's Python, since the conformance cases come from it."""
+    """These versions of onnx and ml_dtypes for the host: the conformance cases come from them."""
+    import ml_dtypes
     import onnx
 
-    wanted = [f"onnx=={onnx.__version__}", "protobuf"]
+    wanted = [f"onnx=={onnx.__version__}", f"ml_dtypes=={ml_dtypes.__version__}", "protobuf"]
 
     def fill(folder):
-        platforms = [f"--platform=manylinux{tag}_x86_64" for tag in ("_2_28", "2014")]
+        platforms = [f"--platform=manylinux{tag}_x86_64" for tag in ("_2_28", "_2_27", "2014")]
         options = ["--no-deps", "--no-compile", "--only-binary=:all:", *platforms]
         options += ["--python-version", HOST_PYTHON, "--target", folder / "site"]
         run(sys.executable, "-m", "pip", "install", *options, *wanted)

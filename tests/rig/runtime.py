@@ -87,7 +87,9 @@ class Runtime:
             "ONNXIDE_NODE": runtime_node(),
             "ONNXIDE_WEBGPU_ERRORS": str(self._error_file),
             "TMPDIR": self._folder.name,  # A browser that is killed leaves its profile there.
-            "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "pkg")]),
+            "PYTHONPATH": os.pathsep.join(
+                filter(None, [str(ROOT), str(ROOT / "pkg"), os.environ.get("PYTHONPATH")])
+            ),
         }
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
