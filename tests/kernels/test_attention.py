@@ -34,7 +34,13 @@ SCALARS = {"scale": np.float32(0.2), "hidden": np.float32(-np.inf), "zero": np.f
 
 @pytest.mark.parametrize(
     ("queries", "keys", "depth", "value_depth", "shaders"),
-    [(37, 70, 64, 64, 1), (5, 7, 6, 10, 1), (2, 9, 6, 10, 1), (1, 1300, 32, 32, 2)],
+    [
+        (37, 70, 64, 64, 1),
+        (19, 270, 6, 10, 1),
+        (5, 7, 6, 10, 1),
+        (2, 9, 6, 10, 1),
+        (1, 1300, 32, 32, 2),
+    ],
 )
 def test_spelled_out_attention_never_stores_scores(gpu, queries, keys, depth, value_depth, shaders):
     feeds = arrays(q=(2, 3, queries, depth), k=(2, 3, keys, depth), v=(2, 3, keys, value_depth))

@@ -15,13 +15,13 @@ async def with_tile(model, feeds, position):
     """Only large products reach the large tiles by themselves, which is too slow to test."""
     from onnxide.kernels import tiles
 
-    usual = tiles.TILES
-    tiles.TILES = ((usual[position][0], 0),)
+    usual = tiles.TILES, tiles.SOFTWARE_TILES
+    tiles.TILES = tiles.SOFTWARE_TILES = ((tiles.TILES[position][0], 0),)
     try:
         async with await onnxide.load(model, cpu_fallback=False) as session:
             return await session.run(feeds)
     finally:
-        tiles.TILES = usual
+        tiles.TILES, tiles.SOFTWARE_TILES = usual
 
 
 @pytest.mark.parametrize("position", range(6))

@@ -48,6 +48,15 @@ class Options:
         return min(256, 1 << (self.limits["maxComputeInvocationsPerWorkgroup"].bit_length() - 1))
 
     @property
+    def software(self) -> bool:
+        """Whether the adapter runs on the CPU.
+
+        SwiftShader compiles a store for each word of workgroup memory, to clear it, and a few
+        kilobytes take it seconds. So the kernels that stage data keep less of it there.
+        """
+        return bool(self.info.get("isFallbackAdapter"))
+
+    @property
     def page_bytes(self) -> int:
         """A buffer larger than this is split over several bindings."""
         limit = min(self.limits["maxStorageBufferBindingSize"], self.limits["maxBufferSize"])

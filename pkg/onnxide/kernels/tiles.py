@@ -58,6 +58,7 @@ TILES = (
     (Tile(16, 32, 64, 4, 4, teams=8), 0),
     (Tile(16, 32, 16, 4, 4, teams=2), 0),
 )
+SOFTWARE_TILES = ((Tile(32, 32, 8, 4, 4), 0),)
 _FULL_GPU = 512
 """Workgroups that keep a large GPU busy."""
 _MOST_SLICES = 32
@@ -110,7 +111,7 @@ def _aligned(problem: Problem) -> Size:
 def tiled(template: str, problem: Problem) -> Iterator[Variant]:
     """The tiles for a template that extends matmul.wgsl. The last takes any size."""
     aligned = _aligned(problem)
-    for tile, least in TILES:
+    for tile, least in SOFTWARE_TILES if options().software else TILES:
         if not tile.fits():
             continue
         tiles = _count(problem, tile.rows, tile.columns)
@@ -127,7 +128,7 @@ def tiled(template: str, problem: Problem) -> Iterator[Variant]:
 
 def one_row(template: str, problem: Problem, *, flipped: bool) -> Variant:
     """One row times a matrix: bound by memory, so every thread streams its own part of it."""
-    threads = options().threads
+    threads = 64 if options().software else options().threads
     if flipped:
         team = 32 if less_equal(problem.k, 1024) == 1 else 64
         columns = threads // team * 4
