@@ -43,7 +43,7 @@ async def device(limits=None, features=None):
     import onnxide
 
     key = repr((limits, features))
-    if key not in _devices:
+    if key not in _devices or _devices[key].lost:
         wanted = {"limits": limits, "features": features}
         given = {name: value for name, value in wanted.items() if value is not None}
         _devices[key] = await onnxide.request_device(**given)
