@@ -21,10 +21,3 @@ def test_fault(gpu, name):
             continue  # Far quicker for the large ones.
         tolerance = TOLERANCES.get(value.dtype.name)
         assert_close(results[output], value, rtol=tolerance, atol=tolerance, name=output)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _fresh_runtime_afterwards(gpu):
-    """The large cases leave gigabytes with the browser, and a WebAssembly heap never shrinks."""
-    yield
-    gpu.restart()

@@ -23,7 +23,8 @@ answer`);
 
   let reply = "ready";
   for (;;) {
-    const response = await fetch(`${host}/rig/next`, { method: "POST", body: reply });
+    // Any body but a Blob is copied to Playwright as text, and a large one kills its driver.
+    const response = await fetch(`${host}/rig/next`, { method: "POST", body: new Blob([reply]) });
     const request = new Uint8Array(await response.arrayBuffer());
     reply = request.length ? await answer(request) : "";
     await settle();

@@ -1,6 +1,7 @@
 """A worker in headless Chromium. It answers each line of standard input with a marked line."""
 
 import json
+import os
 import sys
 
 from playwright.sync_api import Error
@@ -25,4 +26,6 @@ if __name__ == "__main__":
                 reply = {"value": json.loads(page.evaluate(call, json.loads(line)))}
             except Error as error:
                 reply = {"error": error.message}
+            # Playwright's driver shares this pipe and makes it non-blocking, which cuts long lines.
+            os.set_blocking(sys.stdout.fileno(), True)
             print(f"\nreply {json.dumps(reply)}", flush=True)
