@@ -21,8 +21,6 @@ from onnxide.compiler.sizes import (
 )
 from onnxide.compiler.tensor import (
     Alias,
-    Append,
-    Arrival,
     Tensor,
     View,
     intern,
@@ -237,22 +235,3 @@ def reinterpret(x: Tensor, dtype: DType, shape: Sequence[Size]) -> Tensor:
 def contiguous(x: Tensor) -> Tensor:
     """`x` in a buffer of its own order. For a constant that is a repacking, done once."""
     return reinterpret(x, x.dtype, x.shape)
-
-
-def append(head: Tensor, tail: Tensor, axis: int) -> Tensor | None:
-    """Join along `axis` in a layout that grows in place; `None` if rows are not whole vectors.
-
-    The axis goes outermost in memory, so the old elements are a prefix of the new ones.
-    """
-    order = (axis, *(other for other in range(head.rank) if other != axis))
-    head, tail = permute(head, order), permute(tail, order)
-    row_bits = product(head.shape[1:]) * head.dtype.bits
-    if not head.dtype.kind or exact_quotient(row_bits, 128) is None:
-        return None
-    shape = (head.shape[0] + tail.shape[0], *head.shape[1:])
-    if not isinstance(storage_root(head), Arrival):
-        # A cache that is not in this layout yet is written out whole, once.
-        from onnxide.kernels.movement import concat
-
-        head, tail = literal(np.empty(0, head.dtype.numpy)), concat([head, tail], 0)
-    return permute(Append(storage_root(head), tail, shape), inverse(order))

@@ -18,6 +18,7 @@ from onnxide.compiler.sizes import (
     all_of,
     any_of,
     equal,
+    exact_quotient,
     less,
     less_equal,
     maximum,
@@ -25,14 +26,15 @@ from onnxide.compiler.sizes import (
     product,
     select,
 )
-from onnxide.compiler.tensor import Tensor, is_static, literal
+from onnxide.compiler.tensor import Append, Arrival, Tensor, is_static, literal, storage_root
 from onnxide.compiler.views import (
     FOLD_LIMIT,
-    append,
     axis_index,
     broadcast_to,
+    inverse,
     memory_order,
     narrow,
+    permute,
     reshape,
 )
 from onnxide.dtypes import Array, DType
@@ -108,7 +110,7 @@ def concat(parts: Sequence[Tensor], axis: int, *, growing: bool = False) -> Tens
     if len(hosts) == len(parts) and sum(host.size for host in hosts) <= FOLD_LIMIT:
         return literal(np.concatenate(hosts, axis), first.dtype)
     parts = [reshape(x, (*shape[:axis], x.shape[axis], *shape[axis + 1 :])) for x in parts]
-    if growing and len(parts) == 2 and (grown := append(parts[0], parts[1], axis)) is not None:
+    if growing and len(parts) == 2 and (grown := _append(parts[0], parts[1], axis)) is not None:
         return grown
     parts = [part for part in parts if part.shape[axis] != 0] or parts[:1]
     most = min(options().bindings - 1, 12)
@@ -119,6 +121,23 @@ def concat(parts: Sequence[Tensor], axis: int, *, growing: bool = False) -> Tens
     order = next(filter(None, map(memory_order, parts)), None)
     operands = [once(part) for part in parts]
     return per_element("concat.wgsl", shape, first.dtype, order=order, parts=operands, axis=axis)
+
+
+def _append(head: Tensor, tail: Tensor, axis: int) -> Tensor | None:
+    """Join along `axis` in a layout that grows in place; `None` if rows are not whole vectors.
+
+    The axis goes outermost in memory, so the old elements are a prefix of the new ones.
+    """
+    order = (axis, *(other for other in range(head.rank) if other != axis))
+    head, tail = permute(head, order), permute(tail, order)
+    row_bits = product(head.shape[1:]) * head.dtype.bits
+    if not head.dtype.kind or exact_quotient(row_bits, 128) is None:
+        return None
+    shape = (head.shape[0] + tail.shape[0], *head.shape[1:])
+    if not isinstance(storage_root(head), Arrival):
+        # A cache that is not in this layout yet is written out whole, once.
+        head, tail = literal(np.empty(0, head.dtype.numpy)), concat([head, tail], 0)
+    return permute(Append(storage_root(head), tail, shape), inverse(order))
 
 
 def check_index_type(indices: Tensor) -> None:
