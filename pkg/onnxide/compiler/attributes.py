@@ -15,14 +15,15 @@ from onnxide.graph.ir import Graph, ValueInfo, Weight
 
 class _Kind(NamedTuple):
     types: tuple[type, ...]
+    """A plain type goes first, as an abstract one is slow to test for."""
     one: str
     many: str
 
 
 _KINDS = {
-    "int": _Kind((Integral,), "an integer", "integers"),
-    "Size": _Kind((Integral,), "an integer", "integers"),
-    "float": _Kind((Real,), "a number", "numbers"),
+    "int": _Kind((int, Integral), "an integer", "integers"),
+    "Size": _Kind((int, Integral), "an integer", "integers"),
+    "float": _Kind((float, Real), "a number", "numbers"),
     "str": _Kind((str,), "a string", "strings"),
     "Graph": _Kind((Graph,), "a graph", "graphs"),
     "Array": _Kind((np.ndarray,), "a small tensor", "small tensors"),

@@ -11,7 +11,7 @@ from onnxide.errors import Error, LimitError, ModelError
 from onnxide.graph.ir import Node
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Subject:
     """A node with its inputs, as errors name it."""
 

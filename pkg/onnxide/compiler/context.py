@@ -73,6 +73,8 @@ class Context:
     interned: dict[Any, Any] = field(default_factory=dict)
     constants: dict[Any, Any] = field(default_factory=dict)
     """Interned tensors that are the same in every run. They outlive the trace."""
+    repeats: dict[Any, Any] = field(default_factory=dict)
+    """What nodes that need no shader gave, and their placement, for others just like them."""
     origin: str = ""
     """The name of the node being traced."""
     subject: Any = ""

@@ -48,7 +48,7 @@ def apply(name: str, *operands: Operand, dtype: DType | None = None) -> Tensor:
     if dtype is None:
         dtype = dtypes.BOOL if name in _PREDICATES else lead
     function = f"{name}_{tensors[0].dtype.kind}"
-    shape = broadcast_shape(*(x.shape for x in tensors))
+    shape = broadcast_shape(*[x.shape for x in tensors])
     folded = fold(name, tensors, dtype)
     if folded is not None:
         return folded
@@ -63,14 +63,14 @@ def call(function: str, dtype: DType, operands: Sequence[Tensor], cost: int = 1)
     The work is done in the memory order of a transposed operand. So a transpose sinks through
     element-wise nodes, and a chain of convolutions stays channels-last from end to end.
     """
-    order = next(filter(None, (memory_order(x) for x in operands if not x.constant)), None)
+    order = next(filter(None, [memory_order(x) for x in operands if not x.constant]), None)
     arranged = tuple([permute(x, order) for x in operands] if order else operands)
     recognise = RECOGNISERS.get(function) if options().fuse else None
     found = recognise(*arranged) if recognise else None
     result = (
         retype(found, dtype)
         if found
-        else intern((function, dtype, arranged), lambda: Map(function, dtype, arranged, cost))
+        else intern((function, dtype, arranged), Map, function, dtype, arranged, cost)
     )
     return permute(result, inverse(order)) if order else result
 

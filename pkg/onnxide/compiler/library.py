@@ -70,6 +70,11 @@ def _parameters(function: str) -> list[str]:
 
 def check_call(function: str, types: Sequence[DType]) -> None:
     """Raise unless the library has `function` for operands of these types."""
+    _check_call(function, *types)
+
+
+@cache
+def _check_call(function: str, *types: DType) -> None:
     if function not in functions():
         raise UnsupportedError(f"the GPU has no {function.rpartition('_')[0]} for {types[0]}")
     if _parameters(function) != [dtype.wgsl for dtype in types]:

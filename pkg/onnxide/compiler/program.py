@@ -204,7 +204,7 @@ class Compiler:
         before = self._boundaries[request["parent"]]
         earlier = before.tracer.context
         context.guards, context.interned = dict(earlier.guards), dict(earlier.interned)
-        context.subjects = dict(earlier.subjects)
+        context.subjects, context.repeats = dict(earlier.subjects), dict(earlier.repeats)
         for known in earlier.values:
             if known.op == "symbol" and known is not SEED:
                 context.values[known] = request["symbols"][known.args[0]]

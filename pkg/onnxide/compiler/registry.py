@@ -10,8 +10,10 @@ import importlib
 import inspect
 import pkgutil
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from itertools import repeat
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -36,8 +38,13 @@ HostTensor: TypeAlias = Tensor
 UniformTensor: TypeAlias = Tensor
 """A scalar that travels as a uniform if it is a constant or a feed."""
 
-_SPECIAL = ("opset", "outputs", "captures", "node")
-"""Keyword parameters for the opset version, the number of outputs, outer values, and the node."""
+_SPECIAL: dict[str, Callable[[Node, dict[str, Value]], Any]] = {
+    "opset": lambda node, _: node.opset,
+    "outputs": lambda node, _: len(node.outputs),
+    "captures": lambda _, captures: captures,
+    "node": lambda node, _: node,
+}
+"""Keyword parameters that are not attributes."""
 
 
 def _items(x: Tensor) -> list[Any]:
@@ -82,10 +89,34 @@ _HOST: dict[str, Callable[[Tensor], Any]] = {
 }
 
 
-class _Parameter(NamedTuple):
+_REQUIRED = inspect.Parameter.empty
+
+
+@dataclass(slots=True)
+class _Input:
     name: str
     annotation: str
     default: Any
+    sequence: bool | None = field(init=False)
+    """Whether it takes a sequence; `None` if it takes any value."""
+    on_host: Callable[[Tensor], Any] | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.sequence = None if self.annotation == "Value" else self.annotation.startswith("list")
+        self.on_host = _HOST.get(self.annotation)
+
+
+@dataclass(slots=True)
+class _Signature:
+    inputs: list[_Input] = field(default_factory=list)
+    variadic: _Input | None = None
+    attributes: dict[str, str] = field(default_factory=dict)
+    """The annotation of each."""
+    required: list[str] = field(default_factory=list)
+    special: list[str] = field(default_factory=list)
+    open_ended: bool = False
+    reads: bool = False
+    """Whether an input may have to be read back."""
 
 
 class Operator:
@@ -98,61 +129,70 @@ class Operator:
         self.since = since
 
     @cached_property
-    def _signature(self) -> tuple[list[_Parameter], _Parameter | None, dict[str, _Parameter], bool]:
-        inputs, variadic, attributes, open_ended = [], None, {}, False
+    def _signature(self) -> _Signature:
+        found = _Signature()
         for name, parameter in inspect.signature(self.function).parameters.items():
             annotation = str(parameter.annotation).removesuffix(" | None")
             if parameter.kind is parameter.KEYWORD_ONLY:
-                attributes[name] = _Parameter(name, annotation, parameter.default)
+                found.attributes[name] = annotation
+                if name in _SPECIAL:
+                    found.special.append(name)
+                elif parameter.default is _REQUIRED:
+                    found.required.append(name)
             elif parameter.kind is parameter.VAR_KEYWORD:
-                open_ended = True
+                found.open_ended = True
             elif parameter.kind is parameter.VAR_POSITIONAL:
-                variadic = _Parameter(name, annotation, None)
+                found.variadic = _Input(name, annotation, None)
             else:
-                inputs.append(_Parameter(name, annotation, parameter.default))
-        return inputs, variadic, attributes, open_ended
+                found.inputs.append(_Input(name, annotation, parameter.default))
+            found.reads |= annotation in _HOST or annotation == "UniformTensor"
+        return found
 
     def __call__(self, node: Node, values: Sequence[Value], captures: dict[str, Value]) -> Outcome:
-        inputs, variadic, attributes, open_ended = self._signature
-        if len(values) > len(inputs):
-            if variadic is None and any(value is not None for value in values[len(inputs) :]):
-                raise ModelError(f"expected at most {len(inputs)} inputs, got {len(values)}")
-            inputs = inputs + [variadic] * (len(values) - len(inputs)) if variadic else inputs
-        padded = [*values, *[None] * (len(inputs) - len(values))]
-        waiting = self._to_read(inputs, padded)
-        if waiting:
-            return self._read_first(node, padded, captures, waiting)
+        signature = self._signature
+        inputs, extra = signature.inputs, len(values) - len(signature.inputs)
+        if extra < 0:
+            values = [*values, *[None] * -extra]
+        elif signature.variadic:
+            inputs = inputs + [signature.variadic] * extra
+        elif extra and any(value is not None for value in values[len(inputs) :]):
+            raise ModelError(f"expected at most {len(inputs)} inputs, got {len(values)}")
+        if signature.reads and (waiting := self._to_read(inputs, values)):
+            return self._read_first(node, values, captures, waiting)
         given = dict(node.attributes)
-        arguments = [_argument(*pair, given) for pair in zip(inputs, padded, strict=False)]
+        arguments = list(map(_argument, inputs, values, repeat(given)))
         for name, value in given.items():
-            known = attributes.get(name)
             if name.startswith("_"):
                 raise UnsupportedError(f"the GPU operator has no attribute {name}")
-            check(name, value, known.annotation if known else FORWARDED.get(name, ""))
-        special = (node.opset, len(node.outputs), captures, node)
-        given.update((k, v) for k, v in zip(_SPECIAL, special, strict=True) if k in attributes)
-        for name, _, default in attributes.values():
-            if default is inspect.Parameter.empty and name not in given:
+            check(name, value, signature.attributes.get(name) or FORWARDED.get(name, ""))
+        for name in signature.special:
+            given[name] = _SPECIAL[name](node, captures)
+        for name in signature.required:
+            if name not in given:
                 raise ModelError(f"the attribute {name} is missing")
-        unknown = [] if open_ended else [name for name in given if name not in attributes]
-        if unknown:
+        if given and not signature.open_ended and not given.keys() <= signature.attributes.keys():
+            unknown = [name for name in given if name not in signature.attributes]
             raise UnsupportedError(f"the GPU operator has no attribute {', '.join(unknown)}")
         return self.function(*arguments, **given)
 
     @staticmethod
-    def _to_read(inputs: list[_Parameter], values: list[Value]) -> dict[int, bool]:
+    def _to_read(inputs: list[_Input], values: Sequence[Value]) -> dict[int, bool]:
         """The inputs to read back first, and whether as bits."""
         waiting = {}
         for position, (parameter, value) in enumerate(zip(inputs, values, strict=False)):
             if isinstance(value, Tensor) and value.host is None:
-                if parameter.annotation in _HOST:
+                if parameter.on_host:
                     waiting[position] = False
                 elif parameter.annotation == "UniformTensor" and isinstance(unwrap(value), Arrival):
                     waiting[position] = True
         return waiting
 
     def _read_first(
-        self, node: Node, values: list[Value], captures: dict[str, Value], waiting: dict[int, bool]
+        self,
+        node: Node,
+        values: Sequence[Value],
+        captures: dict[str, Value],
+        waiting: dict[int, bool],
     ) -> Read:
         as_bits = all(waiting.values())
         positions = [position for position, bits in waiting.items() if bits == as_bits]
@@ -165,24 +205,28 @@ class Operator:
         return Read(tensors, resume, as_bits)
 
 
-def _argument(parameter: _Parameter, value: Value, attributes: dict[str, Any]) -> Any:
-    name, annotation, default = parameter
+def _argument(parameter: _Input, value: Value, attributes: dict[str, Any]) -> Any:
+    name = parameter.name
     if value is None and name in attributes:
         given = attributes.pop(name)
         if isinstance(given, (np.ndarray, Weight)):
             value = from_constant(given)
         else:
-            number = "int" if annotation.startswith(("HostInt", "HostSize")) else "float"
+            number = "int" if parameter.annotation.startswith(("HostInt", "HostSize")) else "float"
             check(name, given, f"list[{number}]" if isinstance(given, (list, tuple)) else number)
             is_float = np.asarray(given).dtype.kind == "f" and given != []
             value = literal(given, dtypes.FLOAT32 if is_float else dtypes.INT64)
     if value is None:
-        if default is inspect.Parameter.empty and annotation != "Value":
+        if parameter.default is _REQUIRED and parameter.sequence is not None:
             raise ModelError(f"the input {name} is missing")
-        return None if default is inspect.Parameter.empty else default
-    if annotation != "Value" and isinstance(value, list) != annotation.startswith("list"):
-        raise ModelError(f"the input {name} must {'not ' * isinstance(value, list)}be a sequence")
-    return _HOST[annotation](value) if annotation in _HOST and isinstance(value, Tensor) else value
+        return None if parameter.default is _REQUIRED else parameter.default
+    if isinstance(value, Tensor):
+        if parameter.sequence:
+            raise ModelError(f"the input {name} must be a sequence")
+        return parameter.on_host(value) if parameter.on_host else value
+    if parameter.sequence is False:
+        raise ModelError(f"the input {name} must not be a sequence")
+    return value
 
 
 _OPERATORS: dict[tuple[str, str], list[Operator]] = {}
@@ -211,5 +255,7 @@ def operators() -> dict[tuple[str, str], list[Operator]]:
 
 
 def find(node: Node) -> Operator | None:
-    versions = operators().get((node.domain, node.op), ())
-    return next((each for each in versions if each.since <= node.opset or not node.opset), None)
+    for version in operators().get((node.domain, node.op), ()):
+        if version.since <= node.opset or not node.opset:
+            return version
+    return None

@@ -12,7 +12,7 @@ import math
 import struct
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 from weakref import WeakValueDictionary
 
 MAX_EXTENT = 2**31 - 1
@@ -23,6 +23,15 @@ _Monomial: TypeAlias = "tuple[Expr, ...]"
 _Terms: TypeAlias = "tuple[tuple[_Monomial, int], ...]"
 _ids = itertools.count()
 _interned: WeakValueDictionary[Any, Expr] = WeakValueDictionary()
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def memoised(function: _F) -> _F:
+    """Remember a pure function of sizes. A model's layers ask the same few things over and over.
+
+    Types are part of the key, so that nobody who passes 1 is given back `True` or 1.0.
+    """
+    return cast("_F", lru_cache(maxsize=4096, typed=True)(function))
 
 
 class Expr:
@@ -36,34 +45,43 @@ class Expr:
     from_data: bool
     id: int
 
+    @memoised
     def __add__(self, other: Size) -> Size:
         return _add(self, other, 1)
 
     __radd__ = __add__
 
+    @memoised
     def __sub__(self, other: Size) -> Size:
         return _add(self, other, -1)
 
+    @memoised
     def __rsub__(self, other: Size) -> Size:
         return _add(other, self, -1)
 
+    @memoised
     def __mul__(self, other: Size) -> Size:
         return _multiply(self, other)
 
     __rmul__ = __mul__
 
+    @memoised
     def __neg__(self) -> Size:
         return _multiply(self, -1)
 
+    @memoised
     def __floordiv__(self, other: Size) -> Size:
         return _floor_divide(self, other)
 
+    @memoised
     def __rfloordiv__(self, other: Size) -> Size:
         return _floor_divide(other, self)
 
+    @memoised
     def __mod__(self, other: Size) -> Size:
         return _modulo(self, other)
 
+    @memoised
     def __rmod__(self, other: Size) -> Size:
         return _modulo(other, self)
 
@@ -122,7 +140,8 @@ def _polynomial(coefficients: dict[_Monomial, int]) -> Size:
             return coefficient
         if len(monomial) == 1 and coefficient == 1:
             return monomial[0]
-    terms.sort(key=lambda term: [atom.id for atom in term[0]])
+    if len(terms) > 1:
+        terms.sort(key=lambda term: [atom.id for atom in term[0]])
     total_low: float = 0
     total_high: float = 0
     for monomial, coefficient in terms:
@@ -136,7 +155,6 @@ def _polynomial(coefficients: dict[_Monomial, int]) -> Size:
     return _make("sum", tuple(terms), total_low, total_high, atoms)
 
 
-@lru_cache(maxsize=8192)
 def _add(a: Size, b: Size, sign: int) -> Size:
     coefficients = dict(_terms(a))
     for monomial, coefficient in _terms(b):
@@ -144,7 +162,6 @@ def _add(a: Size, b: Size, sign: int) -> Size:
     return _polynomial(coefficients)
 
 
-@lru_cache(maxsize=8192)
 def _multiply(a: Size, b: Size) -> Size:
     left, right = _terms(a), _terms(b)
     if len(left) * len(right) > 64 and isinstance(a, Expr) and isinstance(b, Expr):
@@ -162,7 +179,7 @@ def _leading(size: Size) -> tuple[_Monomial, int]:
     return max(_terms(size), key=lambda term: (len(term[0]), [a.id for a in reversed(term[0])]))
 
 
-@lru_cache(maxsize=8192)
+@memoised
 def exact_quotient(a: Size, b: Size) -> Size | None:
     """`a / b` if `b` provably divides `a`, else `None`."""
     if b == 0:
@@ -185,7 +202,6 @@ def exact_quotient(a: Size, b: Size) -> Size | None:
     return quotient
 
 
-@lru_cache(maxsize=8192)
 def _floor_divide(a: Size, b: Size) -> Size:
     exact = exact_quotient(a, b)
     if exact is not None:
@@ -214,15 +230,12 @@ def _modulo(a: Size, b: Size) -> Size:
     return _atom("mod", (a, b), min(low + 1, 0), max(high - 1, 0))
 
 
+@memoised
 def ceil_div(a: Size, b: Size) -> Size:
     return (a + b - 1) // b
 
 
-def product(sizes: Iterable[Size]) -> Size:
-    total: Size = 1
-    for size in sizes:
-        total = total * size
-    return total
+product = cast("Callable[[Iterable[Size]], Size]", math.prod)
 
 
 def _ordered(a: Size, b: Size) -> tuple[Size, Size]:
@@ -230,6 +243,7 @@ def _ordered(a: Size, b: Size) -> tuple[Size, Size]:
     return (b, a) if swap else (a, b)
 
 
+@memoised
 def minimum(a: Size, b: Size) -> Size:
     low, high = bounds(a - b)
     if high <= 0 or low >= 0:
@@ -238,6 +252,7 @@ def minimum(a: Size, b: Size) -> Size:
     return _atom("min", _ordered(a, b), min(a_low, b_low), min(a_high, b_high))
 
 
+@memoised
 def maximum(a: Size, b: Size) -> Size:
     low, high = bounds(a - b)
     if high <= 0 or low >= 0:
@@ -246,10 +261,12 @@ def maximum(a: Size, b: Size) -> Size:
     return _atom("max", _ordered(a, b), max(a_low, b_low), max(a_high, b_high))
 
 
+@memoised
 def clamp(size: Size, low: Size, high: Size) -> Size:
     return minimum(maximum(size, low), high)
 
 
+@memoised
 def less(a: Size, b: Size) -> Size:
     """1 if `a < b`, else 0."""
     gap = b - a
@@ -257,10 +274,12 @@ def less(a: Size, b: Size) -> Size:
     return _atom("positive", (gap,), int(low > 0), int(high > 0))
 
 
+@memoised
 def less_equal(a: Size, b: Size) -> Size:
     return 1 - less(b, a)
 
 
+@memoised
 def equal(a: Size, b: Size) -> Size:
     """1 if `a` and `b` turn out equal, else 0."""
     if a == b:
@@ -272,10 +291,12 @@ def equal(a: Size, b: Size) -> Size:
     return _atom("zero", (gap if _leading(gap)[1] > 0 else -gap,), 0, 1)
 
 
+@memoised
 def divides(divisor: Size, size: Size) -> Size:
     return equal(size % divisor, 0)
 
 
+@memoised
 def all_of(*conditions: Size) -> Size:
     result: Size = 1
     for condition in conditions:
@@ -283,6 +304,7 @@ def all_of(*conditions: Size) -> Size:
     return result
 
 
+@memoised
 def any_of(*conditions: Size) -> Size:
     result: Size = 0
     for condition in conditions:
@@ -290,6 +312,7 @@ def any_of(*conditions: Size) -> Size:
     return result
 
 
+@memoised
 def select(condition: Size, then: Size, otherwise: Size) -> Size:
     if not isinstance(condition, Expr):
         return then if condition else otherwise

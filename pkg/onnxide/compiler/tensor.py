@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from onnxide import dtypes
 from onnxide.compiler.context import current
-from onnxide.compiler.sizes import Expr, Shape, Size, ceil_div, product, whole
+from onnxide.compiler.sizes import Expr, Shape, Size, ceil_div, memoised, product, whole
 from onnxide.dtypes import Array, DType
 from onnxide.graph.ir import Constant, Weight
 
@@ -145,14 +145,15 @@ class Append(Tensor):
         self.tail = tail
 
 
-def is_static(sizes: tuple[Any, ...]) -> bool:
-    return not any(isinstance(size, Expr) for size in sizes)
+def is_static(sizes: Iterable[Any]) -> bool:
+    return Expr not in map(type, sizes)
 
 
 def byte_size(count: Size, dtype: DType) -> Size:
     return count * (dtype.bits // 8) if dtype.bits % 8 == 0 else ceil_div(count * dtype.bits, 8)
 
 
+@memoised
 def merge_axes(shape: Shape, strides: Shape) -> list[tuple[Size, Size]]:
     """Extents and strides, with axes of 1 dropped and neighbours that step evenly joined."""
     runs: list[tuple[Size, Size]] = []
@@ -184,12 +185,12 @@ def storage_root(x: Tensor) -> Tensor:
 T = TypeVar("T", bound=Lazy)
 
 
-def intern(key: Hashable, make: Callable[[], T]) -> T:
+def intern(key: Hashable, make: Callable[..., T], *arguments: Any) -> T:
     """One vertex for equal work, so that it is done once; a constant's once in all runs."""
     context = current()
     found: T | None = context.interned.get(key) or context.constants.get(key)
     if found is None:
-        found = make()
+        found = make(*arguments)
         (context.constants if found.constant else context.interned)[key] = found
     return found
 
@@ -201,18 +202,18 @@ def literal(values: Any, dtype: DType | None = None) -> Tensor:
         dtype = dtypes.from_numpy(array.dtype)
     if not dtype.kind:
         return Literal(array.astype(dtype.numpy, copy=False), dtype)
-    items = tuple(array.flat) if array.dtype == object else ()
-    if is_static(items):
+    items = array.ravel().tolist() if array.dtype.hasobject else ()
+    if not items or is_static(items):
         if array.dtype != dtype.numpy:
             array = array.astype(dtype.numpy)
         data = array.tobytes()
         if array.size != 1:
-            return intern((dtype, array.shape, data), lambda: Literal(array, dtype))
+            return intern((dtype, array.shape, data), Literal, array, dtype)
         bits = int.from_bytes(data, "little") & ((1 << dtype.bits) - 1)
         words: tuple[Size, ...] = (bits & 0xFFFFFFFF, bits >> 32) if dtype.bits > 32 else (bits,)
     else:
-        words = tuple(word for item in items for word in _words(item, dtype))
-    result = intern((dtype, array.shape, words), lambda: Uniform(array.shape, dtype, words))
+        words = tuple([word for item in items for word in _words(item, dtype)])
+    result = intern((dtype, array.shape, words), Uniform, array.shape, dtype, words)
     result.host = array
     return result
 
@@ -232,5 +233,5 @@ def _words(item: Any, dtype: DType) -> tuple[Size, ...]:
 
 def from_constant(constant: Constant) -> Tensor:
     if isinstance(constant, Weight):
-        return intern(constant, lambda: Loaded(constant))
+        return intern(constant, Loaded, constant)
     return literal(constant)

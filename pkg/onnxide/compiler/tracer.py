@@ -16,6 +16,8 @@ from onnxide.errors import LimitError, ModelError
 from onnxide.graph.ir import Constant, Node
 from onnxide.graph.limits import MAX_NODES, MAX_RANK
 
+_NONE_KEPT: frozenset[int] = frozenset()
+
 
 @dataclass(eq=False)
 class Resume(Node):
@@ -75,12 +77,16 @@ class Tracer:
         node, context = subject.node, self.context
         context.origin, context.subject = node.name, subject
         context.subjects.setdefault(node.name, subject)
-        context.kept = frozenset(i for i, name in enumerate(node.outputs) if name in self._kept)
+        context.kept = _NONE_KEPT
+        if not self._kept.isdisjoint(node.outputs):
+            context.kept = frozenset(i for i, name in enumerate(node.outputs) if name in self._kept)
         try:
             outcome = function(*arguments)
             while isinstance(outcome, Read) and (known := self._known(outcome)) is not None:
                 outcome = outcome.then(*known)
-            if isinstance(outcome, Inline):
+            if isinstance(outcome, Tensor):
+                self._bind(node, (outcome,))
+            elif isinstance(outcome, Inline):
                 self._inline(node, outcome)
             elif isinstance(outcome, (Read, Repeat, Fallback)):
                 self.waiting.append(Waiting(subject, outcome))
@@ -104,9 +110,9 @@ class Tracer:
         return place(node, subject.values, captures, narrow_doubles=self._narrow_doubles)
 
     def _bind(self, node: Node, results: tuple[Value, ...]) -> None:
-        if any(node.outputs[len(results) :]):
+        if len(node.outputs) > len(results) and any(node.outputs[len(results) :]):
             raise ModelError(f"it gives {len(results)} outputs, not {len(node.outputs)}")
-        for name, result in zip(node.outputs, results, strict=False):
+        for name, result in zip(node.outputs, results):
             if isinstance(result, Tensor) and result.rank > MAX_RANK:
                 raise LimitError(f"its result has rank {result.rank}; the limit is {MAX_RANK}")
             if name:

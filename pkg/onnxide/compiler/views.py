@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import cast
 
 import numpy as np
@@ -16,6 +15,7 @@ from onnxide.compiler.sizes import (
     any_of,
     equal,
     exact_quotient,
+    memoised,
     product,
     select,
 )
@@ -36,7 +36,7 @@ FOLD_LIMIT = 4096
 """The most elements that folding on the host may produce."""
 
 
-@lru_cache(maxsize=4096)
+@memoised
 def row_major(shape: Shape) -> Shape:
     strides: list[Size] = []
     step: Size = 1
@@ -54,12 +54,17 @@ def layout(x: Tensor) -> tuple[Tensor, Shape, Size]:
 def view(base: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size = 0) -> Tensor:
     """A strided window on the row-major elements of `base`. Strides may be zero or negative."""
     base, shape = unwrap(base), tuple(shape)
-    strides = tuple([0 if n == 1 else step for n, step in zip(shape, strides, strict=True)])
+    strides = _canonical(shape, tuple(strides))
     if shape == base.shape and offset == 0 and strides == row_major(shape):
         return base
     if not base.dtype.kind:
         raise UnsupportedError(f"{base.dtype} tensors cannot be held on the GPU")
-    return intern((base, shape, strides, offset), lambda: View(base, shape, strides, offset))
+    return intern((base, shape, strides, offset), View, base, shape, strides, offset)
+
+
+@memoised
+def _canonical(shape: Shape, strides: Shape) -> Shape:
+    return tuple([0 if n == 1 else step for n, step in zip(shape, strides, strict=True)])
 
 
 def axis_index(axis: int, rank: int) -> int:
@@ -79,38 +84,45 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if x.host is not None and is_static(shape):
         return literal(x.host.reshape(cast("tuple[int, ...]", shape)), x.dtype)
     if isinstance(x, View) and not x.flat and size == x.size:
-        strides = _restride(x.runs, shape)
+        strides = _restride(tuple(x.runs), shape)
         if strides is not None:
             return view(x.base, shape, strides, x.offset)
     return view(x, shape, row_major(shape))
 
 
-def _restride(runs: list[tuple[Size, Size]], shape: Shape) -> list[Size] | None:
+@memoised
+def _restride(runs: tuple[tuple[Size, Size], ...], shape: Shape) -> Shape | None:
     """Strides for `shape`, if each of its axes lies within one run."""
-    runs = list(runs)
+    rest = list(runs)
     strides: list[Size] = []
     left: Size | None = 1
     step: Size = 0
     for extent in reversed(shape):
         if extent != 1 and left == 1:
-            if not runs:
+            if not rest:
                 return None
-            left, step = runs.pop()
+            left, step = rest.pop()
         left = exact_quotient(cast("Size", left), extent)
         if left is None:
             return None
         strides.append(step)
         step = step * extent
-    return strides[::-1]
+    return tuple(reversed(strides))
 
 
 def permute(x: Tensor, order: Sequence[int]) -> Tensor:
-    if sorted(order) != list(range(x.rank)):
-        raise ModelError(f"{list(order)} is not a permutation of {x.rank} axes")
+    base, strides, offset = layout(x)
+    shape, strides = _permuted(x.shape, strides, tuple(order))
     if x.host is not None:
         return literal(x.host.transpose(order), x.dtype)
-    base, strides, offset = layout(x)
-    return view(base, [x.shape[axis] for axis in order], [strides[axis] for axis in order], offset)
+    return view(base, shape, strides, offset)
+
+
+@memoised
+def _permuted(shape: Shape, strides: Shape, order: tuple[int, ...]) -> tuple[Shape, Shape]:
+    if sorted(order) != list(range(len(shape))):
+        raise ModelError(f"{list(order)} is not a permutation of {len(shape)} axes")
+    return tuple([shape[axis] for axis in order]), tuple([strides[axis] for axis in order])
 
 
 def inverse(order: Sequence[int]) -> tuple[int, ...]:
@@ -160,11 +172,14 @@ def broadcast_extent(a: Size, b: Size) -> Size:
 
 
 def broadcast_shape(*shapes: Sequence[Size]) -> Shape:
+    if shapes.count(shapes[0]) == len(shapes):
+        return tuple(shapes[0])
     rank = max(map(len, shapes))
     result: list[Size] = [1] * rank
     for shape in shapes:
         for axis, extent in enumerate(shape, rank - len(shape)):
-            result[axis] = broadcast_extent(result[axis], extent)
+            if extent != 1:
+                result[axis] = broadcast_extent(result[axis], extent)
     return tuple(result)
 
 
@@ -176,10 +191,15 @@ def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if x.rank > len(shape):
         raise ModelError(f"{list(x.shape)} cannot be broadcast to {list(shape)}")
     target = shape[len(shape) - x.rank :]
-    if any(have not in (1, want) for have, want in zip(x.shape, target, strict=True)):
+    if not _repeats_to(x.shape, target):
         x = _match_extents(x, target)
     base, strides, offset = layout(x)
     return view(base, shape, (0,) * (len(shape) - x.rank) + strides, offset)
+
+
+@memoised
+def _repeats_to(shape: Shape, target: Shape) -> bool:
+    return all(have in (1, want) for have, want in zip(shape, target, strict=True))
 
 
 def _match_extents(x: Tensor, target: Shape) -> Tensor:
@@ -213,23 +233,28 @@ def memory_order(x: Tensor) -> tuple[int, ...] | None:
     """The axes from outermost to innermost, if `x` is a transpose of all that lies under it."""
     if not isinstance(x, View) or x.flat or x.offset != 0 or x.size != x.base.size:
         return None
-    left = [axis for axis in range(x.rank) if x.shape[axis] != 1]
+    return _order_of(x.shape, x.strides)
+
+
+@memoised
+def _order_of(shape: Shape, strides: Shape) -> tuple[int, ...] | None:
+    left = [axis for axis, extent in enumerate(shape) if extent != 1]
     order: list[int] = []
     step: Size = 1
     while left:
-        axis = next((axis for axis in left if x.strides[axis] == step), None)
+        axis = next((axis for axis in left if strides[axis] == step), None)
         if axis is None:
             return None
         left.remove(axis)
         order.append(axis)
-        step = step * x.shape[axis]
-    return (*(axis for axis in range(x.rank) if x.shape[axis] == 1), *reversed(order))
+        step = step * shape[axis]
+    return (*(axis for axis, extent in enumerate(shape) if extent == 1), *reversed(order))
 
 
 def reinterpret(x: Tensor, dtype: DType, shape: Sequence[Size]) -> Tensor:
     """The packed bytes of `x` as another type. This gives `x` a buffer, in row-major order."""
     base, shape = storage_root(x), tuple(shape)
-    return intern((base, dtype, shape), lambda: Alias(base, shape, dtype))
+    return intern((base, dtype, shape), Alias, base, shape, dtype)
 
 
 def contiguous(x: Tensor) -> Tensor:
