@@ -1,9 +1,13 @@
-"""Turns one pass, and all that fuses into it, into a shader's structure, uniforms and bindings."""
+"""Turns one pass, and all that fuses into it, into a shader's structure, uniforms and bindings.
+
+Whatever the result depends on has to be part of the key in likeness.py.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from onnxide import dtypes
@@ -49,18 +53,19 @@ class Shader:
         step: Pass,
         buffer_of: Callable[[Tensor], Buffer | None],
         destinations: dict[Output, Destination],
-        fault_code: Callable[[Fault], int],
     ) -> None:
         self._buffer_of = buffer_of
         self._destinations = destinations
-        self._fault_code = fault_code
         self._bake = step.bake
         self._bound: dict[tuple[Buffer, DType], _Bound] = {}
         self._functions: list[Function | Snippet] = []
         self._snippets: dict[Element, str] = {}
         self._values: dict[tuple[Body, Tensor, Index], list[str]] = {}
         self._scalars: dict[Tensor, str] = {}
-        self.origins: dict[str, None] = {}
+        self.fused: dict[Tensor, None] = {}
+        """The work that it does besides the pass's own."""
+        self.faults: dict[int, Fault] = {}
+        """The words of `uniforms` that are left for the codes of faults."""
         self.copies: list[Copy] = []
         """Copies that must run first, to gather several buffers in one binding."""
         self.uniforms = Uniforms()
@@ -112,9 +117,10 @@ class Shader:
             return self._writer(name, param if isinstance(param, Target) else param.target())
         if isinstance(param, Fault):
             self._bind(STATUS, dtypes.UINT32, "atomic", "fault")
-            code = self.uniforms.add(name, "u32", self._fault_code(param))
+            code = self.uniforms.add(name, "u32", 0)
+            self.faults[len(self.uniforms.words) - 1] = param
             return f"atomicMax(&fault_data[0], {code})"
-        if isinstance(param, (list, tuple)):
+        if type(param) in (list, tuple):
             return tuple([self._parameter(f"{name}{i}", item) for i, item in enumerate(param)])
         return param
 
@@ -127,9 +133,9 @@ class Shader:
         return bound.name
 
     def _open(self, shape: Shape, lanes: int) -> tuple[Body, Index, tuple[str, ...]]:
-        names = tuple([f"c{axis}" for axis in range(len(shape))])
+        names, parameters = _coordinates(len(shape))
         index = Index(names, shape, lanes, shape[-1] if lanes > 1 else 4)
-        return Body(self._number), index, tuple([f"{name}: u32" for name in names])
+        return Body(self._number), index, parameters
 
     def _reader(self, name: str, reading: Reading) -> Variable:
         x = reading.tensor
@@ -242,7 +248,7 @@ class Shader:
         return self._value(body, x.base, inner) * (index.lanes // lanes)
 
     def _map(self, body: Body, x: Map, index: Index) -> list[str]:
-        self.origins[x.origin] = None
+        self.fused[x] = None
         operands = [self._value(body, operand, index) for operand in x.operands]
         narrow = x.dtype.bits < 32 and x.dtype is not dtypes.BOOL
         rounds = narrow and (x.dtype.is_integer or x.function == CONVERT)
@@ -258,7 +264,7 @@ class Shader:
     def _element(self, body: Body, x: Element, index: Index) -> str:
         name = self._snippets.get(x)
         if name is None:
-            self.origins[x.origin] = None
+            self.fused[x] = None
             stem = x.template.removesuffix(".wgsl").rpartition("/")[2]
             name = self._snippets[x] = f"{stem}{len(self._snippets)}"
             extents = self._extents(name, tuple([x.shape[axis] for axis in x.axes]))
@@ -314,6 +320,13 @@ class Shader:
             if bound.bundle_offset is None:
                 result.append((bound.buffer, not bound.uses <= {"load", "load4"}))
         return result
+
+
+@cache
+def _coordinates(rank: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Their names, and their declarations as parameters."""
+    names = tuple(f"c{axis}" for axis in range(rank))
+    return names, tuple(f"{name}: u32" for name in names)
 
 
 def _gather(values: list[str], vector_type: str) -> str:

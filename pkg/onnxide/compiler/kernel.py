@@ -6,30 +6,38 @@ A parameter of a template is one of:
 - an `Output`, or `output.target(...)`: something to write;
 - `u32(n)`, `i32(n)` or `f32(x)`: a uniform;
 - a `Fault`: a statement that makes the run raise;
-- a list or tuple of these;
+- a plain list or tuple of these;
 - any other hashable value, which is part of the shader's text.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, overload
 
 from onnxide.compiler.context import current, options
-from onnxide.compiler.sizes import Expr, Real, Shape, Size, ceil_div, whole
+from onnxide.compiler.sizes import Expr, Real, Shape, Size, ceil_div, memoised, whole
 from onnxide.compiler.tensor import Lazy, Tensor, intern, is_static
 from onnxide.compiler.views import inverse, permute
 from onnxide.dtypes import DType
 from onnxide.errors import UnsupportedError
 
 
-@dataclass(frozen=True)
-class Number:
+class Number(NamedTuple):
     """A uniform: its WGSL type and its bits."""
 
     type: str
     bits: Size
+
+
+_number = memoised(Number)
+
+
+def _numbers(type: str, value: Size | Sequence[Size]) -> Number | tuple[Number, ...]:
+    # The test for an abstract class is slow, so the usual types go before it.
+    if isinstance(value, (int, Expr)) or not isinstance(value, (tuple, list, Sequence)):
+        return _number(type, value)
+    return tuple([_number(type, item) for item in value])
 
 
 @overload
@@ -37,7 +45,7 @@ def u32(value: Size) -> Number: ...
 @overload
 def u32(value: Sequence[Size]) -> tuple[Number, ...]: ...
 def u32(value: Size | Sequence[Size]) -> Number | tuple[Number, ...]:
-    return tuple(map(u32, value)) if isinstance(value, Sequence) else Number("u32", value)
+    return _numbers("u32", value)
 
 
 @overload
@@ -45,7 +53,7 @@ def i32(value: Size) -> Number: ...
 @overload
 def i32(value: Sequence[Size]) -> tuple[Number, ...]: ...
 def i32(value: Size | Sequence[Size]) -> Number | tuple[Number, ...]:
-    return tuple(map(i32, value)) if isinstance(value, Sequence) else Number("i32", value)
+    return _numbers("i32", value)
 
 
 @overload
@@ -58,8 +66,7 @@ def f32(value: Real | Sequence[Real]) -> Number | tuple[Number, ...]:
     return Number("f32", whole("bits32", value))
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     tensor: Tensor
     lanes: int = 1
     reread: bool = True
@@ -114,8 +121,7 @@ class Output:
         return Target(self, self.shape if shape is None else tuple(shape), lanes, atomic, words)
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     output: Output
     shape: Shape
     lanes: int = 1
@@ -150,10 +156,10 @@ def each(template: str, count: Size, /, when: Size = 1, **params: Any) -> Pass:
     return Pass(template, ceil_div(count, threads), threads, {"count": u32(count), **params}, when)
 
 
-def flatten(params: Any) -> list[Any]:
+def flatten(params: Iterable[Any]) -> list[Any]:
     items = []
     for param in params:
-        if isinstance(param, (list, tuple)):
+        if type(param) in (list, tuple):
             items += flatten(param)
         else:
             items.append(param)
@@ -165,25 +171,35 @@ class Shaded(Lazy):
 
     operands: tuple[Tensor, ...]
     reread: dict[Tensor, bool]
-    faults: bool
+    faults = False
 
-    def _scan(self, params: Any) -> bool:
-        """Find the operands. Gives whether everything is the same in every run."""
-        self.reread, self.faults, static = {}, False, True
-        for param in flatten(params):
-            if isinstance(param, Tensor):
-                self.reread[param] = True
-            elif isinstance(param, Reading):
-                self.reread[param.tensor] = param.reread or self.reread.get(param.tensor, False)
-            elif isinstance(param, Number):
-                static = static and not isinstance(param.bits, Expr)
-            elif isinstance(param, (Output, Target)):
+    def _scan(self, params: Iterable[Any], written: list[Output]) -> bool:
+        """Note the operands and outputs. Gives whether all else is the same in every run."""
+        reread, static = self.reread, True
+        for param in params:
+            kind = type(param)
+            if kind is Number:
+                static = static and type(param.bits) is not Expr
+            elif kind is Reading:
+                reread[param.tensor] = param.reread or reread.get(param.tensor, False)
+            elif kind is tuple or kind is list:
+                static = self._scan(param, written) and static
+            elif kind is Target or kind is Output:
+                written.append(param.output if kind is Target else param)
                 static = static and is_static(param.shape)
-            elif isinstance(param, Fault):
-                self.faults = True
+            elif kind is Fault:
+                self.faults, static = True, False
+            elif isinstance(param, Tensor):
+                reread[param] = True
+        return static
+
+    def _reads_constants(self) -> bool:
+        """Check the operands. Gives whether they are the same in every run."""
+        constant = True
         for operand in self.reread:
             _check_storable(operand.dtype)
-        return static and not self.faults and all(x.constant for x in self.reread)
+            constant = constant and operand.constant
+        return constant
 
 
 def _check_storable(dtype: DType) -> None:
@@ -205,8 +221,9 @@ class Element(Tensor, Shaded):
         axes: tuple[int, ...],
         cost: int,
     ) -> None:
-        constant = self._scan(params.values())
-        super().__init__(shape, dtype, tuple(self.reread), constant)
+        self.reread = {}
+        static = self._scan(params.values(), [])
+        super().__init__(shape, dtype, tuple(self.reread), self._reads_constants() and static)
         self.template = template
         self.params = params
         self.axes = axes
@@ -216,9 +233,13 @@ class Element(Tensor, Shaded):
 
 class Kernel(Shaded):
     def __init__(self, outputs: Sequence[Output], passes: Sequence[Pass]) -> None:
-        constant = self._scan([list(each.params.values()) for each in passes])
-        constant = constant and all(is_static((each.groups, each.when)) for each in passes)
-        super().__init__(tuple(self.reread), constant)
+        self.reread, static = {}, True
+        self.written: list[list[Output]] = [[] for _ in passes]
+        """The outputs and scratch space that each pass names."""
+        for step, written in zip(passes, self.written):
+            static = self._scan(step.params.values(), written) and static
+            static = static and is_static((step.groups, step.when))
+        super().__init__(tuple(self.reread), self._reads_constants() and static)
         self.outputs = outputs
         self.passes = passes
         self.results = [Result(self, output) for output in outputs]
@@ -232,13 +253,12 @@ class Result(Tensor):
 
 
 def _frozen(value: Any, outputs: dict[Output, int]) -> Any:
-    if isinstance(value, dict):
-        value = list(value.items())
-    if isinstance(value, (list, tuple)):
+    kind = type(value)
+    if kind is dict:
+        return tuple(value), _frozen([*value.values()], outputs)
+    if kind in (list, tuple, Pass, Target):
         return tuple([_frozen(item, outputs) for item in value])
-    if isinstance(value, Target):
-        return _frozen(value.output, outputs), value.shape, value.lanes, value.atomic, value.words
-    if isinstance(value, Output):
+    if kind is Output:
         return outputs.setdefault(value, len(outputs)), value.shape, value.dtype
     return value
 
@@ -262,7 +282,7 @@ def per_element(
     axes = inverse(order) if order else tuple(range(len(shape)))
     stored = tuple(shape[axis] for axis in order) if order else tuple(shape)
     key = (template, stored, dtype, axes, _frozen(params, {}))
-    result = intern(key, lambda: Element(template, stored, dtype, params, axes, cost))
+    result = intern(key, Element, template, stored, dtype, params, axes, cost)
     return permute(result, axes) if order else result
 
 
@@ -273,7 +293,7 @@ def launch_many(outputs: Sequence[Output], *passes: Pass) -> list[Tensor]:
     kernel = Kernel(outputs, [each for each in passes if each.when != 0 and each.groups != 0])
     if kernel.constant:
         fresh = kernel
-        kernel = intern(_frozen((outputs, passes), {}), lambda: fresh)
+        kernel = intern(_frozen((list(outputs), passes), {}), lambda: fresh)
     return list(kernel.results)
 
 

@@ -25,7 +25,7 @@ COMPILED = _PACKAGE / "compiled_templates"
 
 _FUNCTION = re.compile(r"^(?://.*\n)*fn (\w+)", re.MULTILINE)
 _DEFINITION = re.compile(r"\nfn (\w+)")
-_CALL = re.compile(r"\b(\w++)\(")
+_CALL_BACKWARDS = re.compile(r"\((\w+)")
 _PARAMETER = re.compile(r": *([\w<>]+)")
 
 
@@ -81,9 +81,14 @@ def _check_call(function: str, *types: DType) -> None:
         raise ModelError(f"the operands' types do not go together: {', '.join(map(str, types))}")
 
 
-@cache
-def _calls(function: str) -> list[str]:
-    return _CALL.findall(function)
+def _calls(code: str) -> list[str]:
+    """The names that `code` calls, in order."""
+    # Backwards, a call starts with a fixed character, which is many times quicker to search for.
+    found = _CALL_BACKWARDS.findall(code[::-1])
+    return [name[::-1] for name in dict.fromkeys(reversed(found))]
+
+
+_library_calls = cache(_calls)
 
 
 def link(code: str) -> str:
@@ -92,7 +97,7 @@ def link(code: str) -> str:
     seen = set(_DEFINITION.findall(code))
     parts = [code]
     for part in parts:
-        for name in _CALL.findall(part) if part is code else _calls(part):
+        for name in _calls(part) if part is code else _library_calls(part):
             if name in known and name not in seen:
                 seen.add(name)
                 parts.append(known[name])

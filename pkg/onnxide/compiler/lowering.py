@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from onnxide import dtypes
 from onnxide.compiler.blame import blame
@@ -13,7 +13,8 @@ from onnxide.compiler.codegen import Destination, Shader
 from onnxide.compiler.context import Context, current, options, tracing
 from onnxide.compiler.fusion import Job, Schedule, expression
 from onnxide.compiler.guards import present
-from onnxide.compiler.kernel import Fault, Output, Pass, Shaded, Target, each, flatten, once
+from onnxide.compiler.kernel import Fault, Kernel, Output, Pass, Shaded, each, once
+from onnxide.compiler.likeness import Likeness
 from onnxide.compiler.packed import store_variants
 from onnxide.compiler.render import render
 from onnxide.compiler.sizes import Size, any_of, ceil_div, product, select
@@ -33,6 +34,25 @@ from onnxide.compiler.views import row_major, view
 from onnxide.dtypes import DType
 
 
+class _Generated(NamedTuple):
+    """What dispatching takes of a `Shader`, in terms of the `parts` of the first pass like it."""
+
+    parts: Iterable[Any]
+    label: str
+    code: str
+    buffers: list[tuple[Buffer, bool]]
+    words: list[Size]
+    faults: dict[int, Fault]
+    fused: Iterable[Tensor]
+
+    @classmethod
+    def of(cls, shader: Shader, likeness: Likeness) -> _Generated:
+        code, words = render(shader.structure), shader.uniforms.words
+        return cls(
+            likeness.parts, shader.label, code, shader.buffers, words, shader.faults, shader.fused
+        )
+
+
 @dataclass
 class Constants:
     """What all of a session's plans share."""
@@ -42,6 +62,8 @@ class Constants:
     """The weights that some plan reads as they were loaded."""
     freed: dict[Loaded, Tensor] = field(default_factory=dict)
     """Weights that are gone, each with the repacked constant that replaces it."""
+    generated: dict[Hashable, _Generated] = field(default_factory=dict)
+    """By the key of a `Likeness`."""
 
 
 @dataclass
@@ -76,7 +98,7 @@ class Lowering:
         self.values: list[Buffer] = []
         self.appends: list[tuple[Buffer, Buffer, list[Step]]] = []
         """The grown buffer, the one it grows from, and the steps that write its tail."""
-        self._schedule = Schedule(self._roots, ChainMap(memory.values, memory.constants.buffers))
+        self._schedule = Schedule(self._roots, {*memory.values, *memory.constants.buffers})
         for job in self._schedule.jobs:
             try:
                 self._lower(job)
@@ -170,7 +192,7 @@ class Lowering:
                 dtype = self._storage_type(result, free=result.output.fuse)
                 made[result] = self._allocate(result, dtype)
                 destinations[result.output] = Destination(made[result])
-            for output, used in _scratch(passes, destinations).items():
+            for output, used in _scratch(job.kernel, destinations).items():
                 size = select(used, byte_size(product(output.shape), output.dtype), 0)
                 destinations[output] = Destination(Buffer.temporary(size, output.dtype))
             steps += [Clear(to.buffer) for output, to in destinations.items() if output.zeroed]
@@ -253,31 +275,40 @@ class Lowering:
         destinations: dict[Output, Destination],
         origin: str,
     ) -> list[Step]:
-        shader = Shader(step, buffer_of, destinations, self._fault_code)
-        buffers = [buffer for buffer, _ in shader.buffers]
+        likeness = Likeness(step, buffer_of, destinations)
+        generated = self._memory.constants.generated
+        known, copies = generated.get(likeness.key), []
+        if known is None:
+            shader = Shader(step, buffer_of, destinations)
+            known, copies = _Generated.of(shader, likeness), shader.copies
+            if not copies:  # Their offsets depend on the sizes of the buffers.
+                generated[likeness.key] = known
+        own = dict(zip(known.parts, likeness.parts, strict=True))
+        words = list(known.words)
+        for position, fault in known.faults.items():
+            words[position] = self._fault_code(own[fault])
         dispatch = Dispatch(
-            label=shader.label,
-            code=render(shader.structure),
-            buffers=buffers,
-            writable=[writable for _, writable in shader.buffers],
-            words=shader.uniforms.words,
+            label=known.label,
+            code=known.code,
+            buffers=[own.get(buffer, buffer) for buffer, _ in known.buffers],
+            writable=[writable for _, writable in known.buffers],
+            words=words,
             groups=select(step.when, step.groups, 0),
             work=step.work,
             when=step.when,
-            nodes=list(dict.fromkeys([origin, *shader.origins])),
+            nodes=list(dict.fromkeys([origin, *[own[x].origin for x in known.fused]])),
         )
-        return [*shader.copies, dispatch]
+        return [*copies, dispatch]
 
     def _fault_code(self, fault: Fault) -> int:
         return self.faults.setdefault(fault, self._first_fault + len(self.faults))
 
 
-def _scratch(passes: list[Pass], results: dict[Output, Destination]) -> dict[Output, Size]:
+def _scratch(kernel: Kernel, results: dict[Output, Destination]) -> dict[Output, Size]:
     """Each scratch buffer, and the condition under which a pass uses it."""
     used: dict[Output, Size] = {}
-    for step in passes:
-        for param in flatten(step.params.values()):
-            output = param.output if isinstance(param, Target) else param
-            if isinstance(output, Output) and output not in results:
+    for step, written in zip(kernel.passes, kernel.written):
+        for output in written:
+            if output not in results:
                 used[output] = any_of(used.get(output, 0), step.when)
     return used

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from onnxide.compiler.library import environment, link
 from onnxide.compiler.variables import Binding, Function, Snippet, Variable
 
-_BLANK_LINES = re.compile(r"\n{3,}")
+_BLANK_LINES = re.compile(r"\n\n\n+")
 _COMMENT = re.compile(r"//.*")
 _FEATURES = {
     "f16": ("f16", re.compile(r"\bf16\b")),

@@ -23,6 +23,7 @@ _LAYOUTS = {
     for scalar, size in _SCALAR_BYTES.items()
     for n in (1, 2, 3, 4)
 }
+_WORD = _LAYOUTS["u32"]
 
 
 class Uniforms:
@@ -67,6 +68,10 @@ class Uniforms:
         while name in self.fields:
             name = f"{name}_{len(self.fields)}"
         self.fields[name] = wgsl_type
+        if layout == _WORD:  # As nearly all fields are.
+            self.words += bits
+            self._end = 4 * len(self.words)
+            return f"u.{name}"
         start = -(-self._end // layout.align) * layout.align
         self._end = start + layout.size
         self.words += [0] * (-(-self._end // 4) - len(self.words))

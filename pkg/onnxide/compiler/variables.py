@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
@@ -16,6 +17,7 @@ from onnxide.errors import LimitError, UnsupportedError
 _ATOMIC = {(dtypes.INT32, 1), (dtypes.UINT32, 1), (dtypes.FLOAT32, 4), (dtypes.FLOAT16, 4)}
 
 
+@cache
 def variable_type(dtype: DType, lanes: int, *, atomic: bool = False) -> str:
     """The WGSL type of a value of a shader variable. Raises if its tensor cannot be seen so."""
     name = dtype.name if lanes == 1 else f"{dtype.name}x{lanes}"
@@ -29,7 +31,7 @@ def variable_type(dtype: DType, lanes: int, *, atomic: bool = False) -> str:
     return dtype.wgsl if lanes == 1 else f"vec4<{dtype.wgsl}>"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)  # Never changed, but a frozen class is slow to make.
 class Variable:
     """An operand or an output. Coordinates are WGSL expressions of type `u32`."""
 
