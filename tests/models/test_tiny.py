@@ -100,6 +100,13 @@ def check_plan_and_pipelines_are_reused(gpu, name, past, steps):
     return history
 
 
+@pytest.mark.parametrize("name", ["llama", "llama_4bit"])
+def test_a_kept_cache_stays_in_its_buffer(gpu, name):
+    """A cache that moved would need new bind groups, however its extents are named."""
+    history = check_plan_and_pipelines_are_reused(gpu, name, past=3, steps=5)
+    assert [counts["bind_groups"] + counts["buffers"] for _, counts in history[2:]] == [0, 0, 0]
+
+
 def test_decoding_past_the_length_at_which_attention_splits_its_keys(gpu):
     history = check_plan_and_pipelines_are_reused(gpu, "llama", past=500, steps=24)
     assert history[-1][1]["dispatches"] > history[2][1]["dispatches"]

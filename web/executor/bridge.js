@@ -1,6 +1,7 @@
 // The one module that Python talks to. A message is JSON, with bytes beside it as "blobs".
 
 import { methods as loaderMethods } from "../loader/methods.js";
+import { Cancellation } from "./cancellation.js";
 import { Device, requestDevice } from "./device.js";
 import { OnnxideError } from "./errors.js";
 import { readTensor } from "./feeds.js";
@@ -28,13 +29,15 @@ import { release } from "./values.js";
 
 /** @type {Listener} */
 let listener = () => undefined;
+/** Pyodide's memory. */
+let heap = () => new ArrayBuffer(0);
 /** @type {Map<number, Device>} */
 const devices = new Map();
 /** @type {Map<number, Session>} */
 const sessions = new Map();
 /** Tensors that Python keeps on the GPU. @type {Map<number, Tensor>} */
 const tensors = new Map();
-/** @type {Map<number, AbortController>} */
+/** @type {Map<number, AbortController | Cancellation>} */
 const running = new Map();
 /** @type {Map<number, (error: any) => void>} */
 const recovering = new Map();
@@ -97,8 +100,10 @@ function unpack(answer) {
 /** @param {number} id @returns {import("./run.js").Compiler & {recover(): Promise<void>}} */
 function pythonSide(id) {
   /** @param {object} message @param {Uint8Array[]} [blobs] */
-  const ask = async (message, blobs = []) =>
-    unpack(await listener("session", id, JSON.stringify(message), ...blobs));
+  const ask = async (message, blobs = []) => {
+    await null; // A run begins inside Python's call, which should return first.
+    return unpack(await listener("session", id, JSON.stringify(message), ...blobs));
+  };
   return {
     async trace(request, values) {
       /** @type {Uint8Array[]} */
@@ -232,9 +237,21 @@ function failure(error) {
   });
 }
 
-/** @param {Listener} python */
-export function connect(python) {
+/**
+ * @param {Listener} python
+ * @param {{getBuffer(type: string): {data: Uint8Array, release(): void}}} [anchor] Any of Python's buffers.
+ */
+export function connect(python, anchor) {
   listener = python;
+  let memory = new ArrayBuffer(0);
+  // Growth detaches the old memory, which leaves it empty.
+  heap = () => {
+    if (memory.byteLength || !anchor) return memory;
+    const held = anchor.getBuffer("u8");
+    memory = /** @type {ArrayBuffer} */ (held.data.buffer);
+    held.release();
+    return memory;
+  };
 }
 
 /** @param {string} method @param {string} json */
@@ -248,7 +265,7 @@ export function ask(method, json) {
 
 /** Begin a call. The listener gets exactly one `reply` for it. @param {number} id @param {string} method @param {string} json @param {...any} given Blobs, or Python's buffers. */
 export function start(id, method, json, ...given) {
-  const controller = new AbortController();
+  const controller = method === "run" ? new Cancellation() : new AbortController();
   running.set(id, controller);
   /** @param {string} text @param {any[]} sent */
   const finish = (text, sent) => void (running.delete(id) && listener("reply", id, text, ...sent));
@@ -267,15 +284,24 @@ export function start(id, method, json, ...given) {
     const session = /** @type {Session} */ (message.session ? sessionById(message.session) : null);
     const borrowed = given.map((blob) => blob?.getBuffer?.("u8"));
     try {
-      // A run takes its own snapshot, straight onto the GPU where that saves a copy.
-      const blobs = borrowed.map((held, i) =>
-        !held ? given[i] : method === "run" ? held.data : held.data.slice(),
-      );
+      const blobs = borrowed.map((held, i) => (held ? held.data.slice() : given[i]));
       return methods[method](message, blobs, { signal: controller.signal, emit, session, respond });
     } finally {
       for (const held of borrowed) held?.release();
     }
   })().then(respond, (error) => finish(failure(error), []));
+}
+
+/**
+ * Begin a run on arrays in Python's memory, of which it takes its own snapshot at once. A proxy for
+ * each array would cost more than the rest of the call.
+ * @param {number} id @param {string} json @param {...number} spans The address and length of each.
+ */
+export function startRun(id, json, ...spans) {
+  const blobs = [];
+  for (let i = 0; i < spans.length; i += 2)
+    blobs.push(new Uint8Array(heap(), spans[i], spans[i + 1]));
+  start(id, "run", json, ...blobs);
 }
 
 /** @param {number} id */

@@ -93,6 +93,8 @@ export class Device {
   #checks = [];
   /** @type {Set<(error: OnnxideError) => void>} */
   #watchers = new Set();
+  /** The innermost open error scope. @type {GPUErrorFilter | null} */
+  #scope = null;
   #destroyGpu;
 
   /** @param {GPUDevice} gpu @param {DeviceOptions} [options] */
@@ -196,15 +198,19 @@ export class Device {
    * @template T @param {GPUErrorFilter} filter @param {() => T} action @param {() => void} [onError]
    */
   checked(filter, action, onError) {
-    this.gpu.pushErrorScope(filter);
+    const outer = this.#scope;
+    if (filter === outer && !onError) return action();
+    this.gpu.pushErrorScope((this.#scope = filter));
     try {
       return action();
     } finally {
+      this.#scope = outer;
       /** @param {GPUError | null} error */
       const convert = (error) => {
         if (!error) return null;
         onError?.();
         this.failures++;
+        this.stream.forget();
         if (filter === "out-of-memory")
           this.failure = new OnnxideError("limit", `the GPU is out of memory: ${error.message}`);
         else this.failure = new OnnxideError("device", `WebGPU reported: ${error.message}`);
@@ -240,5 +246,6 @@ export class Device {
     this.pool.trim();
     this.stream.trim();
     this.stream.submit();
+    this.stream.forget();
   }
 }

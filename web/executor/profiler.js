@@ -23,20 +23,14 @@ export class Profiler {
     this.device = device;
   }
 
-  /** A timed pass for one dispatch. @param {import("./plan.js").Dispatch} step */
+  /** Where the times of one dispatch go. @param {import("./plan.js").Dispatch} step */
   begin(step) {
     const first = (2 * this.#steps.length) % QUERIES;
     if (!first)
       this.#sets.push(this.device.gpu.createQuerySet({ type: "timestamp", count: QUERIES }));
     this.#steps.push(step);
     const querySet = this.#sets[this.#sets.length - 1];
-    return this.device.stream.encoder.beginComputePass({
-      timestampWrites: {
-        querySet,
-        beginningOfPassWriteIndex: first,
-        endOfPassWriteIndex: first + 1,
-      },
-    });
+    return { querySet, beginningOfPassWriteIndex: first, endOfPassWriteIndex: first + 1 };
   }
 
   /** @returns {Promise<Timing[]>} */
@@ -50,9 +44,9 @@ export class Profiler {
     const store = new Store(device, this.#steps.length * 16);
     this.#sets.forEach((set, i) => {
       const count = Math.min(QUERIES, 2 * this.#steps.length - i * QUERIES);
-      device.stream.encoder.resolveQuerySet(set, 0, count, resolved, 0);
+      device.stream.add(["resolveQuerySet", set, 0, count, resolved, 0]);
       for (const { buffer, offset, length, done } of store.pieces(i * QUERIES * 8, count * 8))
-        device.stream.encoder.copyBufferToBuffer(resolved, done, buffer, offset, length);
+        device.stream.add(["copyBufferToBuffer", resolved, done, buffer, offset, length]);
     });
     const download = device.stream.download([{ store, bytes: this.#steps.length * 16 }]);
     device.stream.submit();

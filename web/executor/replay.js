@@ -1,13 +1,15 @@
 // Replays a list of steps. Uniforms and bind groups are kept from one run to the next.
 
 import { OnnxideError } from "./errors.js";
+import { Groups } from "./groups.js";
 
 /** @typedef {import("./plan.js").Dispatch} Dispatch */
 /** @typedef {import("./plan.js").Reference} Reference */
 /** @typedef {import("./pool.js").Store} Store */
 
 const UNIFORM_ALIGNMENT = 64; // words
-const CACHED_GROUPS = 6;
+/** The bind groups kept for each dispatch. Short lists keep more: many of their runs can be queued. */
+const [LEAST_GROUPS, GROUPS_IN_ALL] = [6, 512];
 /**
  * Encoding a dispatch takes about as long as running a small one. So the GPU gets the first few at
  * once, and the rest in batches that grow, while it works.
@@ -22,7 +24,7 @@ const SLICE_WORK = 2 ** 38;
  * @property {Dispatch} step
  * @property {number} start Its first word in the uniform buffer.
  * @property {import("./pipelines.js").Pipeline | null} pipeline
- * @property {{ids: number[], group: GPUBindGroup}[]} groups Most recent first.
+ * @property {Groups} groups
  */
 
 export class Replay {
@@ -43,10 +45,15 @@ export class Replay {
     this.device = device;
     this.steps = steps;
     this.shaders = shaders;
+    const dispatches = steps.filter((step) => "shader" in step).length;
+    const capacity = Math.max(LEAST_GROUPS, GROUPS_IN_ALL / dispatches);
     let words = 0;
     for (const step of steps) {
       if (!("shader" in step)) continue;
-      this.#prepared.set(step, { step, start: words, pipeline: null, groups: [] });
+      const groups = new Groups(capacity, (stores) => this.#bind(prepared, stores));
+      /** @type {Prepared} */
+      const prepared = { step, start: words, pipeline: null, groups };
+      this.#prepared.set(step, prepared);
       words += Math.ceil(step.words.length / UNIFORM_ALIGNMENT) * UNIFORM_ALIGNMENT;
     }
     this.words = new Uint32Array(words);
@@ -99,7 +106,7 @@ export class Replay {
         stream.copy(find(step.copy), find(step.to), sizes[step.offset], sizes[step.bytes]);
       else if (sizes[step.groups] > 0 && "shader" in step) {
         const prepared = /** @type {Prepared} */ (this.#prepared.get(step));
-        this.#dispatch(prepared, this.#bindGroup(prepared, find), sizes, profiler);
+        this.#dispatch(prepared, prepared.groups.get(step.bindings, find), sizes, profiler);
         if (++encoded >= batch) {
           stream.submit();
           [batch, encoded] = [Math.min(Math.ceil(batch * 1.5), LARGEST_BATCH), 0];
@@ -126,12 +133,10 @@ export class Replay {
     this.#written = sizes;
   }
 
-  /** @param {Prepared} prepared @param {(reference: Reference) => Store} find */
-  #bindGroup({ step, start, pipeline, groups }, find) {
+  /** @param {Prepared} prepared @param {Store[]} stores */
+  #bind({ step, start, pipeline }, stores) {
+    const { device } = this;
     const { bindings } = step;
-    const stores = bindings.map(find);
-    for (const { ids, group } of groups)
-      if (stores.every((store, i) => store.id === ids[i])) return group;
     const size = Math.ceil(step.words.length / 4) * 16;
     const resources = [
       { buffer: /** @type {GPUBuffer} */ (this.#uniforms), offset: start * 4, size },
@@ -139,11 +144,8 @@ export class Replay {
     ];
     const layout = /** @type {GPUBindGroupLayout} */ (pipeline?.layout);
     const entries = resources.map((resource, binding) => ({ binding, resource }));
-    const group = this.device.gpu.createBindGroup({ layout, entries });
-    this.device.counters.bind_groups++;
-    groups.unshift({ ids: stores.map((store) => store.id), group });
-    groups.length = Math.min(groups.length, CACHED_GROUPS);
-    return group;
+    device.counters.bind_groups++;
+    return device.checked("validation", () => device.gpu.createBindGroup({ layout, entries }));
   }
 
   /**
@@ -152,24 +154,20 @@ export class Replay {
    */
   #dispatch({ step, start, pipeline }, group, sizes, profiler) {
     const { stream, counters, limits } = this.device;
-    const [total, work, most] = [
-      sizes[step.groups],
-      sizes[step.work],
-      limits.maxComputeWorkgroupsPerDimension,
-    ];
+    const total = sizes[step.groups];
+    const work = sizes[step.work];
+    const most = limits.maxComputeWorkgroupsPerDimension;
     const slice = Math.min(Math.ceil(total / Math.max(Math.ceil(work / SLICE_WORK), 1)), most ** 3);
     const uniforms = /** @type {GPUBuffer} */ (this.#uniforms);
+    const compiled = /** @type {GPUComputePipeline} */ (pipeline?.compiled);
     for (let first = 0; first < total; first += slice) {
       const count = Math.min(slice, total - first);
       if (slice < total)
         stream.writeBuffer(uniforms, start * 4, Uint32Array.of(first, first + count));
       const z = Math.ceil(count / (most * most));
       const y = Math.ceil(count / (most * z));
-      const pass = profiler ? profiler.begin(step) : stream.pass;
-      pass.setPipeline(/** @type {GPUComputePipeline} */ (pipeline?.compiled));
-      pass.setBindGroup(0, group);
-      pass.dispatchWorkgroups(Math.ceil(count / (y * z)), y, z);
-      if (profiler) pass.end();
+      const x = Math.ceil(count / (y * z));
+      stream.add(["dispatch", compiled, group, x, y, z, profiler?.begin(step)]);
       counters.dispatches++;
     }
     if (slice < total) stream.writeBuffer(uniforms, start * 4, Uint32Array.of(0, total));

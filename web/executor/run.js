@@ -107,7 +107,7 @@ export class Run {
           );
           this.check();
         }
-        tensorsIn(arrivals.flat()).forEach((tensor, i) => {
+        tensorsIn(arrivals).forEach((tensor, i) => {
           const id = segment.slots[i];
           if (id >= 0 && tensor.store) frame.stores.set(id, tensor.store.retain());
           else if (id >= 0) frame.hosted.set(id, tensor);
@@ -139,7 +139,7 @@ export class Run {
   /** @param {Segment[]} candidates @param {any[]} arrivals @param {Frame} frame */
   #choose(candidates, arrivals, { symbols }) {
     const accepts = signature(arrivals);
-    const tensors = tensorsIn(arrivals.flat());
+    const tensors = tensorsIn(arrivals);
     return candidates.find((segment) => {
       if (segment.accepts !== accepts) return false;
       for (const [symbol, position, source, at] of segment.symbols) {
@@ -157,9 +157,7 @@ export class Run {
   /** @param {Segment[]} candidates @param {object} origin @param {any[]} arrivals @param {Frame} frame */
   async #trace(candidates, origin, arrivals, frame) {
     if (!this.compiler) {
-      const shapes = tensorsIn(arrivals.flat()).map(
-        ({ type, dims }) => `${type}[${dims.join(", ")}]`,
-      );
+      const shapes = tensorsIn(arrivals).map(({ type, dims }) => `${type}[${dims.join(", ")}]`);
       const where = "parent" in origin ? "values computed in the run" : "inputs";
       throw new OnnxideError(
         "unsupported",
@@ -327,10 +325,12 @@ export class Run {
       store: /** @type {Store} */ (tensor.store),
       bytes: byteLength(tensor),
     }));
-    const download = this.device.stream.download([
-      ...ranges,
-      { store: this.workspace.status, bytes: 4 },
-    ]);
+    const { stream } = this.device;
+    const { status } = this.workspace;
+    const download =
+      ranges.length || this.#suspects.size
+        ? stream.download([...ranges, { store: status, bytes: 4 }])
+        : stream.fence(status);
     const ready = download.ready.then((views) => {
       const code = wordOf({ type: "uint32", dims: [], bytes: views.pop() }, 0);
       if (code) this.#raiseFault(code);

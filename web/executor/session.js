@@ -148,7 +148,7 @@ export class Session {
       let failures = 0;
       let started = false;
       try {
-        await (this.#queued > 1 ? unlessCancelled(earlier, signal) : earlier);
+        if (this.#queued > 1) await unlessCancelled(earlier, signal);
         if (needsRecovery) await unlessCancelled(this.#recover(), signal);
         started = true;
         device = this.device;
@@ -207,7 +207,7 @@ export class Session {
     const endTurn = () => {
       try {
         // Runs that were queued together share a submit and a mapping.
-        if (--this.#queued === 0) this.device.stream.submit();
+        if (--this.#queued === 0) this.device.stream.submitAndWorkAhead();
       } finally {
         finish();
       }

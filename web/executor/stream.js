@@ -1,5 +1,6 @@
 // A device's commands, gathered into submits, and the readbacks that wait for them.
 
+import { Encoder } from "./commands.js";
 import { OnnxideError } from "./errors.js";
 import { sizeClass } from "./pool.js";
 
@@ -36,16 +37,17 @@ class Staging {
  */
 
 export class Stream {
-  /** @type {GPUCommandEncoder | null} */
-  #encoder = null;
-  /** @type {GPUComputePassEncoder | null} */
-  #pass = null;
+  /** What the next submit will hold. @type {import("./commands.js").Command[]} */
+  #commands = [];
+  #encoder;
   /** Staging buffers that the open commands copy into. @type {Staging[]} */
   #filling = [];
   /** @type {Staging[]} */
   #idle = [];
   /** @type {(() => void)[]} */
   #afterSubmit = [];
+  /** @type {Download | null} */
+  #fence = null;
   /** Dispatches and arithmetic operations since the last submit. */
   dispatches = 0;
   work = 0;
@@ -53,30 +55,27 @@ export class Stream {
   /** @param {Device} device */
   constructor(device) {
     this.device = device;
+    this.#encoder = new Encoder(device.gpu);
   }
 
-  get encoder() {
-    this.#pass?.end();
-    this.#pass = null;
-    return (this.#encoder ??= this.device.gpu.createCommandEncoder());
-  }
-
-  get pass() {
-    return (this.#pass ??= this.encoder.beginComputePass());
+  /** @param {import("./commands.js").Command} command */
+  add(command) {
+    this.#commands.push(command);
   }
 
   /** Run `action` once the open commands, which may use a buffer, have been submitted. @param {() => void} action */
   afterSubmit(action) {
-    if (this.#encoder) this.#afterSubmit.push(action);
+    if (this.#commands.length) this.#afterSubmit.push(action);
     else action();
   }
 
   submit() {
-    if (!this.#encoder) return;
+    const commands = this.#commands;
+    if (!commands.length) return;
     const { device } = this;
-    device.checked("validation", () => device.gpu.queue.submit([this.encoder.finish()]));
+    this.#commands = [];
+    device.checked("validation", () => device.gpu.queue.submit([this.#encoder.finish(commands)]));
     device.counters.submits++;
-    this.#encoder = null;
     this.dispatches = this.work = 0;
     for (const staging of this.#filling.splice(0)) {
       device.counters.readbacks++;
@@ -87,11 +86,26 @@ export class Stream {
     for (const action of this.#afterSubmit.splice(0)) action();
   }
 
+  /** Submit, when there is nothing else to do but wait for the GPU. */
+  submitAndWorkAhead() {
+    this.submit();
+    if (this.#encoder.canWorkAhead)
+      this.device.checked("validation", () => this.#encoder.workAhead());
+  }
+
+  /** Drop what was encoded ahead: an error may have left it invalid. */
+  forget() {
+    this.#encoder.forget();
+  }
+
   /** @param {GPUBuffer} buffer @param {number} offset @param {Uint8Array | Uint32Array} data */
   writeBuffer(buffer, offset, data) {
     // A queue write lands before the next submit, so earlier commands have to go first.
     this.submit();
-    this.device.gpu.queue.writeBuffer(buffer, offset, /** @type {any} */ (data));
+    const { device } = this;
+    device.checked("validation", () =>
+      device.gpu.queue.writeBuffer(buffer, offset, /** @type {any} */ (data)),
+    );
   }
 
   /** @param {Store} store @param {number} offset @param {Uint8Array} bytes */
@@ -112,19 +126,20 @@ export class Stream {
   copy(source, target, offset, bytes) {
     for (const from of source.pieces(0, wholeWords(bytes)))
       for (const to of target.pieces(offset + from.done, from.length))
-        this.encoder.copyBufferToBuffer(
+        this.add([
+          "copyBufferToBuffer",
           from.buffer,
           from.offset + to.done,
           to.buffer,
           to.offset,
           to.length,
-        );
+        ]);
   }
 
   /** @param {Store} store @param {number} bytes */
   clear(store, bytes) {
     for (const piece of store.pieces(0, wholeWords(bytes)))
-      this.encoder.clearBuffer(piece.buffer, piece.offset, piece.length);
+      this.add(["clearBuffer", piece.buffer, piece.offset, piece.length]);
   }
 
   /**
@@ -141,7 +156,7 @@ export class Stream {
       Array.from(store.pieces(0, wholeWords(bytes)), ({ buffer, offset, length }) => {
         const staging = this.#stagingFor(length, left);
         const start = Math.ceil(staging.filled / 8) * 8;
-        this.encoder.copyBufferToBuffer(buffer, offset, staging.buffer, start, length);
+        this.add(["copyBufferToBuffer", buffer, offset, staging.buffer, start, length]);
         staging.filled = start + length;
         left -= length;
         this.device.counters.readback_bytes += length;
@@ -150,10 +165,27 @@ export class Stream {
         return { staging, start, length };
       }),
     );
-    const ready = new Promise((resolve) => {
-      this.afterSubmit(() => resolve(this.#arrival([...stagings], this.device.settled())));
-    }).then(() => places.map((pieces, i) => join(pieces).subarray(0, ranges[i].bytes)));
+    // The submit may lie inside a wider error scope, which has closed by the time `then` runs.
+    const ready = new Promise((resolve) => this.afterSubmit(() => resolve(null)))
+      .then(() => this.#arrival([...stagings], this.device.settled()))
+      .then(() => places.map((pieces, i) => join(pieces).subarray(0, ranges[i].bytes)));
     return { ready, close: () => this.#close([...stagings], ready) };
+  }
+
+  /**
+   * A download of nothing, which only waits for the commands so far and reports their errors. All
+   * that are asked for before a submit share one mapping.
+   * @param {Store} store Any buffer.
+   * @returns {Download}
+   */
+  fence(store) {
+    if (!this.#fence) {
+      const { ready, close } = this.download([{ store, bytes: 4 }]);
+      this.#fence = { ready: ready.then(() => []), close() {} };
+      this.afterSubmit(() => (this.#fence = null));
+      ready.then(close, close);
+    }
+    return this.#fence;
   }
 
   /** @param {Staging[]} stagings @param {Promise<OnnxideError | null>} errors */

@@ -51,7 +51,15 @@ export const byteLength = (tensor) =>
   Math.ceil((countOf(tensor) * elementType(tensor.type).bits) / 8);
 
 /** @param {Value[]} values */
-export const tensorsIn = (values) => /** @type {Tensor[]} */ (values.flat().filter(Boolean));
+export function tensorsIn(values) {
+  /** @type {Tensor[]} */
+  const tensors = [];
+  // Every run comes here several times, and `flat` is slow.
+  for (const value of values)
+    if (Array.isArray(value)) for (const tensor of tensorsIn(value)) tensors.push(tensor);
+    else if (value) tensors.push(value);
+  return tensors;
+}
 
 /** @param {Value[]} values */
 export function retain(values) {

@@ -26,7 +26,16 @@ from onnxide.compiler.sizes import (
     product,
     select,
 )
-from onnxide.compiler.tensor import Append, Arrival, Tensor, is_static, literal, storage_root
+from onnxide.compiler.tensor import (
+    Append,
+    Arrival,
+    Tensor,
+    intern,
+    is_static,
+    literal,
+    storage_root,
+    unwrap,
+)
 from onnxide.compiler.views import (
     FOLD_LIMIT,
     axis_index,
@@ -109,7 +118,7 @@ def concat(parts: Sequence[Tensor], axis: int, *, growing: bool = False) -> Tens
     hosts = [part.host for part in parts if part.host is not None]
     if len(hosts) == len(parts) and sum(host.size for host in hosts) <= FOLD_LIMIT:
         return literal(np.concatenate(hosts, axis), first.dtype)
-    parts = [reshape(x, (*shape[:axis], x.shape[axis], *shape[axis + 1 :])) for x in parts]
+    parts = [conform(x, (*shape[:axis], x.shape[axis], *shape[axis + 1 :])) for x in parts]
     if growing and len(parts) == 2 and (grown := _append(parts[0], parts[1], axis)) is not None:
         return grown
     parts = [part for part in parts if part.shape[axis] != 0] or parts[:1]
@@ -121,6 +130,23 @@ def concat(parts: Sequence[Tensor], axis: int, *, growing: bool = False) -> Tens
     order = next(filter(None, map(memory_order, parts)), None)
     operands = [once(part) for part in parts]
     return per_element("concat.wgsl", shape, first.dtype, order=order, parts=operands, axis=axis)
+
+
+def conform(x: Tensor, shape: Shape) -> Tensor:
+    """`x` with other names for its extents, which must be equal to them.
+
+    A fed tensor is declared anew, so that it is still known to fill its buffer.
+    """
+    if shape == x.shape:
+        return x
+    require(all_of(*map(equal, x.shape, shape)), f"{list(x.shape)} is not {list(shape)}")
+    order = memory_order(x) or tuple(range(x.rank))
+    fed = unwrap(permute(x, order))
+    if not isinstance(fed, Arrival):
+        return reshape(x, shape)
+    stored = tuple(shape[axis] for axis in order)
+    renamed = intern((fed, stored), lambda: Arrival(stored, fed.dtype, fed.slot))
+    return permute(renamed, inverse(order))
 
 
 def _append(head: Tensor, tail: Tensor, axis: int) -> Tensor | None:

@@ -22,7 +22,7 @@ from onnxide.kernels.heads import (
     split_heads,
     window_steps,
 )
-from onnxide.kernels.movement import iota
+from onnxide.kernels.movement import conform, iota
 from onnxide.kernels.rows import normalize
 
 
@@ -71,8 +71,9 @@ def GroupQueryAttention(
     batch, _, length, depth = q.shape
     require(equal(seqlens_k.size, batch), f"seqlens_k must have {batch} values")
     require(less_equal(length, total), f"the total length, {total}, is below the new {length}")
+    require(all(x.rank == 4 for x in (past_key, past_value) if x), "a cache must have four axes")
     past = [
-        x and reshape(x, (batch, kv_num_heads, x.shape[2], depth)) for x in (past_key, past_value)
+        x and conform(x, (batch, kv_num_heads, x.shape[2], depth)) for x in (past_key, past_value)
     ]
     cached = past[0].shape[2] if past[0] else 0
 

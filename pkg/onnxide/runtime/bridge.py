@@ -41,6 +41,7 @@ _transport: Transport | None = None
 _calls: dict[int, _Call] = {}
 _ids = itertools.count(1)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_decode = json.JSONDecoder().raw_decode
 sessions: dict[int, Callable[[Any, list[Array]], Reply]] = {}
 """For each open session, what answers the executor when it needs a trace or the CPU."""
 
@@ -50,11 +51,18 @@ class _Pyodide:
         ffi = importlib.import_module("pyodide.ffi")
         self._to_js = ffi.to_js
         self._start, self.ask, self.abort = module.start, module.ask, module.abort
-        module.connect(ffi.create_proxy(self._listen))
+        self._start_run = module.startRun
+        module.connect(ffi.create_proxy(self._listen), ffi.create_proxy(bytearray(8)))
 
     def start(self, id: int, method: str, message: str, blobs: Sequence[Any]) -> None:
-        # Buffers cross as proxies, which JavaScript reads in place before this returns.
-        self._start(id, method, message, *blobs)
+        # JavaScript reads the buffers in place, before either call returns.
+        if method != "run":
+            self._start(id, method, message, *blobs)
+            return
+        spans: list[int] = []
+        for array in blobs:
+            spans += array.__array_interface__["data"][0], array.nbytes
+        self._start_run(id, message, *spans)
 
     def _listen(self, kind: str, id: int, message: str, *views: Any) -> Any:
         try:
@@ -174,7 +182,7 @@ async def call(
 
 def receive(kind: str, id: int, text: str, blobs: list[Array]) -> tuple[str, list[Array]] | None:
     """Handle a message from the executor. Gives the answer, if it expects one."""
-    message = json.loads(text)
+    message, _ = _decode(text)
     if kind == "reply":
         _settle(_calls.pop(id), message, blobs)
         return None

@@ -71,30 +71,50 @@ function debit(charged, size) {
 let dispatches = 0;
 
 /**
- * Counts dispatches during `work` only, so that timed runs do not pay for the wrapper.
+ * Counts submitted dispatches during `work` only, so that timed runs do not pay for the wrappers.
  * @template T
  * @param {() => Promise<T>} work
  */
 export async function counting(work) {
-  const prototype = GPUComputePassEncoder.prototype;
-  const { dispatchWorkgroups, dispatchWorkgroupsIndirect } = prototype;
-  /** @param {Function} original */
-  const counted = (original) =>
-    /** @this {GPUComputePassEncoder} @param {unknown[]} args */
-    function (...args) {
-      dispatches += 1;
-      return original.apply(this, args);
-    };
-  prototype.dispatchWorkgroups = counted(dispatchWorkgroups);
-  prototype.dispatchWorkgroupsIndirect = counted(dispatchWorkgroupsIndirect);
+  /** The count of each encoder, shared with its passes and its command buffer. */
+  const counts = new WeakMap();
+  /** @param {object} parent @param {object} child */
+  const share = (parent, child) => {
+    if (!counts.has(parent)) counts.set(parent, { dispatches: 0 });
+    counts.set(child, counts.get(parent));
+  };
+  /** @param {object} pass */
+  const add = (pass) => void (counts.has(pass) ? counts.get(pass).dispatches++ : dispatches++);
+  const restorers = [
+    watch(GPUCommandEncoder, "beginComputePass", share),
+    watch(GPUCommandEncoder, "finish", share),
+    watch(GPUComputePassEncoder, "dispatchWorkgroups", add),
+    watch(GPUComputePassEncoder, "dispatchWorkgroupsIndirect", add),
+    watch(GPUQueue, "submit", (_queue, _result, buffers) => {
+      for (const buffer of buffers) dispatches += counts.get(buffer)?.dispatches ?? 0;
+    }),
+  ];
   try {
     return await work();
   } finally {
-    Object.assign(prototype, {
-      dispatchWorkgroups,
-      dispatchWorkgroupsIndirect,
-    });
+    for (const restore of restorers) restore();
   }
+}
+
+/**
+ * Calls `after` on each call of a method, until the function that this gives is called.
+ * @param {{prototype: any}} type
+ * @param {string} name
+ * @param {(self: any, result: any, ...args: any[]) => void} after
+ */
+function watch({ prototype }, name, after) {
+  const original = prototype[name];
+  prototype[name] = function (/** @type {unknown[]} */ ...args) {
+    const result = original.apply(this, args);
+    after(this, result, ...args);
+    return result;
+  };
+  return () => void (prototype[name] = original);
 }
 
 export function dispatchCount() {

@@ -1,6 +1,5 @@
 """One sample of a job through the Python API, run under Pyodide. workload.js is its twin."""
 
-import asyncio
 import json
 from time import perf_counter
 
@@ -69,11 +68,9 @@ class Workload:
         return json.dumps([[d.kernel, list(d.nodes), d.milliseconds] for d in dispatches])
 
     async def _run_together(self):
-        _close(self.outputs)
-        runs = (self.session.run(feeds, keep=self.job["keep"]) for feeds in self.feeds)
-        *earlier, self.outputs = await asyncio.gather(*runs)
-        for outputs in earlier:
-            _close(outputs)
+        for run in [self.session.run(feeds, keep=self.job["keep"]) for feeds in self.feeds]:
+            _close(self.outputs)
+            self.outputs = await run
 
     async def _run(self, feeds):
         _close(self.outputs)
