@@ -3,14 +3,18 @@
 import pytest
 
 from tests.rig.gpu import Gpu
+from tests.rig.kernels import choose
 from tests.rig.runtime import KINDS, Runtime
 
 pytest.register_assert_rewrite("tests.rig.models")
+
+KERNELS = ["gpu", "software"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--runtime", choices=KINDS, default="chromium", help="where onnxide runs")
     parser.addoption("--models", action="store_true", help="also test the large real models")
+    parser.addoption("--kernels", choices=KERNELS, help="by default, those that suit the adapter")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -50,6 +54,21 @@ def _time_limit(request):
         marker = request.node.get_closest_marker("time_limit")
         usual = 3600 if request.node.get_closest_marker("models") else 300
         request.getfixturevalue("gpu").time_limit = marker.args[0] if marker else usual
+
+
+@pytest.fixture(autouse=True)
+def _kernels_option(request):
+    kind = request.config.getoption("--kernels")
+    if kind and "gpu" in request.fixturenames and "kernels" not in request.fixturenames:
+        request.getfixturevalue("gpu").call(choose, kind)
+
+
+@pytest.fixture(params=KERNELS)
+def kernels(request, gpu):
+    """Runs a test with the kernels for GPUs, and again with those for software adapters."""
+    gpu.call(choose, request.param, small_tiles=gpu.runtime == "chromium")
+    yield request.param
+    gpu.call(choose, None)
 
 
 @pytest.fixture(scope="session")

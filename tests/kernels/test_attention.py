@@ -42,14 +42,16 @@ SCALARS = {"scale": np.float32(0.2), "hidden": np.float32(-np.inf), "zero": np.f
         (1, 1300, 32, 32, 2),
     ],
 )
-def test_spelled_out_attention_never_stores_scores(gpu, queries, keys, depth, value_depth, shaders):
+def test_spelled_out_attention_never_stores_scores(
+    gpu, kernels, queries, keys, depth, value_depth, shaders
+):
     feeds = arrays(q=(2, 3, queries, depth), k=(2, 3, keys, depth), v=(2, 3, keys, value_depth))
     feeds["visible"] = random_array((2, 1, queries, keys), bool)
     feeds["visible"][1, 0, 0] = False
     model = make_model(SPELLED, feeds, SCALARS)
     actual, count = gpu.call(kernels_of, model, feeds)
     assert_close(actual, oracle(model, feeds))
-    assert count == shaders
+    assert count == (shaders if kernels == "gpu" else 1)
 
 
 def test_a_nan_key_reaches_the_result(gpu):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import onnxide
+from onnxide.kernels.tiles import TILES
 from tests.rig.models import assert_close, check, make_model, node, oracle, random_array
 
 
@@ -11,24 +12,25 @@ def operands(a, b, dtype=np.float32):
     return {"a": random_array(a, dtype), "b": random_array(b, dtype, seed=1)}
 
 
-async def with_tile(model, feeds, position):
+async def with_tile(model, feeds, tile):
     """Only large products reach the large tiles by themselves, which is too slow to test."""
     from onnxide.kernels import tiles
 
-    usual = tiles.TILES, tiles.SOFTWARE_TILES
-    tiles.TILES = tiles.SOFTWARE_TILES = ((tiles.TILES[position][0], 0),)
+    usual = tiles.TILES
+    tiles.TILES = ((tile, 0),)
     try:
         async with await onnxide.load(model, cpu_fallback=False) as session:
             return await session.run(feeds)
     finally:
-        tiles.TILES, tiles.SOFTWARE_TILES = usual
+        tiles.TILES = usual
 
 
-@pytest.mark.parametrize("position", range(6))
-def test_each_tile_with_ragged_edges(gpu, position):
+@pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
+@pytest.mark.parametrize("tile", [tile for tile, _ in TILES])
+def test_each_tile_with_ragged_edges(gpu, tile):
     feeds = operands((131, 44), (44, 132))
     model = make_model(node("MatMul", "a b"), feeds)
-    assert_close(gpu.call(with_tile, model, feeds, position), oracle(model, feeds), atol=1e-4)
+    assert_close(gpu.call(with_tile, model, feeds, tile), oracle(model, feeds), atol=1e-4)
 
 
 @pytest.mark.parametrize("rows", [1, 21])
@@ -116,4 +118,4 @@ def test_sibling_projections_become_one_product(gpu):
     model = make_model(nodes, feeds, weights | {"bias": random_array((52,))})
     actual, shaders, _ = gpu.call(on_default_device, model, feeds)
     assert_close(actual, oracle(model, feeds), atol=1e-4)
-    assert sum("tile_row" in shader for shader in shaders) == 1
+    assert sum("fn a_quad" in shader for shader in shaders) == 1

@@ -107,7 +107,8 @@ def test_a_kept_cache_stays_in_its_buffer(gpu, name):
     assert [counts["bind_groups"] + counts["buffers"] for _, counts in history[2:]] == [0, 0, 0]
 
 
-def test_decoding_past_the_length_at_which_attention_splits_its_keys(gpu):
+@pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
+def test_decoding_past_the_length_at_which_attention_splits_its_keys(gpu, kernels):
     history = check_plan_and_pipelines_are_reused(gpu, "llama", past=500, steps=24)
     assert history[-1][1]["dispatches"] > history[2][1]["dispatches"]
 

@@ -79,14 +79,15 @@ async def run_each(model, all_feeds):
     return results, session._traces
 
 
-def test_one_trace_serves_a_token_and_a_prompt_in_one_dispatch_each(gpu):
+def test_one_trace_serves_a_token_and_a_prompt_in_one_dispatch_each(gpu, kernels):
     step, constants = product(520, 512, zeros="packed", bias=True)
     feeds = [{"a": random_array((rows, 520))} for rows in (81, 1)]
     model = make_model([step, node("Relu", "y", "z")], feeds[0], constants, free={"a": ["m", 520]})
     results, traces = gpu.call(run_each, model.SerializeToString(), feeds)
     for (outputs, _), each in zip(results, feeds):
         assert_close(outputs, oracle(model, each), atol=1e-4)
-    assert [kernels for _, kernels in results] == [["nbits_matmul"], ["nbits_matvec"]]
+    general = "nbits_matmul" if kernels == "gpu" else "product_software"
+    assert [names for _, names in results] == [[general], ["nbits_matvec"]]
     assert traces == 1
 
 

@@ -22,6 +22,7 @@ def test_no_axes_still_applies_the_rest_of_the_operator(gpu):
     assert_close(result, {"Sum": x, "L1": np.abs(x), "SumSquare": x * x})
 
 
+@pytest.mark.usefixtures("kernels")
 def test_64_bit_reductions_are_exact(gpu):
     x = random_array((3, 301), np.int64)
     names = ["Sum", "Prod", "Max", "Min"]
@@ -64,6 +65,7 @@ def test_arg_extremes_break_ties_by_position(gpu, dtype):
     assert_close(gpu.run(make_model(nodes, {"x": x}), {"x": x}), expected)
 
 
+@pytest.mark.usefixtures("kernels")
 def test_softmax_before_opset_13_merges_the_later_axes(gpu):
     nodes = [node(op, "x", op) for op in ("Softmax", "LogSoftmax", "Hardmax")]
     check(gpu, nodes, {"x": random_array((2, 3, 5))}, opset=11, free=True)

@@ -49,11 +49,7 @@ class Options:
 
     @property
     def software(self) -> bool:
-        """Whether the adapter runs on the CPU.
-
-        SwiftShader compiles a store for each word of workgroup memory, to clear it, and a few
-        kilobytes take it seconds. So the kernels that stage data keep less of it there.
-        """
+        """Whether the adapter runs on the CPU, and so takes the kernels of kernels/software.py."""
         return bool(self.info.get("isFallbackAdapter"))
 
     @property

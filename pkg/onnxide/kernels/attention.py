@@ -14,7 +14,6 @@ from onnxide.compiler.kernel import Output, Pass, each, i32, launch, u32, vector
 from onnxide.compiler.sizes import (
     Real,
     Size,
-    any_of,
     ceil_div,
     clamp,
     divides,
@@ -25,6 +24,7 @@ from onnxide.compiler.sizes import (
 from onnxide.compiler.tensor import Tensor, literal
 from onnxide.compiler.views import broadcast_to, narrow, permute, reshape, unsqueeze
 from onnxide.errors import UnsupportedError
+from onnxide.kernels import software
 from onnxide.kernels.matmul import matmul
 from onnxide.kernels.movement import concat, iota
 from onnxide.kernels.rows import softmax
@@ -32,8 +32,6 @@ from onnxide.kernels.rows import softmax
 _FEW_QUERIES = 2
 _SLICE_KEYS = 512
 _LONG = 1024
-_SOFTWARE_KEYS = 256
-"""Up to here a software adapter would spend longer compiling tiles than it gains by them."""
 _MOST_STEPS = 8
 
 
@@ -77,7 +75,7 @@ class Tile:
 
 def _tile(depth: int, value_depth: int) -> Tile | None:
     quads = (-(-depth // 4), -(-value_depth // 4))
-    first = [Tile(4, 4, 1)] if options().software else [Tile(16, 8)] if quads[1] >= 16 else []
+    first = [Tile(16, 8)] if quads[1] >= 16 else []
     for tile in (*first, Tile(8, 8), Tile(8, 4), Tile(4, 4)):
         fits = tile.shared_bytes(*quads) <= options().shared_bytes
         if fits and tile.across * tile.down <= options().threads and quads[1] <= 4 * tile.across:
@@ -132,12 +130,13 @@ def attend(
         "zero_hidden": zero_hidden,
     }
     work = 2 * batch * heads * queries * keys * (depth + value_depth)
-    few = less_equal(queries, _FEW_QUERIES)
     if options().software:
-        few = any_of(few, less_equal(keys, _SOFTWARE_KEYS))
+        passes = software.attention(params, batch * heads, queries, work)
+        return permute(launch(y, *passes), (0, 2, 1, 3))
+    few = less_equal(queries, _FEW_QUERIES)
     tile = _tile(depth, value_depth)
     assert tile is not None
-    if less_equal(_LONG, keys) == 1 and not options().software:
+    if less_equal(_LONG, keys) == 1:
         tile = replace(tile, unroll=16)
     elif less_equal(keys, 16) == 1 and value_depth <= 16:
         tile = Tile(4, 4, unroll=1)
@@ -179,7 +178,7 @@ def _few_queries(
     partial = Output((rows, slices, 4 * quads + 4), dtypes.FLOAT32, fuse=False)
     shared = {"partial": partial.target(lanes=4), "slices": u32(slices)}
     params = params | shared | {"span": u32(ceil_div(keys, slices))}
-    threads = min(64 if options().software else options().threads, options().shared_bytes // 64)
+    threads = min(options().threads, options().shared_bytes // 64)
     finishing = {name: params[name] for name in ("y", "depths", "sink", "zero_hidden")} | shared
     # The merge is a pass with no work rather than a variant, so a growing cache compiles nothing.
     merge = each("attention_merge.wgsl", rows * quads * less(1, slices), when, **finishing)

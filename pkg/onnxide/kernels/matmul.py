@@ -42,6 +42,7 @@ from onnxide.compiler.views import (
 )
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError
+from onnxide.kernels import software
 from onnxide.kernels.tiles import Problem as Problem
 from onnxide.kernels.tiles import Variant, on_matrix_units, one_row, tiled
 
@@ -88,7 +89,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
                 **_operand("b", right, b_flipped, lanes),
             }
 
-        special = [one_row("matvec.wgsl", problem, flipped=b_flipped)]
+        special = [] if options().software else [one_row("matvec.wgsl", problem, flipped=b_flipped)]
         if a.dtype is b.dtype is dtypes.FLOAT16:
             special += on_matrix_units("matmul_f16.wgsl", problem)
         y = multiply("matmul.wgsl", problem, a.dtype, operands, special=special)
@@ -132,7 +133,8 @@ def multiply(
     batch, m, n, _ = problem
     variants = []
     undecided: Size = 1
-    for variant in chain(special, tiled(template, problem)):
+    general = software.products if options().software else tiled
+    for variant in chain(special, general(template, problem)):
         when, undecided = all_of(undecided, variant.when), all_of(undecided, 1 - variant.when)
         if when != 0:
             variants.append(variant._replace(when=when))

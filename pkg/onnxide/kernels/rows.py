@@ -26,6 +26,7 @@ from onnxide.compiler.sizes import (
 from onnxide.compiler.tensor import Tensor, literal
 from onnxide.compiler.views import axis_index, inverse, memory_order, permute, reshape
 from onnxide.errors import ModelError, UnsupportedError
+from onnxide.kernels import software
 
 _IDENTITY = {"add": "zero", "mul": "one", "max": "lowest", "min": "highest"}
 _FULL_GPU = 1 << 16
@@ -74,11 +75,15 @@ def as_rows(x: Tensor, axes: Sequence[int]) -> tuple[Rows, bool]:
     return Rows(matrix, order, x.shape, chosen), bool(innermost) and innermost[0] not in chosen
 
 
+def _threads() -> int:
+    return min(software.THREADS, options().threads) if options().software else options().threads
+
+
 def team_size(rows: Size, length: Size, *, strided: bool) -> Size:
     """Threads a row: a power of two, more for long rows and for few. It travels as a uniform."""
     team: Size = 1
     size = 2
-    while size <= options().threads // (8 if strided else 1):
+    while size <= _threads() // (8 if strided else 1):
         few = less(rows * (size // 2), _FULL_GPU)
         worthwhile = all_of(less(size * 2, length + 1), few if strided or size > 32 else 1)
         team = select(worthwhile, size, team)
@@ -90,7 +95,7 @@ def rows_pass(
     template: str, rows: Size, team: Size, *, strided: bool, when: Size = 1, **params: Any
 ) -> Pass:
     """A pass of a template that extends rows.wgsl."""
-    threads = options().threads
+    threads = _threads()
     params |= {"rows": u32(rows), "team": u32(team), "strided": strided}
     return Pass(template, ceil_div(rows, threads // team), threads, params, when)
 
@@ -152,11 +157,11 @@ def _whole_rows(template: str, x: Tensor, axes: Sequence[int], **params: Any) ->
     rows, length = view.matrix.shape
     lanes = 4 if not strided and exact_quotient(length, 4) is not None else 1
     cached = 0
-    if isinstance(length, Expr) or strided or not length:
+    if isinstance(length, Expr) or strided or not length or options().software:
         team = team_size(rows, length // lanes, strided=strided)
     else:
         # A row of fixed length stays in registers, and is read from memory once.
-        team = min(1 << (max(length // lanes // 4, 1) - 1).bit_length(), options().threads)
+        team = min(1 << (max(length // lanes // 4, 1) - 1).bit_length(), _threads())
         cached = -(-length // lanes // team)
     y = Output((rows, length), x.dtype)
     source = vector(view.matrix, lanes, reread=not 0 < cached <= _MOST_CACHED)

@@ -58,7 +58,6 @@ TILES = (
     (Tile(16, 32, 64, 4, 4, teams=8), 0),
     (Tile(16, 32, 16, 4, 4, teams=2), 0),
 )
-SOFTWARE_TILES = ((Tile(32, 32, 8, 4, 4), 0),)
 _FULL_GPU = 512
 """Workgroups that keep a large GPU busy."""
 _MOST_SLICES = 32
@@ -89,7 +88,7 @@ class Variant(NamedTuple):
     """Whether `when` makes sure that a free N and K are multiples of 4."""
 
 
-def _slices(tiles: Size, k: Size) -> Size:
+def slices_of_k(tiles: Size, k: Size) -> Size:
     """Into how many parts to split K, so that a small output still fills the GPU."""
     wanted = minimum(_FULL_GPU // maximum(tiles, 1), _MOST_SLICES)
     return maximum(minimum(wanted, k // 256) * less_equal(_DEEP, k), 1)
@@ -111,13 +110,13 @@ def _aligned(problem: Problem) -> Size:
 def tiled(template: str, problem: Problem) -> Iterator[Variant]:
     """The tiles for a template that extends matmul.wgsl. The last takes any size."""
     aligned = _aligned(problem)
-    for tile, least in SOFTWARE_TILES if options().software else TILES:
+    for tile, least in TILES:
         if not tile.fits():
             continue
         tiles = _count(problem, tile.rows, tile.columns)
         variant = Variant(template, tile.threads, tiles, tile.depth, {"tile": tile}, 1)
         if not least:
-            yield variant._replace(slices=_slices(tiles, problem.k))
+            yield variant._replace(slices=slices_of_k(tiles, problem.k))
             return
         fills = _fills(problem, tile.rows, tile.columns, least)
         # Free sizes get a form of their own for when they allow vector loads.
@@ -137,7 +136,7 @@ def one_row(template: str, problem: Problem, *, flipped: bool) -> Variant:
         team = threads // (columns // 4)
     tiles = problem.batch * ceil_div(problem.n, columns)
     when = less_equal(problem.m, 1)
-    return Variant(template, threads, tiles, 4, {"team": team}, when, _slices(tiles, problem.k))
+    return Variant(template, threads, tiles, 4, {"team": team}, when, slices_of_k(tiles, problem.k))
 
 
 def on_matrix_units(template: str, problem: Problem) -> Iterator[Variant]:
