@@ -90,6 +90,12 @@ def unpack(plan):
     return json.loads(decompress(plan[16 : 16 + length])), plan[16 + length :]
 
 
+def shaders(compiled):
+    """The text of every shader of the first segments of a description, or of its `software`."""
+    segments = [segment for program in compiled["programs"] for segment in program["segments"]]
+    return {shader["code"] for segment in segments for shader in segment["shaders"].values()}
+
+
 def tokens(batch, length):
     return {"ids": np.arange(batch * length, dtype=np.int64).reshape(batch, length) * 7 % 100}
 

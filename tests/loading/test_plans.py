@@ -12,7 +12,7 @@ import pytest
 import onnxide
 from onnxide.__main__ import main
 from onnxide.errors import Error, InputError, LoadError, UnsupportedError
-from onnxide.saved.plan import file_head
+from onnxide.saved.plan import _share, file_head
 from onnxide_build.node import node_modules, runtime_node
 from onnxide_build.server import Server
 from tests.loading import plans
@@ -76,6 +76,38 @@ def test_the_executor_is_small(site):
 
 def test_an_exported_plan_runs_at_new_sizes(page, host, saved):
     check(page, host, saved, encoder(), SIZES)
+
+
+def test_a_gpu_takes_its_own_programs_and_shares_the_weights(page, host, saved):
+    def run_as(software):
+        outputs, codes = page.evaluate(
+            """async (url, feeds, isFallbackAdapter) => {
+                const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+                Object.defineProperty(device, "adapterInfo", { value: { isFallbackAdapter } });
+                const [codes, create] = [[], device.createShaderModule.bind(device)];
+                device.createShaderModule = (shader) => (codes.push(shader.code), create(shader));
+                const session = await loadPlan(url, { device });
+                return [toPlain(await session.run(toFeeds(feeds))), codes];
+            }""",
+            host.put("model.plan", saved),
+            plans.plain(SIZES[1]),
+            software,
+        )
+        assert_close(plans.arrays(outputs), oracle(encoder(), SIZES[1]))
+        return set(codes)
+
+    description, data = unpack(saved)
+    for_gpu, for_software = plans.shaders(description), plans.shaders(description["software"])
+    assert run_as(software=False) <= for_gpu
+    assert run_as(software=True) <= for_software
+    assert len(data) == sum(length for _, length in description["data"])
+
+
+def test_constants_that_only_a_software_adapter_needs_follow_the_rest():
+    constants = [np.uint8([1, 2]), np.uint8([3])]
+    wanted = {-1: np.uint8([3]), -2: np.uint8([4, 5]), -3: np.uint8([1, 2]), -4: np.uint8([4, 5])}
+    assert _share(wanted, constants) == [[-1, 1, 2], [-2, 2, 3], [-3, 2, 0], [-4, 2, 3]]
+    assert np.concatenate(constants).tolist() == [1, 2, 3, 4, 5]
 
 
 def test_export_reads_external_data(tmp_path, saved):

@@ -15,14 +15,22 @@ import { peek } from "../loader/files.js";
  */
 
 /**
- * @typedef {object} Description
+ * @typedef {object} Compiled The model, for one kind of adapter.
+ * @property {{feeds: string[], outputs: string[], keep: string[], segments: Segment[]}[]} programs
+ * @property {[id: number, length: number, offset?: number][]} data The constants whose bytes follow
+ *   the description. One with no offset starts where the one before it ends.
+ */
+
+/**
+ * @typedef {object} Common
  * @property {Declared[]} inputs
  * @property {Declared[]} outputs
  * @property {Record<string, any>} metadata
  * @property {Needs} device
- * @property {{feeds: string[], outputs: string[], keep: string[], segments: Segment[]}[]} programs
- * @property {[id: number, length: number][]} data The constants whose bytes follow, end to end.
+ * @property {Compiled} [software] For an adapter that runs on the CPU.
  */
+
+/** @typedef {Common & Compiled} Description */
 
 const MAGIC = "ONNXIDE\0";
 const VERSION = 1;

@@ -86,11 +86,13 @@ async function fill(source, { device: given, cache, signal, onProgress }, sessio
     const session = sessionOn(deviceFor(await gpu, description.device));
     const { workspace, constants } = session;
     Object.assign(session, { inputs: description.inputs, outputs: description.outputs });
-    for (const { feeds, outputs, keep, segments } of description.programs) {
+    const { programs, data } =
+      (session.device.info.isFallbackAdapter && description.software) || description;
+    for (const { feeds, outputs, keep, segments } of programs) {
       workspace.programs.set(programKey(feeds, outputs, keep), segments);
     }
     // A segment uses the shaders and constants of those that were traced before it.
-    const segments = allSegments(description.programs.flatMap((program) => program.segments));
+    const segments = allSegments(programs.flatMap((program) => program.segments));
     for (const segment of segments.sort((a, b) => a.id - b.id)) workspace.install(segment);
     for (const { setup } of segments) {
       for (const step of setup.steps) {
@@ -100,10 +102,10 @@ async function fill(source, { device: given, cache, signal, onProgress }, sessio
     }
 
     let total = dataStart;
-    const ranges = description.data.map(([id, length]) => {
+    const ranges = data.map(([id, length, offset = total - dataStart]) => {
       if (!length) constants.create(id, 0);
-      total += length;
-      return { offset: total - length, length, open: () => gpuSink(constants, id, length) };
+      total = Math.max(total, dataStart + offset + length);
+      return { offset: dataStart + offset, length, open: () => gpuSink(constants, id, length) };
     });
     let reported = -Infinity;
     const watched = watch(file, (loaded) => {

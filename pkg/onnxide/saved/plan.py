@@ -8,6 +8,7 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,6 +24,8 @@ from onnxide.saved.rehearsal import Example, Json, Rehearsal
 MAGIC = b"ONNXIDE\0"
 VERSION = 1
 
+Constant = Array | ir.Weight
+
 _MOST_SEGMENTS = 128
 """Past this many, no more sizes are tried unasked."""
 
@@ -32,7 +35,7 @@ class Plan:
     """The file is `head`, then the bytes of each of `constants`."""
 
     head: bytes
-    constants: list[Array | ir.Weight]
+    constants: list[Constant]
 
 
 def compile_plan(
@@ -42,6 +45,17 @@ def compile_plan(
     # A plan has no CPU to fall back on, and timestamps are no part of it.
     features = options.features - {"timestamp-query"}
     options = replace(options, cpu_fallback=False, emulate_f16=True, features=features)
+    rehearsal = _rehearsed(model, options, wanted, keep)
+    if options.info:
+        return _laid_out(model, rehearsal, None)
+    # The adapter is unknown, and one without a GPU would take minutes over a GPU's kernels.
+    software = replace(options, info={"isFallbackAdapter": True})
+    return _laid_out(model, rehearsal, _rehearsed(model, software, wanted, keep))
+
+
+def _rehearsed(
+    model: ir.Model, options: Options, wanted: Sequence[Example], keep: Sequence[str]
+) -> Rehearsal:
     rehearsal = Rehearsal(Compiler(model, options))
     try:
         covered = [(example, rehearsal.cover(example)) for example in wanted]
@@ -66,7 +80,7 @@ def compile_plan(
         for step in segment["main"]["steps"]:
             if "shader" in step:
                 step["lazy"] = True
-    return _laid_out(rehearsal, model, options)
+    return rehearsal
 
 
 def starting_examples(graph: ir.Graph, keep: Sequence[str]) -> Iterator[Example]:
@@ -94,15 +108,9 @@ def _first_that_works(
     )
 
 
-def _laid_out(rehearsal: Rehearsal, model: ir.Model, options: Options) -> Plan:
-    holder = ir.Node("", (), (), {"graph": model.graph})
-    known: dict[int, Array | ir.Weight] = {weight.id: weight for weight in write.weights_in(holder)}
-    known |= rehearsal.uploads
-    used = {id for segment in rehearsal.segments for id in _constants_in(segment)}
-    stored = sorted(used & known.keys())
-    for segment in rehearsal.segments:
-        # What stays listed is computed by the segment's setup.
-        segment["constants"] = [item for item in segment["constants"] if "blob" not in item]
+def _laid_out(model: ir.Model, rehearsal: Rehearsal, software: Rehearsal | None) -> Plan:
+    options = rehearsal.compiler.options
+    stored = _stored(model, rehearsal)
     subgroups = [options.info.get(name) for name in ("subgroupMinSize", "subgroupMaxSize")]
     description = {
         **rehearsal.compiler.interface(),
@@ -113,14 +121,53 @@ def _laid_out(rehearsal: Rehearsal, model: ir.Model, options: Options) -> Plan:
             "pageBytes": options.page_bytes,
             "subgroupSizes": subgroups if "subgroups" in options.features else None,
         },
-        "programs": [
-            {"feeds": feeds, "outputs": outputs, "keep": keep, "segments": segments}
-            for (feeds, outputs, keep), segments in rehearsal.programs.items()
-            if segments
-        ],
-        "data": [[id, _length(known[id])] for id in stored],
+        "programs": _programs(rehearsal),
+        "data": [[id, _length(constant)] for id, constant in stored.items()],
     }
-    return Plan(file_head(description), [known[id] for id in stored])
+    constants = list(stored.values())
+    if software:
+        data = _share(_stored(model, software), constants)
+        description["software"] = {"programs": _programs(software), "data": data}
+    return Plan(file_head(description), constants)
+
+
+def _stored(model: ir.Model, rehearsal: Rehearsal) -> dict[int, Constant]:
+    """The constants whose bytes the file must hold, by id."""
+    holder = ir.Node("", (), (), {"graph": model.graph})
+    known: dict[int, Constant] = {weight.id: weight for weight in write.weights_in(holder)}
+    known |= rehearsal.uploads
+    used = {id for segment in rehearsal.segments for id in _constants_in(segment)}
+    return {id: known[id] for id in sorted(used & known.keys())}
+
+
+def _programs(rehearsal: Rehearsal) -> list[Json]:
+    for segment in rehearsal.segments:
+        # What stays listed is computed by the segment's setup.
+        segment["constants"] = [item for item in segment["constants"] if "blob" not in item]
+    return [
+        {"feeds": feeds, "outputs": outputs, "keep": keep, "segments": segments}
+        for (feeds, outputs, keep), segments in rehearsal.programs.items()
+        if segments
+    ]
+
+
+def _share(wanted: Mapping[int, Constant], constants: list[Constant]) -> list[list[int]]:
+    """The id, length and offset of each of `wanted` in `constants`, which gains those it lacks."""
+
+    def content(constant: Constant) -> int | bytes:
+        return constant.id if isinstance(constant, ir.Weight) else constant.tobytes()
+
+    *starts, end = accumulate(map(_length, constants), initial=0)
+    offsets = dict(zip(map(content, constants), starts))
+    data = []
+    for id, constant in wanted.items():
+        key = content(constant)
+        if key not in offsets:
+            offsets[key] = end
+            end += _length(constant)
+            constants.append(constant)
+        data.append([id, _length(constant), offsets[key]])
+    return data
 
 
 def file_head(description: Mapping[str, Any], version: int = VERSION) -> bytes:
@@ -146,7 +193,7 @@ def replacing(target: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def _length(constant: Array | ir.Weight) -> int:
+def _length(constant: Constant) -> int:
     if isinstance(constant, ir.Weight):
         return tensors.stored_bytes(constant.dtype, constant.shape)
     return constant.size
