@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import onnxide
-from onnxide.compiler import lowering, placing
+from onnxide.compiler import lowering, tracer
 from onnxide.compiler.context import Options
 from onnxide.compiler.program import Compiler
 from onnxide.saved.export import read_file
@@ -83,7 +83,7 @@ def test_the_plan_is_the_same_when_nothing_is_reused(rehearse, monkeypatch, buil
     trace = rehearse(build(), feeds)
     reusing = comparable(trace())
     monkeypatch.setattr(lowering, "Likeness", Unlike)
-    monkeypatch.setattr(placing, "_repeat_key", lambda *_: None)
+    monkeypatch.setattr(tracer, "repeat_key", lambda *_: None)
     assert comparable(trace()) == reusing
 
 

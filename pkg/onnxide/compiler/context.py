@@ -6,6 +6,7 @@ import gc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from onnxide.compiler.sizes import Expr
@@ -34,25 +35,25 @@ class Options:
     split_k: str = "two-pass"
     fuse: bool = True
 
-    @property
+    @cached_property
     def bindings(self) -> int:
         return self.limits["maxStorageBuffersPerShaderStage"]
 
-    @property
+    @cached_property
     def shared_bytes(self) -> int:
         return self.limits["maxComputeWorkgroupStorageSize"]
 
-    @property
+    @cached_property
     def threads(self) -> int:
         """The workgroup size of kernels that have no reason for another."""
         return min(256, 1 << (self.limits["maxComputeInvocationsPerWorkgroup"].bit_length() - 1))
 
-    @property
+    @cached_property
     def software(self) -> bool:
         """Whether the adapter runs on the CPU, and so takes the kernels of kernels/software.py."""
         return bool(self.info.get("isFallbackAdapter"))
 
-    @property
+    @cached_property
     def page_bytes(self) -> int:
         """A buffer larger than this is split over several bindings."""
         limit = min(self.limits["maxStorageBufferBindingSize"], self.limits["maxBufferSize"])
@@ -69,8 +70,6 @@ class Context:
     interned: dict[Any, Any] = field(default_factory=dict)
     constants: dict[Any, Any] = field(default_factory=dict)
     """Interned tensors that are the same in every run. They outlive the trace."""
-    repeats: dict[Any, Any] = field(default_factory=dict)
-    """What nodes that need no shader gave, and their placement, for others just like them."""
     origin: str = ""
     """The name of the node being traced."""
     subject: Any = ""
@@ -101,6 +100,7 @@ def is_tracing() -> bool:
 @contextmanager
 def tracing(context: Context) -> Iterator[Context]:
     # A trace allocates much and frees little, so the cycle collector would only walk it over again.
+    # Under Pyodide, pausing it saves about 3% of a large model's trace.
     collecting = gc.isenabled()
     gc.disable()
     _active.append(context)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError, UnsupportedError
@@ -36,7 +36,12 @@ def environment() -> jinja2.Environment:
     loader: jinja2.BaseLoader = jinja2.FileSystemLoader(TEMPLATES)
     if COMPILED.is_dir():
         loader = jinja2.ModuleLoader(COMPILED)
-    jinja = jinja2.Environment(
+
+    class Environment(jinja2.Environment):
+        def make_globals(self, _: Any) -> MutableMapping[str, Any]:
+            return self.globals  # Jinja's own is a ChainMap, which every render copies slowly.
+
+    jinja = Environment(
         loader=loader,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from onnxide import dtypes
 from onnxide.compiler import registry
@@ -16,7 +13,6 @@ from onnxide.compiler.elementwise import cast
 from onnxide.compiler.guards import present
 from onnxide.compiler.outcomes import Fallback, Inline, Outcome, Read, Repeat
 from onnxide.compiler.tensor import Literal, Tensor, Uniform, Value, from_constant, literal
-from onnxide.compiler.views import layout
 from onnxide.errors import UnsupportedError
 from onnxide.graph import functions, order, write
 from onnxide.graph.ir import Node
@@ -24,7 +20,6 @@ from onnxide.graph.ir import Node
 NO_F16 = "it computes in float16, the device lacks shader-f16, and emulate_f16 is off"
 NARROWED = "float64 inside a graph with none at its edges, done in float32"
 _RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
-_PLAIN = {int, float, str}
 
 
 class Placement(NamedTuple):
@@ -63,54 +58,11 @@ def place(
     node: Node, values: Sequence[Value], captures: dict[str, Value], *, narrow_doubles: bool
 ) -> Outcome:
     """What the node gives. Where it runs is added to the trace's placements."""
-    context, key = current(), _repeat_key(node, values)
-    known: tuple[Tensor, Placement] | None = context.repeats.get(key)
-    if known is not None:
-        _record(node, known[1].place, known[1].reason)
-        return known[0]
     placing = _Placing(node, values, captures, narrow_doubles)
     operator = registry.find(node)
     if operator is None:
         return placing.without_operator(f"there is no GPU operator for {node.op}")
-    outcome = placing.attempt(partial(operator, node, values, captures))
-    if key and isinstance(outcome, Tensor) and _does_no_work(outcome, values):
-        context.repeats[key] = outcome, context.placements[-1]
-    return outcome
-
-
-def _repeat_key(node: Node, values: Sequence[Value]) -> tuple[Any, ...] | None:
-    """Equal for nodes that must give the same result; `None` if that is not worth finding out.
-
-    Exporters spell out the same arithmetic on shapes in every layer, often half of the graph.
-    """
-    if len(node.outputs) != 1 or node.merged or current().kept or list in map(type, values):
-        return None
-    key = [node.op, node.domain, node.opset, *values]
-    for name, value in node.attributes.items():
-        if isinstance(value, np.ndarray):
-            key += name, from_constant(value)
-        elif _PLAIN.issuperset(map(type, value if isinstance(value, list) else (value,))):
-            key += name, repr(value)  # 0.0 equals -0.0, and 1 equals 1.0.
-        else:
-            return None
-    return tuple(key)
-
-
-def _does_no_work(result: Tensor, values: Sequence[Value]) -> bool:
-    """Whether `result` is known on the host, or only rearranges such a value or the first input.
-
-    Other results belong to one node: for its shaders, its errors and its random numbers.
-    """
-    source = layout(result)[0]
-    if source.host is not None:
-        return True
-    return bool(values) and isinstance(values[0], Tensor) and source is layout(values[0])[0]
-
-
-def _record(node: Node, where: str, reason: str) -> None:
-    placements = current().placements
-    for each in node.merged or (node,):
-        placements.append(Placement(each.name, each.op, where, reason))
+    return placing.attempt(lambda: operator(node, values, captures))
 
 
 @dataclass(slots=True)
@@ -136,9 +88,9 @@ class _Placing:
         if self._lacks_f16(outcome):
             return self._fall_back(NO_F16)
         if isinstance(outcome, (Tensor, tuple)) and not narrowed and _on_host(outcome):
-            _record(self.node, "host", "its result is a constant or an expression of sizes")
+            self._record("host", "its result is a constant or an expression of sizes")
         else:
-            _record(self.node, "gpu", NARROWED if narrowed else "it computes on tensor data")
+            self._record("gpu", NARROWED if narrowed else "it computes on tensor data")
         return outcome
 
     def without_operator(self, reason: str) -> Outcome:
@@ -155,9 +107,14 @@ class _Placing:
             ]
             body = functions.expand(node, types)
             if body is not None:
-                _record(self.node, "gpu", "expanded from its ONNX function body")
+                self._record("gpu", "expanded from its ONNX function body")
                 return Inline(body, self.values, self.captures)
         return self._fall_back(reason)
+
+    def _record(self, where: str, reason: str) -> None:
+        placements = current().placements
+        for node in self.node.merged or (self.node,):
+            placements.append(Placement(node.name, node.op, where, reason))
 
     def _takes(self, dtype: dtypes.DType) -> bool:
         return any(x.dtype is dtype for x in tensors_in(self.values))
@@ -197,11 +154,11 @@ class _Placing:
 
             results = evaluate(node, [x.host if isinstance(x, Tensor) else None for x in values])
             if all(x is None or hasattr(x, "dtype") for x in results):
-                _record(self.node, "host", "its inputs are constants")
+                self._record("host", "its inputs are constants")
                 return tuple(None if x is None else literal(x) for x in results)
         if not options().cpu_fallback:
             raise UnsupportedError(f"it cannot run on the GPU, and cpu_fallback is off: {reason}")
-        _record(self.node, "cpu", reason)
+        self._record("cpu", reason)
         return Fallback(node, values)
 
 

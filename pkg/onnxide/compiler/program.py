@@ -204,7 +204,7 @@ class Compiler:
         before = self._boundaries[request["parent"]]
         earlier = before.tracer.context
         context.guards, context.interned = dict(earlier.guards), dict(earlier.interned)
-        context.subjects, context.repeats = dict(earlier.subjects), dict(earlier.repeats)
+        context.subjects = dict(earlier.subjects)
         for known in earlier.values:
             if known.op == "symbol" and known is not SEED:
                 context.values[known] = request["symbols"][known.args[0]]
@@ -293,7 +293,10 @@ def select_outputs(graph: Graph, inputs: list[ValueInfo], outputs: Sequence[str]
     for node in reversed(graph.nodes):
         if not needed.isdisjoint(node.outputs):
             nodes.append(node)
-            needed.update(filter(None, node.inputs), node.captures.values())
+            needed.update(node.inputs)
+            needed.discard("")
+            if node.captures:
+                needed.update(node.captures.values())
     known = {name for node in nodes for name in node.outputs}
     known.update(graph.constants, [info.name for info in graph.inputs])
     for name in outputs:

@@ -101,11 +101,14 @@ Real: TypeAlias = float | int | Expr
 
 
 def _make(op: str, args: tuple[Any, ...], low: float, high: float, parts: Iterable[Any]) -> Expr:
-    expr = _interned.get((op, args))
-    if expr is None:
-        expr = _interned[op, args] = Expr()
-        expr.op, expr.args, expr.low, expr.high, expr.id = op, args, low, high, next(_ids)
-        expr.from_data = any(isinstance(part, Expr) and part.from_data for part in parts)
+    known = _interned.get((op, args))
+    return _new(op, args, low, high, parts) if known is None else known
+
+
+def _new(op: str, args: tuple[Any, ...], low: float, high: float, parts: Iterable[Any]) -> Expr:
+    expr = _interned[op, args] = Expr()
+    expr.op, expr.args, expr.low, expr.high, expr.id = op, args, low, high, next(_ids)
+    expr.from_data = True in [part.from_data for part in parts if isinstance(part, Expr)]
     return expr
 
 
@@ -142,17 +145,24 @@ def _polynomial(coefficients: dict[_Monomial, int]) -> Size:
             return monomial[0]
     if len(terms) > 1:
         terms.sort(key=lambda term: [atom.id for atom in term[0]])
+    args = tuple(terms)
+    if (known := _interned.get(("sum", args))) is not None:
+        return known
     total_low: float = 0
     total_high: float = 0
-    for monomial, coefficient in terms:
+    atoms: list[Expr] = []
+    for monomial, coefficient in args:
         low: float = coefficient
         high: float = coefficient
+        atoms += monomial
         for atom in monomial:
-            corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
-            low, high = min(corners), max(corners)
+            if low >= 0 and atom.low >= 0:
+                low, high = low * atom.low, high * atom.high
+            else:
+                corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
+                low, high = min(corners), max(corners)
         total_low, total_high = total_low + low, total_high + high
-    atoms = (atom for monomial, _ in terms for atom in monomial)
-    return _make("sum", tuple(terms), total_low, total_high, atoms)
+    return _new("sum", args, total_low, total_high, atoms)
 
 
 def _add(a: Size, b: Size, sign: int) -> Size:
@@ -238,6 +248,14 @@ def ceil_div(a: Size, b: Size) -> Size:
 product = cast("Callable[[Iterable[Size]], Size]", math.prod)
 
 
+def _gap(a: Size, b: Size) -> tuple[float, float]:
+    """The bounds of `a - b`. The difference is built only if terms may cancel."""
+    if isinstance(a, Expr) and isinstance(b, Expr) and (a is b or "sum" in (a.op, b.op)):
+        return bounds(a - b)
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    return a_low - b_high, a_high - b_low
+
+
 def _ordered(a: Size, b: Size) -> tuple[Size, Size]:
     swap = not isinstance(a, Expr) or (isinstance(b, Expr) and b.id < a.id)
     return (b, a) if swap else (a, b)
@@ -245,7 +263,7 @@ def _ordered(a: Size, b: Size) -> tuple[Size, Size]:
 
 @memoised
 def minimum(a: Size, b: Size) -> Size:
-    low, high = bounds(a - b)
+    low, high = _gap(a, b)
     if high <= 0 or low >= 0:
         return a if high <= 0 else b
     (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
@@ -254,7 +272,7 @@ def minimum(a: Size, b: Size) -> Size:
 
 @memoised
 def maximum(a: Size, b: Size) -> Size:
-    low, high = bounds(a - b)
+    low, high = _gap(a, b)
     if high <= 0 or low >= 0:
         return b if high <= 0 else a
     (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)

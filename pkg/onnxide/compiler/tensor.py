@@ -188,7 +188,7 @@ T = TypeVar("T", bound=Lazy)
 def intern(key: Hashable, make: Callable[..., T], *arguments: Any) -> T:
     """One vertex for equal work, so that it is done once; a constant's once in all runs."""
     context = current()
-    found: T | None = context.interned.get(key) or context.constants.get(key)
+    found: T | None = context.constants.get(key) or context.interned.get(key)
     if found is None:
         found = make(*arguments)
         (context.constants if found.constant else context.interned)[key] = found
@@ -202,20 +202,24 @@ def literal(values: Any, dtype: DType | None = None) -> Tensor:
         dtype = dtypes.from_numpy(array.dtype)
     if not dtype.kind:
         return Literal(array.astype(dtype.numpy, copy=False), dtype)
-    items = array.ravel().tolist() if array.dtype.hasobject else ()
-    if not items or is_static(items):
-        if array.dtype != dtype.numpy:
-            array = array.astype(dtype.numpy)
-        data = array.tobytes()
-        if array.size != 1:
-            return intern((dtype, array.shape, data), Literal, array, dtype)
-        bits = int.from_bytes(data, "little") & ((1 << dtype.bits) - 1)
-        words: tuple[Size, ...] = (bits & 0xFFFFFFFF, bits >> 32) if dtype.bits > 32 else (bits,)
-    else:
+    if array.dtype.hasobject and not is_static(items := array.ravel().tolist()):
         words = tuple([word for item in items for word in _words(item, dtype)])
-    result = intern((dtype, array.shape, words), Uniform, array.shape, dtype, words)
-    result.host = array
-    return result
+        result = intern((dtype, array.shape, words), Uniform, array.shape, dtype, words)
+        result.host = array
+        return result
+    if array.dtype != dtype.numpy:
+        array = array.astype(dtype.numpy)
+    return intern((dtype, array.shape, array.tobytes()), _fixed, array, dtype)
+
+
+def _fixed(array: Array, dtype: DType) -> Tensor:
+    if array.size != 1:
+        return Literal(array, dtype)
+    bits = int.from_bytes(array.tobytes(), "little") & ((1 << dtype.bits) - 1)
+    words = (bits & 0xFFFFFFFF, bits >> 32) if dtype.bits > 32 else (bits,)
+    scalar = Uniform(array.shape, dtype, words)
+    scalar.host = array
+    return scalar
 
 
 def _words(item: Any, dtype: DType) -> tuple[Size, ...]:

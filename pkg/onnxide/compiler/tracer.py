@@ -10,7 +10,8 @@ from typing import Any
 from onnxide.compiler.blame import Subject, blame
 from onnxide.compiler.context import Context
 from onnxide.compiler.outcomes import Fallback, Inline, Outcome, Read, Repeat
-from onnxide.compiler.placing import place
+from onnxide.compiler.placing import Placement, place
+from onnxide.compiler.repeats import does_no_work, repeat_key
 from onnxide.compiler.tensor import Tensor, Value, from_constant
 from onnxide.errors import LimitError, ModelError
 from onnxide.graph.ir import Constant, Node
@@ -44,6 +45,8 @@ class Tracer:
         self.todo: list[Node] = []
         """The next node is the last."""
         self.waiting: list[Waiting] = []
+        self._repeats: dict[Any, tuple[Value, Placement]] = {}
+        """What nodes that need no shader gave, by their `repeat_key`."""
         self._kept = kept
         self._narrow_doubles = narrow_doubles
         self._inlined = 0
@@ -52,7 +55,7 @@ class Tracer:
         other = copy.copy(self)
         other.context, other.waiting = context, []
         other.values, other.read, other.todo = dict(self.values), dict(self.read), list(self.todo)
-        other.constants = dict(self.constants)
+        other.constants, other._repeats = dict(self.constants), dict(self._repeats)
         return other
 
     def advance(self) -> None:
@@ -68,9 +71,22 @@ class Tracer:
                         break
                     values[name] = from_constant(self.constants[name])
             else:
-                subject = Subject(node, [values[name] if name else None for name in node.inputs])
-                self.settle(subject, self._apply, subject)
+                self._visit(node, [values[name] if name else None for name in node.inputs])
         self.todo = blocked[::-1]
+
+    def _visit(self, node: Node, inputs: list[Value]) -> None:
+        placements, key = self.context.placements, None
+        name = node.outputs[0] if len(node.outputs) == 1 else ""
+        if name and name not in self._kept and type(node) is Node and not node.merged:
+            key = repeat_key(node, inputs)
+        if (known := self._repeats.get(key)) is not None:
+            self.values[name], first = known
+            placements.append(Placement(node.name, node.op, first.place, first.reason))
+            return
+        subject, placed = Subject(node, inputs), len(placements)
+        self.settle(subject, self._apply, subject)
+        if key and len(placements) > placed and does_no_work(self.values.get(name), inputs):
+            self._repeats[key] = self.values[name], placements[-1]
 
     def settle(self, subject: Subject, function: Callable[..., Outcome], *arguments: Any) -> None:
         """Call `function` on behalf of a node, and act on what it returns."""
@@ -161,7 +177,9 @@ class Tracer:
 
     def live(self) -> list[Value]:
         """The values that the rest of the trace starts from."""
-        names = [name for node in self.todo for name in (*node.inputs, *node.captures.values())]
+        names: list[str] = []
+        for node in self.todo:
+            names += (*node.inputs, *node.captures.values()) if node.captures else node.inputs
         found = [self.values[name] for name in dict.fromkeys(names) if name in self.values]
         reads = [each.request for each in self.waiting if isinstance(each.request, Read)]
         found += [x for read in reads for x in read.needs]
