@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 from onnxide.compiler.sizes import Expr
 
@@ -34,6 +34,10 @@ class Options:
     emulate_f16: bool = True
     split_k: str = "two-pass"
     fuse: bool = True
+
+    @cached_property
+    def _memos(self) -> dict[Any, Any]:
+        return {}
 
     @cached_property
     def bindings(self) -> int:
@@ -82,6 +86,7 @@ class Context:
     """Where each node of this segment runs."""
 
 
+_F = TypeVar("_F", bound=Callable[..., Any])
 _active: list[Context] = []
 
 
@@ -91,6 +96,22 @@ def current() -> Context:
 
 def options() -> Options:
     return _active[-1].options
+
+
+def per_options(function: _F) -> _F:
+    """Remember a function of its positional arguments and of `options()`, for the session.
+
+    It must not look at present values, leave guards or make tensors.
+    """
+
+    @wraps(function)
+    def remembered(*arguments: Any) -> Any:
+        memos, key = options()._memos, (function, *arguments)
+        if key not in memos:
+            memos[key] = function(*arguments)
+        return memos[key]
+
+    return cast("_F", remembered)
 
 
 def is_tracing() -> bool:

@@ -161,9 +161,11 @@ def _truncate(array: Array, dtype: DType) -> Array:
 
 def fold(name: str, operands: Sequence[Tensor], dtype: DType) -> Tensor | None:
     """The result of a library function on host tensors, or `None` to leave it to the GPU."""
-    arrays = [x.host for x in operands if x.host is not None and x.dtype.native and x.dtype.kind]
-    if len(arrays) < len(operands):
-        return None
+    arrays = []
+    for x in operands:
+        if x.host is None or not (x.dtype.native and x.dtype.kind):
+            return None
+        arrays.append(x.host)
     if math.prod(np.broadcast_shapes(*(array.shape for array in arrays))) > FOLD_LIMIT:
         return None
     if all(array.dtype != object for array in arrays):

@@ -171,7 +171,6 @@ class Shaded(Lazy):
 
     operands: tuple[Tensor, ...]
     reread: dict[Tensor, bool]
-    faults = False
 
     def _scan(self, params: Iterable[Any], written: list[Output]) -> bool:
         """Note the operands and outputs. Gives whether all else is the same in every run."""

@@ -13,7 +13,7 @@ from onnxide.compiler.codegen import Destination, Shader
 from onnxide.compiler.context import Context, current, options, tracing
 from onnxide.compiler.fusion import Job, Schedule, expression
 from onnxide.compiler.guards import present
-from onnxide.compiler.kernel import Fault, Kernel, Output, Pass, Shaded, each, once
+from onnxide.compiler.kernel import Fault, Kernel, Output, Pass, each, once
 from onnxide.compiler.likeness import Likeness
 from onnxide.compiler.packed import store_variants
 from onnxide.compiler.render import render
@@ -112,7 +112,7 @@ class Lowering:
         found = self._buffers.get(x)
         if found is None:
             found = (self._memory.constants.buffers if x.constant else self._memory.values).get(x)
-        if found is None:
+        if found is None and not x.operands:
             if isinstance(x, Arrival):
                 found = Buffer.make(VALUE, x.slot, byte_size(x.size, x.dtype), x.dtype)
             elif isinstance(x, Loaded):
@@ -239,9 +239,9 @@ class Lowering:
             if x in seen:
                 continue
             seen.add(x)
-            if isinstance(x, Shaded) and x.faults:
+            if x.faults:
                 return None
-            aliases += isinstance(x, Alias)
+            aliases += type(x) is Alias
             if isinstance(x, Tensor) and (buffer := self.buffer_of(x)) is not None:
                 sources[x] = buffer
             else:
@@ -265,7 +265,7 @@ class Lowering:
             assert isinstance(dispatch, Dispatch)
             return dispatch
 
-        buffers = [*sources.values(), *(to.buffer for to in destinations.values())]
+        buffers = [*sources.values(), *[to.buffer for to in destinations.values()]]
         return Deferred(buffers, step.when, make)
 
     def _dispatch(

@@ -24,21 +24,22 @@ class Expressions:
         self._known: dict[Any, int] = {}
 
     def _row(self, *row: Any) -> int:
-        if row not in self._known:
-            self._known[row] = len(self.rows)
+        position = self._known.setdefault(row, len(self.rows))
+        if position == len(self.rows):
             self.rows.append(row)
-        return self._known[row]
+        return position
 
     def add(self, size: Real) -> int:
+        position = self._known.get(size)
+        if position is None:
+            position = self._known[size] = self._expression(size)
+        return position
+
+    def _expression(self, size: Real) -> int:
         if not isinstance(size, Expr):
             if isinstance(size, float) and not abs(size) < 1e308:
                 return self._row("quotient", self.add((size > 0) - (size < 0)), self.add(0))
             return self._row("constant", size if isinstance(size, float) else int(size))
-        if size not in self._known:
-            self._known[size] = self._expression(size)
-        return self._known[size]
-
-    def _expression(self, size: Expr) -> int:
         if size.op == "symbol":
             return self._row("symbol", size.args[0])
         if size.op != "sum":
@@ -188,7 +189,7 @@ class SegmentWriter:
             "nodes": step.nodes,
             "bindings": [reference for reference, _ in pages],
             "words": [0 if isinstance(word, Expr) else word & 0xFFFFFFFF for word in step.words],
-            "patches": [(i, add(w)) for i, w in enumerate(step.words) if isinstance(w, Expr)],
+            "patches": [(i, add(w)) for i, w in enumerate(step.words) if type(w) is Expr],
             "groups": add(step.groups),
             "work": add(step.work),
             "lazy": step.when != 1,

@@ -22,6 +22,8 @@ class Lazy:
 
     cost = 0
     """Roughly the instructions that one element takes, operands aside."""
+    faults = False
+    """Whether its shader can make the run raise."""
     tag: Any = None
     """What a composite operation was, so that a later operator can recognise a pattern."""
 
@@ -169,7 +171,7 @@ def merge_axes(shape: Shape, strides: Shape) -> list[tuple[Size, Size]]:
 
 def unwrap(x: Tensor) -> Tensor:
     """`x` without its reshapes."""
-    while isinstance(x, View) and x.flat:
+    while type(x) is View and x.flat:
         x = x.base
     return x
 

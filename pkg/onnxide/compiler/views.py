@@ -126,6 +126,11 @@ def _permuted(shape: Shape, strides: Shape, order: tuple[int, ...]) -> tuple[Sha
 
 
 def inverse(order: Sequence[int]) -> tuple[int, ...]:
+    return _inverse(tuple(order))
+
+
+@memoised
+def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
