@@ -1,5 +1,3 @@
-fn {{ name }}({{ parameters | join(", ") }}){{ " -> " ~ returns if returns else "" }} {
-{% for line in lines %}
-  {{ line }}
-{% endfor %}
+fn {{ name }}({{ ", ".join(parameters) }}){{ " -> " ~ returns if returns else "" }} {
+  {{ "\n  ".join(lines) }}
 }

@@ -2,6 +2,8 @@
    A template fills `body`, where `group` is its workgroup's number and `thread` its own within
    the group, and may fill `globals` with workgroup memory and helper functions. #}
 {% block header %}{% endblock %}
+{# The filter joins the many small pieces here, before they pass through each heir. #}
+{% filter string %}
 struct Uniforms {
 {% for name, type in uniforms %}
   {{ name }}: {{ type }},
@@ -20,6 +22,7 @@ struct Uniforms {
 {% set slot.next = slot.next + 1 %}
 {% endfor %}
 {% endfor %}
+{% endfilter %}
 
 {% block globals %}{% endblock %}
 
