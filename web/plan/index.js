@@ -86,8 +86,8 @@ async function fill(source, { device: given, cache, signal, onProgress }, sessio
     const session = sessionOn(deviceFor(await gpu, description.device));
     const { workspace, constants } = session;
     Object.assign(session, { inputs: description.inputs, outputs: description.outputs });
-    const { programs, data } =
-      (session.device.info.isFallbackAdapter && description.software) || description;
+    const { software = description } = description;
+    const { programs, data } = session.device.info.isFallbackAdapter ? software : description;
     for (const { feeds, outputs, keep, segments } of programs) {
       workspace.programs.set(programKey(feeds, outputs, keep), segments);
     }
