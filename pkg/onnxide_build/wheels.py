@@ -29,7 +29,17 @@ _PINS = [
     # It has no pure wheel, but any of its wheels works once the C speed-up is taken out.
     ("markupsafe", "3.0.4", "win_amd64",
      "c1bc67752d5f21013cfe430df4062441714eab79f65a6a05e01505957e9c35fe"),
-    # Not in the bundle: tests install the wheel with it, as a user of a stock Pyodide does.
+]  # fmt: skip
+
+# Not in the bundle: the versions of a stock Pyodide, as far as PyPI has wheels of them that run
+# there. Tests install onnxide's wheel beside them.
+_STOCK_PINS = [
+    ("protobuf", "7.34.1", _WASM,
+     "bb3812cd53aefea2b028ef42bd780f5b96407247f20c6ef7c679807e9d188f11"),
+    ("typing_extensions", "4.15.0", _WASM,
+     "f0fa19c6845758ab08074a0cfa8b7aecb71c999ca73d62883bc25cc018c4e548"),
+    ("markupsafe", "3.0.3", "win_amd64",
+     "bdc919ead48f234740ad807933cdf545180bfbe9342c2bb451556db2ed958581"),
     ("micropip", "0.11.1", _WASM,
      "768de165adb8e66906039d8fec4127a57f522dfdf8e6fbff877a4616941ecfd3"),
 ]  # fmt: skip
@@ -43,16 +53,24 @@ OWN_SOURCES = {
 
 def pinned_wheels() -> dict[str, Path]:
     """Each pinned wheel by name, downloaded and checked against its hash on first use."""
+    return _downloaded(_PINS)
 
+
+def stock_wheels() -> dict[str, Path]:
+    """The nearest that PyPI has to the packages of a stock Pyodide."""
+    return pinned_wheels() | _downloaded(_STOCK_PINS)
+
+
+def _downloaded(pins: list[tuple[str, str, str, str]]) -> dict[str, Path]:
     def download(folder: Path) -> None:
         say("downloading the wheels for Pyodide (once)")
-        for wanted in sorted({platform for _, _, platform, _ in _PINS}):
+        for wanted in sorted({platform for _, _, platform, _ in pins}):
             with tempfile.TemporaryDirectory() as scratch:
                 listing = Path(scratch, "requirements.txt")
                 listing.write_text(
                     "".join(
                         f"{name}=={version} --hash=sha256:{checksum}\n"
-                        for name, version, platform, checksum in _PINS
+                        for name, version, platform, checksum in pins
                         if platform == wanted
                     )
                 )
@@ -63,8 +81,8 @@ def pinned_wheels() -> dict[str, Path]:
                     *("--python-version", PYTHON_VERSION),
                 )
 
-    folder = cached("wheels", [repr(_PINS)], download)
-    return {name: next(folder.glob(f"{name}-*.whl")) for name, *_ in _PINS}
+    folder = cached("wheels", [repr(pins)], download)
+    return {name: next(folder.glob(f"{name}-*.whl")) for name, *_ in pins}
 
 
 def build_wheel(folder: Path) -> Path:

@@ -1,5 +1,6 @@
 """The wheel, installed by pip and by micropip outside the checkout."""
 
+import copy
 import email
 import hashlib
 import json
@@ -17,7 +18,7 @@ from onnxide_build.assets import STAND_IN
 from onnxide_build.node import node_modules
 from onnxide_build.server import Server
 from onnxide_build.shell import ROOT, run
-from onnxide_build.wheels import pinned_wheels
+from onnxide_build.wheels import pinned_wheels, stock_wheels
 from tests.packaging.wheels import pure_wheel
 
 pytestmark = pytest.mark.runtimes("chromium")
@@ -98,13 +99,17 @@ def commit_sources(folder):
 
 @pytest.fixture(scope="module")
 def stock_site(wheel, stock_lock, small_model, tmp_path_factory):
-    """An unchanged Pyodide, with local copies of what its CDN and PyPI would serve."""
+    """An unchanged Pyodide, with local copies of what its CDN and PyPI would serve.
+
+    PyPI has no WebAssembly wheel of ml_dtypes, nor of NumPy at the stock version. All else is at
+    the version in Pyodide's own lock file, which differs only in where those files are.
+    """
     site = tmp_path_factory.mktemp("stock")
     shutil.copytree(Path(__file__).parent / "stock", site, dirs_exist_ok=True)
     (site / "model.onnx").write_bytes(small_model.SerializeToString())
     packages = site / "packages"
     packages.mkdir()
-    pinned = {name: Path(shutil.copy(path, packages)) for name, path in pinned_wheels().items()}
+    pinned = {name: Path(shutil.copy(path, packages)) for name, path in stock_wheels().items()}
     markupsafe = {n: data for n, data in read_zip(pinned["markupsafe"]).items() if ".py" in n[-3:]}
     pinned["markupsafe"] = pure_wheel(packages, "markupsafe", "3.0.3", markupsafe)
     stand_in = {STAND_IN.name: STAND_IN.read_bytes()}
@@ -113,15 +118,13 @@ def stock_site(wheel, stock_lock, small_model, tmp_path_factory):
     # As with the real thing, onnx comes from the package index, and the rest by the lock file.
     onnx = pinned.pop("onnx")
     (site / "simple" / "onnx").mkdir(parents=True)
-    lock = {"info": stock_lock["info"], "packages": {}}
+    lock = copy.deepcopy(stock_lock)
     for name, path in pinned.items():
         (site / "simple" / canonicalize_name(name)).mkdir()
         (site / "simple" / canonicalize_name(name) / "index.html").write_text("<!doctype html>")
-        lock["packages"][canonicalize_name(name)] = {
-            **stock_lock["packages"][canonicalize_name(name)],
-            "file_name": path.name,
-            "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
-        }
+        entry = lock["packages"][canonicalize_name(name)]
+        assert name == "numpy" or path.name.split("-")[1] == entry["version"]
+        entry |= {"file_name": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
     (packages / "pyodide-lock.json").write_text(json.dumps(lock))
 
     with Server(
