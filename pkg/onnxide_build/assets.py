@@ -5,10 +5,12 @@ web/python/assets.js names each of them.
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from onnxide_build.archives import Files, read_folder, read_zip, write_tgz, write_zip
@@ -16,17 +18,17 @@ from onnxide_build.bytecode import compile_files, compiler
 from onnxide_build.cache import cached
 from onnxide_build.environments import build_python
 from onnxide_build.node import node_modules
-from onnxide_build.shell import ROOT, run, say
+from onnxide_build.shell import ROOT, WEB, run, say
 from onnxide_build.wheels import OWN_SOURCES, pinned_wheels
 
 _HERE = Path(__file__).parent
 STAND_IN = _HERE / "stand_ins" / "ml_dtypes.py"
+_FINDER = WEB / "python" / "on_demand.py"
 
-# Separate archives download and inflate side by side.
-_ARCHIVES = {
-    "numpy.tgz": ["numpy"],
-    "onnx.tgz": ["onnx"],
-    "support.tgz": ["protobuf", "jinja2", "markupsafe", "typing_extensions"],
+# Most models need none of these, so they are downloaded when they are first imported.
+_ON_DEMAND = {
+    "onnx.tgz": re.compile(r"onnx/|google/|typing_extensions\.py"),
+    "numpy-extras.tgz": re.compile(r"numpy/(fft|ma|polynomial|random|testing)/"),
 }
 
 # What only tests, compilers, type checkers or other platforms use. Licences stay.
@@ -42,16 +44,17 @@ _UNUSED = re.compile(
     re.VERBOSE,
 )
 
-# Large modules that onnxide never imports. They stay as source, which is half the size.
+# Large modules that onnxide never imports. They stay as source, which is half the size, and
+# those of the standard library are downloaded on demand too.
 _SELDOM_IMPORTED = re.compile(
     r"""
-    (_pyrepl|dbm|http|multiprocessing|sqlite3|tomllib|unittest|wsgiref|xml|xmlrpc|zoneinfo)/
+    (_pyrepl|dbm|html|http|multiprocessing|sqlite3|tomllib|unittest|wsgiref|xml|xmlrpc|zoneinfo)/
     | (_aix_support|_osx_support|_pydatetime|_pydecimal|_pyio|bdb|cProfile|configparser|difflib)\.py
     | (doctest|fileinput|ftplib|imaplib|mailbox|modulefinder|optparse|pdb|pickletools|plistlib)\.py
     | (poplib|profile|pstats|pydoc|smtplib|socketserver|statistics|symtable|trace|webbrowser)\.py
     | encodings/(cp(?!437)|big5|euc|gb|iso|koi8|mac|shift)
     | (asyncio/windows_|concurrent/(interpreters|futures/process)|ctypes/macholib|email/mime)
-    | logging/(config|handlers)
+    | logging/(config|handlers) | urllib/(request|response|robotparser)
     | numpy/(ma|polynomial|testing)/
     """,
     re.VERBOSE,
@@ -79,6 +82,30 @@ def _self_contained(script: bytes) -> bytes:
     return re.sub(rb"//# sourceMappingURL=\S+", b"", script).replace(b'import("ws")', b"null")
 
 
+def _take(files: Files, pattern: re.Pattern[str]) -> Files:
+    return {name: files.pop(name) for name in list(files) if pattern.match(name)}
+
+
+def _modules(files: Files) -> list[str]:
+    """The names that `files` make importable, and their top packages, which may have no file."""
+    paths = [name.partition(".")[0] for name in files if name.endswith((".py", ".so"))]
+    names = {path.removesuffix("/__init__").replace("/", ".") for path in paths}
+    return sorted(names | {name.partition(".")[0] for name in names})
+
+
+def _archives(wheels: Mapping[str, Path], library_extras: Files) -> dict[str, Files]:
+    """The packages, by archive. Separate archives download and inflate side by side."""
+    files = {STAND_IN.name: STAND_IN.read_bytes()}
+    for name in ("numpy", "onnx", "protobuf", "jinja2", "markupsafe", "typing_extensions"):
+        files |= _trimmed(wheels[name])
+    on_demand = {archive: _take(files, pattern) for archive, pattern in _ON_DEMAND.items()}
+    on_demand["library-extras.tgz"] = library_extras
+    modules = {archive: _modules(held) for archive, held in on_demand.items()}
+    files["_onnxide_on_demand.py"] = _FINDER.read_bytes()
+    files["_onnxide_on_demand.json"] = json.dumps(modules).encode()
+    return {"numpy.tgz": _take(files, re.compile("numpy")), "support.tgz": files, **on_demand}
+
+
 def dependency_assets() -> Path:
     """The folder of all assets that do not depend on onnxide's own source."""
     pyodide = node_modules(dev=False) / "pyodide"
@@ -89,12 +116,10 @@ def dependency_assets() -> Path:
         shutil.copyfile(pyodide / "pyodide.asm.wasm", folder / "pyodide.asm.wasm")
         for script in ("pyodide.mjs", "pyodide.asm.mjs"):
             (folder / script).write_bytes(_self_contained((pyodide / script).read_bytes()))
-        library = _compiled(read_zip(pyodide / "python_stdlib.zip"))
-        write_zip(folder / "python_stdlib.zip", library)
-        for archive, names in _ARCHIVES.items():
-            files = {STAND_IN.name: STAND_IN.read_bytes()} if "onnx" in names else {}
-            for name in names:
-                files |= _trimmed(wheels[name])
+        library = read_zip(pyodide / "python_stdlib.zip")
+        extras = _take(library, _SELDOM_IMPORTED)
+        write_zip(folder / "python_stdlib.zip", _compiled(library))
+        for archive, files in _archives(wheels, extras).items():
             write_tgz(folder / archive, _compiled(files))
 
     recipe: list[str | Path] = [
@@ -102,6 +127,7 @@ def dependency_assets() -> Path:
         _HERE / "archives.py",
         _HERE / "bytecode.py",
         STAND_IN,
+        _FINDER,
     ]
     versions = [
         (pyodide / "package.json").read_text(),

@@ -89,6 +89,31 @@ def test_a_bad_deployment_says_what_is_wrong(plain_site, browser, missing, polic
     assert reason in message
 
 
+def test_seldom_used_packages_are_downloaded_when_imported(plain_site, browser):
+    mounts = {**plain_site, "/site/vendor/assets/numpy-extras.tgz": APP / "absent"}
+    with Server(mounts, headers=POLICY) as server, browser.new_page() as page:
+        archives = []
+        page.on("request", lambda request: archives.extend(re.findall(r"[\w-]+.tgz", request.url)))
+        page.goto(f"{server.url}/site/")
+        page.evaluate("result")
+        assert sorted(archives) == ["numpy.tgz", "onnxide.tgz", "support.tgz"]
+
+        def python(code):
+            start = "(await import('./vendor/onnxide.mjs')).python()"
+            return page.evaluate(f"async (code) => (await {start}).runPython(code)", code)
+
+        assert python("import onnx; onnx.defs.get_schema('Add').name") == "Add"
+        assert python("b'\\x80'.decode('cp1252')") == "\N{EURO SIGN}"
+        assert python("import logging.handlers, xml.dom; xml.dom.Node.TEXT_NODE") == 3
+        assert archives[3:] == ["onnx.tgz", "library-extras.tgz"]
+        failing = (
+            "import onnxide\ntry: import numpy.fft\nexcept onnxide.LoadError as e: x = e\nstr(x)"
+        )
+        assert re.search(
+            "numpy.fft is downloaded .*numpy-extras.tgz gave HTTP 404", python(failing)
+        )
+
+
 def test_types(app):
     options = ("--noEmit", "--strict", "--target", "esnext", "--module", "nodenext")
     run(*tool("typescript/bin/tsc"), *options, "typed.ts", cwd=app)

@@ -11,7 +11,7 @@ const MODULES = "/opt/notebook";
 
 async function start() {
   /** @type {any} */
-  const pyodide = await python();
+  const pyodide = await python({ preload: true });
   const { FS } = pyodide;
 
   const stopSignal = new StopSignal(flush);

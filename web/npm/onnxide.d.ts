@@ -10,9 +10,12 @@ export function load(model: Source, options?: LoadOptions): Promise<Session>;
 
 /**
  * Pyodide in the calling page or worker, with `onnxide` importable. There is only ever one, and
- * only the first call's options reach `loadPyodide`.
+ * only the first call's options count. All but `preload` go to `loadPyodide`.
+ *
+ * `onnx` and other seldom used modules are downloaded when they are first imported, which blocks.
+ * With `preload` they come at the start.
  */
-export function python(options?: PyodideConfig): Promise<PyodideInterface>;
+export function python(options?: PyodideConfig & { preload?: boolean }): Promise<PyodideInterface>;
 
 /** A new device, by default with the adapter's highest limits and every useful feature. */
 export function requestDevice(options?: DeviceOptions): Promise<Device>;

@@ -4,19 +4,34 @@
 const BLOCK = 512;
 const decoder = new TextDecoder();
 
-/**
- * @param {URL} url
- * @returns {Promise<Map<string, Uint8Array>>} Contents by path.
- */
+/** @typedef {Map<string, Uint8Array>} Archive Contents by path. */
+
+/** @param {URL} url */
 export async function fetchArchive(url) {
   let bytes = await fetchBytes(url);
-  // Some servers label a .tgz as gzip-encoded, and then the browser has inflated it already.
-  if (bytes[0] === 0x1f && bytes[1] === 0x8b) {
+  if (isGzip(bytes)) {
     const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
     bytes = new Uint8Array(await new Response(stream).arrayBuffer());
   }
-  if (text(bytes, 257, 5) !== "ustar") throw new Error(`${url} is not the archive that was built`);
-  return readTar(bytes);
+  return readTar(url, bytes);
+}
+
+/**
+ * The same, blocking, as Python's `import` cannot wait for a promise.
+ * @param {URL} url
+ * @param {(bytes: Uint8Array) => Uint8Array} inflate
+ */
+export function fetchArchiveNow(url, inflate) {
+  const bytes = fetchBytesNow(url);
+  return readTar(url, isGzip(bytes) ? inflate(bytes) : bytes);
+}
+
+/**
+ * Some servers label a .tgz as gzip-encoded, and then the browser has inflated it already.
+ * @param {Uint8Array} bytes
+ */
+function isGzip(bytes) {
+  return bytes[0] === 0x1f && bytes[1] === 0x8b;
 }
 
 /**
@@ -32,8 +47,34 @@ async function fetchBytes(url) {
   return new Uint8Array(await response.arrayBuffer());
 }
 
-/** @param {Uint8Array} bytes A ustar archive of plain files. */
-function readTar(bytes) {
+/** @param {URL} url */
+function fetchBytesNow(url) {
+  if (url.protocol === "file:" && typeof process === "object") {
+    return new Uint8Array(process.getBuiltinModule("node:fs").readFileSync(url));
+  }
+  const request = new XMLHttpRequest();
+  request.open("GET", url, false);
+  // A page may block only for text. In this character set, each byte is one character.
+  request.overrideMimeType("text/plain; charset=x-user-defined");
+  try {
+    request.send();
+  } catch {
+    throw new Error(`${url} could not be fetched`);
+  }
+  if (request.status !== 200) throw new Error(`${url} gave HTTP ${request.status}`);
+  const { responseText } = request;
+  const bytes = new Uint8Array(responseText.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = responseText.charCodeAt(i);
+  return bytes;
+}
+
+/**
+ * @param {URL} url
+ * @param {Uint8Array} bytes A ustar archive of plain files.
+ * @returns {Archive}
+ */
+function readTar(url, bytes) {
+  if (text(bytes, 257, 5) !== "ustar") throw new Error(`${url} is not the archive that was built`);
   const files = new Map();
   for (let at = 0; bytes[at];) {
     const name = text(bytes, at, 100);

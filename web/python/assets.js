@@ -14,8 +14,12 @@ export const assets = {
   standardLibrary: locate(new URL("./assets/python_stdlib.zip", import.meta.url)),
   packages: [
     locate(new URL("./assets/numpy.tgz", import.meta.url)),
-    locate(new URL("./assets/onnx.tgz", import.meta.url)),
     locate(new URL("./assets/support.tgz", import.meta.url)),
     locate(new URL("./assets/onnxide.tgz", import.meta.url)),
   ],
+  onDemand: {
+    "onnx.tgz": locate(new URL("./assets/onnx.tgz", import.meta.url)),
+    "numpy-extras.tgz": locate(new URL("./assets/numpy-extras.tgz", import.meta.url)),
+    "library-extras.tgz": locate(new URL("./assets/library-extras.tgz", import.meta.url)),
+  },
 };

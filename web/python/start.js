@@ -4,17 +4,18 @@ import { info } from "pyodide/pyodide-lock.json";
 
 import * as bridge from "../executor/bridge.js";
 import { OnnxideError } from "../executor/errors.js";
-import { fetchArchive } from "./archive.js";
 import { assets } from "./assets.js";
+import { fetchPackages } from "./packages.js";
 
 /** @import { PyodideConfig, PyodideInterface } from "pyodide" */
+/** @typedef {PyodideConfig & {preload?: boolean}} Options */
 
 /** @type {Promise<PyodideInterface> | undefined} */
 let started;
 
 /**
  * Pyodide in the calling page or worker, with `onnxide` importable. There is only ever one.
- * @param {PyodideConfig} [options] For `loadPyodide`. Only those of the first call count.
+ * @param {Options} [options] All but `preload` go to `loadPyodide`. Only those of the first call count.
  * @returns {Promise<PyodideInterface>}
  */
 export function python(options = {}) {
@@ -28,22 +29,15 @@ export function python(options = {}) {
   return started;
 }
 
-/** @param {PyodideConfig} options */
-async function start(options) {
-  const [pyodide, archives] = await Promise.all([
+/** @param {Options} options */
+async function start({ preload = false, ...options }) {
+  // Not every host can block on a download: a service worker cannot.
+  const canBlock = assets.wasm.protocol === "file:" || typeof XMLHttpRequest === "function";
+  const [pyodide, install] = await Promise.all([
     startInterpreter(options),
-    Promise.all(assets.packages.map(fetchArchive)),
+    fetchPackages(preload || !canBlock),
   ]);
-  const site = pyodide.runPython("__import__('site').getsitepackages()[0]");
-  const folders = new Set();
-  for (const [name, contents] of archives.flatMap((files) => [...files])) {
-    const path = `${site}/${name}`;
-    const folder = path.slice(0, path.lastIndexOf("/"));
-    if (!folders.has(folder)) pyodide.FS.mkdirTree(folder);
-    folders.add(folder);
-    pyodide.FS.writeFile(path, contents, { canOwn: true });
-  }
-  pyodide.runPython("__import__('importlib').invalidate_caches()");
+  install(pyodide);
   pyodide.registerJsModule("_onnxide_bridge", bridge);
   return pyodide;
 }
