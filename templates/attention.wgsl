@@ -1,20 +1,21 @@
 {% extends "kernel.wgsl" %}
-{# A workgroup takes a block of queries through all keys, a block at a time. Both products are
+{# A workgroup takes a block of queries through a slice of the keys, a block at a time. Both products are
    register-blocked: a thread scores four queries against four keys, then weighs values for the
    same four queries. Rows in workgroup memory are padded by one vector against bank conflicts. #}
 {% set across, down = tile.across, tile.down %}
 {% set key_quads, value_quads = (depths[0] + 3) // 4, (depths[1] + 3) // 4 %}
 {% set pitch = max(key_quads, value_quads) + 1 %}
 {% block globals %}
-{% from "attention_parts.wgsl" import scoring, finishing with context %}
+{% from "attention_parts.wgsl" import scoring, finishing, slicing with context %}
 {{ scoring() }}
 {{ finishing() }}
+{{ slicing() }}
 var<workgroup> queries: array<vec4<f32>, {{ 4 * down * (key_quads + 1) }}>;
 // A block of keys, then of values.
 var<workgroup> block: array<vec4<f32>, {{ 4 * across * pitch }}>;
 var<workgroup> weights: array<vec4<f32>, {{ 4 * down * (across + 1) }}>;
 // One lane for each of a thread's four queries.
-var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
+var<workgroup> exchange: array<vec4<f32>, {{ down * (across + 1) }}>;
 {% endblock %}
 {% block body %}
 {# The filter joins the many small pieces here, before they pass through each base. #}
@@ -37,11 +38,13 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
   let blocks = ({{ q.extent(2) }} + {{ 4 * down - 1 }}u) / {{ 4 * down }}u;
   // Later queries see more keys, so they start first.
   let first_query = (blocks - 1u - group % blocks) * {{ 4 * down }}u;
-  let head = group / blocks % {{ q.extent(1) }};
-  let batch = group / blocks / {{ q.extent(1) }};
+  let slice = group / blocks % {{ slices }};
+  let head = group / blocks / {{ slices }} % {{ q.extent(1) }};
+  let batch = group / blocks / {{ slices }} / {{ q.extent(1) }};
   let key_head = head / {{ sharing }};
-  let column = thread % {{ across }}u;
-  let row = thread / {{ across }}u;
+  // Threads lie in pairs of rows, for the reason that matmul.wgsl gives.
+  let column = thread / 2u % {{ across }}u;
+  let row = thread / {{ 2 * across }}u * 2u + thread % 2u;
 
   for (var turn = 0u; turn < {{ (4 * down * key_quads + threads - 1) // threads }}u; turn++) {
     let at = thread + turn * {{ threads }}u;
@@ -55,14 +58,16 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
 {% endfor %}
 
   let end = keys_end(first_query + {{ 4 * down - 1 }}u);
-  let key_blocks = (end + {{ 4 * across - 1 }}u) / {{ 4 * across }}u;
+  let all_blocks = (end + {{ 4 * across - 1 }}u) / {{ 4 * across }}u;
+  let first_block = all_blocks * slice / {{ slices }};
+  let key_blocks = all_blocks * (slice + 1u) / {{ slices }} - first_block;
 {% for name, quads in (("k", key_quads), ("v", value_quads)) %}
  {%+ for i in range((4 * across * quads + threads - 1) // threads) %} var {{ name }}_next{{ i }}: vec4<f32>;{% endfor +%}
 {% endfor %}
   if key_blocks > 0u {
-{{ fetch("k", key_quads, "0u") }}  }
+{{ fetch("k", key_quads, "first_block * %du" % (4 * across)) }}  }
   for (var key_block = 0u; key_block < key_blocks; key_block++) {
-    let first_key = key_block * {{ 4 * across }}u;
+    let first_key = (first_block + key_block) * {{ 4 * across }}u;
 {{ stage("k", key_quads) }}    workgroupBarrier();
 {{ fetch("v", value_quads, "first_key") }}
    {%+ for i in range(4) %} var scores{{ i }} = vec4<f32>();{% endfor +%}
@@ -88,12 +93,12 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
 {% endfor %}
     );
 {% endfor %}
-    exchange[thread] = vec4({% for i in range(4) %}max(max(scores{{ i }}.x, scores{{ i }}.y), max(scores{{ i }}.z, scores{{ i }}.w)){{ "" if loop.last else ", " }}{% endfor %});
+    exchange[row * {{ across + 1 }}u + column] = vec4({% for i in range(4) %}max(max(scores{{ i }}.x, scores{{ i }}.y), max(scores{{ i }}.z, scores{{ i }}.w)){{ "" if loop.last else ", " }}{% endfor %});
     workgroupBarrier();
 
 {{ stage("v", value_quads) }}    let old_peak = peak;
 {% for j in range(across) %}
-    peak = max(peak, exchange[row * {{ across }}u + {{ j }}u]);
+    peak = max(peak, exchange[row * {{ across + 1 }}u + {{ j }}u]);
 {% endfor %}
 {% for lane in "xyzw" %}
 {% set i = loop.index0 %}
@@ -127,15 +132,15 @@ var<workgroup> exchange: array<vec4<f32>, {{ threads }}>;
     workgroupBarrier();
   }
 
-  exchange[thread] = total;
+  exchange[row * {{ across + 1 }}u + column] = total;
   workgroupBarrier();
   total = vec4<f32>();
-  for (var j = 0u; j < {{ across }}u; j++) { total += exchange[row * {{ across }}u + j]; }
+  for (var j = 0u; j < {{ across }}u; j++) { total += exchange[row * {{ across + 1 }}u + j]; }
 {% for lane in "xyzw" %}
 {% set i = loop.index0 %}
 {% for j in own_quads %}
   if first_query + row + {{ i * down }}u < {{ q.extent(2) }} && column + {{ j * across }}u < {{ value_quads }}u {
-    finish(batch, head, first_query + row + {{ i * down }}u, column + {{ j * across }}u, weighted{{ i }}_{{ j }}, peak.{{ lane }}, total.{{ lane }});
+    finish_slice(slice, batch, head, first_query + row + {{ i * down }}u, column + {{ j * across }}u, weighted{{ i }}_{{ j }}, peak.{{ lane }}, total.{{ lane }});
   }
 {% endfor %}
 {% endfor %}

@@ -4,9 +4,10 @@
 {% set key_quads, value_quads = (depths[0] + 3) // 4, (depths[1] + 3) // 4 %}
 {% set teams = threads // value_quads %}
 {% block globals %}
-{% from "attention_parts.wgsl" import scoring, finishing with context %}
+{% from "attention_parts.wgsl" import scoring, finishing, slicing with context %}
 {{ scoring() }}
 {{ finishing() }}
+{{ slicing() }}
 var<workgroup> own_query: array<vec4<f32>, {{ key_quads }}>;
 var<workgroup> scores: array<f32, {{ threads }}>;
 var<workgroup> team_values: array<vec4<f32>, {{ threads }}>;
@@ -71,10 +72,5 @@ var<workgroup> team_statistics: array<vec2<f32>, {{ teams }}>;
     total += rescale * team_statistics[i].y;
     weighted += rescale * team_values[i * {{ value_quads }}u + quad];
   }
-  if {{ slices }} == 1u {
-    finish(batch, head, query, quad, weighted, peak, total);
-  } else {
-    {{ partial.write("row", "slice", "quad * 4u", "weighted") }};
-    if quad == 0u { {{ partial.write("row", "slice", "%du" % (4 * value_quads), "vec4(peak, total, 0.0, 0.0)") }}; }
-  }
+  finish_slice(slice, batch, head, query, quad, weighted, peak, total);
 {% endblock %}

@@ -1,5 +1,5 @@
 {% extends "per_thread.wgsl" %}
-{# Merges the slices of attention_decode.wgsl, each rescaled to the highest of their maxima. #}
+{# Merges the slices of the keys, each rescaled to the highest of their maxima. #}
 {% block globals %}
 {% from "attention_parts.wgsl" import finishing with context %}
 {{ finishing() }}

@@ -53,3 +53,18 @@ fn finish(batch: u32, head: u32, query: u32, quad: u32, weighted: vec4<f32>, pea
 {% endif %}
 }
 {% endmacro %}
+
+{# Defines `finish_slice`. If the keys are split, it leaves the rest to attention_merge.wgsl. #}
+{% macro slicing() %}
+fn finish_slice(slice: u32, batch: u32, head: u32, query: u32, quad: u32, weighted: vec4<f32>, peak: f32, total: f32) {
+{% if partial %}
+  if {{ slices }} > 1u {
+    let row = (batch * {{ q.extent(2) }} + query) * {{ q.extent(1) }} + head;
+    {{ partial.write("row", "slice", "quad * 4u", "weighted") }};
+    if quad == 0u { {{ partial.write("row", "slice", "%du" % ((depths[1] + 3) // 4 * 4), "vec4(peak, total, 0.0, 0.0)") }}; }
+    return;
+  }
+{% endif %}
+  finish(batch, head, query, quad, weighted, peak, total);
+}
+{% endmacro %}

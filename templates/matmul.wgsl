@@ -12,7 +12,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% filter string %}
 {% set across, down = tile.columns // tile.thread_columns, tile.rows // tile.thread_rows %}
 {% set k_quads, n_quads = tile.depth // 4, tile.columns // 4 %}
-{% set b_start = tile.rows * k_quads %}
+{% set b_start = tile.rows * tile.pitch %}
 {% set own_rows, own_quads = range(tile.thread_rows), range(tile.thread_columns // 4) %}
 {# Each strip: its name, whether it is flipped, its rows and quads as staged, its origin, where it starts. #}
 {% set strips = [
@@ -53,8 +53,10 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
   var k_next = {{ "slice * " ~ span if split else "0u" }};
 
   // A thread's rows and quads are spread over the tile, so that neighbours read neighbours.
-  let own_quad = thread % {{ across }}u;
-  let own_row = thread / {{ across }}u % {{ down }}u;
+  // They lie in pairs of rows. Every load is then shared within a pair or between two pairs, which
+  // lets a GPU serve twice as many threads at once.
+  let own_quad = thread / 2u % {{ across }}u;
+  let own_row = thread / {{ 2 * across }}u % {{ down // 2 }}u * 2u + thread % 2u;
   let team = thread / {{ across * down }}u;
 {% for i in own_rows %}
  {%+ for j in own_quads %} var sum{{ i }}_{{ j }} = Quad();{% endfor +%}
@@ -70,12 +72,13 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
   let stages = (k_end - min(k_next, k_end) + {{ tile.depth - 1 }}u) / {{ tile.depth }}u;
   for (var done = 0u; done < stages; done++) {
 {% call(name, held, flipped, quads, top, left, start) each_piece() %}
+{% set pitch = tile.pitch if name == "a" else quads %}
 {% if flipped %}
 {% for lane in "xyzw" %}
-      stage[{{ start }}u + (r + {{ loop.index0 }}u) * {{ quads }}u + q] = Quad({% for j in range(4) %}{{ held }}[{{ j }}].{{ lane }}{{ "" if loop.last else ", " }}{% endfor %});
+      stage[{{ start }}u + (r + {{ loop.index0 }}u) * {{ pitch }}u + q] = Quad({% for j in range(4) %}{{ held }}[{{ j }}].{{ lane }}{{ "" if loop.last else ", " }}{% endfor %});
 {% endfor %}
 {% else %}
-      stage[{{ start }}u + r * {{ quads }}u + q] = {{ held }}[0];
+      stage[{{ start }}u + r * {{ pitch }}u + q] = {{ held }}[0];
 {% endif %}
 {% endcall %}
     workgroupBarrier();
@@ -84,12 +87,12 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {{ fetch() }}    }
 {% set steps = k_quads // tile.teams %}
     let k_quad = {{ "team * %du" % steps if tile.teams > 1 else "0u" }};
-    let a_own = own_row * {{ k_quads }}u + k_quad;
+    let a_own = own_row * {{ tile.pitch }}u + k_quad;
     let b_own = {{ b_start }}u + own_quad + k_quad * {{ 4 * n_quads }}u;
 {% for step in range(steps) %}
     {
 {% for i in own_rows %}
-      let a{{ i }} = stage[a_own + {{ i * down * k_quads + step }}u];
+      let a{{ i }} = stage[a_own + {{ i * down * tile.pitch + step }}u];
 {% endfor %}
 {% for lane in "xyzw" %}
 {% set depth = step * 4 + loop.index0 %}

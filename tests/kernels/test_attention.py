@@ -54,6 +54,28 @@ def test_spelled_out_attention_never_stores_scores(
     assert count == (shaders if kernels == "gpu" else 1)
 
 
+async def with_tall_tiles(model, feeds):
+    """Only long sequences reach them by themselves, which is too slow to test."""
+    from onnxide.kernels import attention
+
+    usual, attention._MANY_SCORES = attention._MANY_SCORES, 0
+    try:
+        return await kernels_of(model, feeds)
+    finally:
+        attention._MANY_SCORES = usual
+
+
+@pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
+def test_many_queries_with_their_keys_split(gpu):
+    """Under the causal mask, the first queries have fewer blocks of keys than there are slices."""
+    feeds = arrays(q=(2, 2, 70, 8), k=(2, 1, 500, 8), v=(2, 1, 500, 36))
+    for causal in (0, 1):
+        model = make_model(node("Attention", "q k v", is_causal=causal), feeds)
+        actual, count = gpu.call(with_tall_tiles, model, feeds)
+        assert_close(actual, oracle(model, feeds))
+        assert count == 2
+
+
 def test_a_nan_key_reaches_the_result(gpu):
     feeds = arrays(q=(1, 2, 5, 8), k=(1, 2, 7, 8), v=(1, 2, 7, 8))
     feeds["k"][0, 1, 3, 2] = np.nan

@@ -28,7 +28,7 @@ async def with_tile(model, feeds, tile):
 @pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
 @pytest.mark.parametrize("tile", [tile for tile, _ in TILES])
 def test_each_tile_with_ragged_edges(gpu, tile):
-    feeds = operands((131, 44), (44, 132))
+    feeds = operands((131, 140), (140, 132))
     model = make_model(node("MatMul", "a b"), feeds)
     assert_close(gpu.call(with_tile, model, feeds, tile), oracle(model, feeds), atol=1e-4)
 

@@ -7,24 +7,26 @@ import { OnnxideError } from "./errors.js";
 import { readTensor } from "./feeds.js";
 import { Session } from "./session.js";
 import { withSnapshot } from "./snapshot.js";
-import { release } from "./values.js";
+import { byteLength, elementType, mapTensors, release, tensorsIn } from "./values.js";
 
 /** @typedef {import("./values.js").Tensor} Tensor */
 /** @typedef {import("./values.js").Value} Value */
 /** @typedef {{reply?: any, blobs?: any[]}} Reply */
 
 /**
- * Python's end. It gets the `reply` to a call, an `event` of one, or a request for a `session`.
+ * Python's end. It gets the `reply` to a call, an `event` of one, a request to `reserve` memory
+ * for a run's results, or a request for a `session`.
  * Blobs may be views of mapped memory, so it copies them before it returns.
  * @typedef {(kind: string, id: number, json: string, ...blobs: any[]) => [string, any[]] | undefined | Promise<[string, any[]] | undefined>} Listener
  */
 
 /**
  * @typedef {object} Call
+ * @property {number} id
  * @property {AbortSignal} signal
  * @property {(message: any, blobs?: any[]) => any} emit
  * @property {Session} session
- * @property {(reply: Reply) => void} respond Replies at once, before the method returns.
+ * @property {(reply: Reply | void) => void} respond Replies at once, before the method returns.
  */
 
 /** @type {Listener} */
@@ -69,16 +71,50 @@ export function adoptDevice(gpu) {
 }
 
 /**
- * Values as JSON. A tensor on the GPU becomes a handle if `keep`, and else only its shape.
+ * Values as JSON. Of a tensor on the GPU, only the shape.
  * @param {any} value @param {Uint8Array[] | null} blobs Collects the bytes, if they are wanted.
- * @param {boolean} [keep] @returns {any}
+ * @returns {any}
  */
-function describe(value, blobs, keep = false) {
-  if (Array.isArray(value)) return value.map((item) => describe(item, blobs, keep));
+function describe(value, blobs) {
+  if (Array.isArray(value)) return value.map((item) => describe(item, blobs));
   if (!value) return null;
   const { type, dims, order, bytes, literal, store } = value;
-  if (store) return keep ? { type, dims, handle: register(tensors, value) } : { type, dims, order };
+  if (store) return { type, dims, order };
   return { type, dims, literal, blob: bytes && blobs ? blobs.push(bytes) - 1 : undefined };
+}
+
+/** Results as JSON. A kept one becomes a handle. @param {Value[]} results */
+function describeResults(results) {
+  let blobs = 0;
+  return mapTensors(results, (tensor) => {
+    const { type, dims, literal, store } = tensor;
+    if (store?.retain()) return { type, dims, handle: register(tensors, tensor) };
+    return literal ? { type, dims, literal } : { type, dims, blob: blobs++ };
+  });
+}
+
+/**
+ * Have Python make its results while the GPU works, so that only a copy is left to do afterwards.
+ * Gives the function that makes that copy, or null if Python has to see the bytes first.
+ * @param {number} id @param {string[]} names @param {Value[]} results
+ */
+function reserve(id, names, results) {
+  const awaited = tensorsIn(results).filter(({ store, literal }) => !store && !literal);
+  const packed = awaited.some(({ type }) => elementType(type).bits < 8);
+  if (!awaited.length || packed || !heap().byteLength) return null;
+  const sizes = awaited.map(byteLength);
+  const firstHandle = nextId;
+  const json = JSON.stringify({ names, values: describeResults(results), sizes });
+  const addresses = JSON.parse(String(listener("reserve", id, json)));
+  if (!addresses) {
+    const handles = Array.from({ length: nextId - firstHandle }, (_, i) => firstHandle + i);
+    queries.releaseTensors({ handles });
+    return null;
+  }
+  return (/** @type {Uint8Array[]} */ fetched) =>
+    addresses.forEach((/** @type {number} */ address, /** @type {number} */ i) =>
+      new Uint8Array(heap(), address, sizes[i]).set(fetched[i]),
+    );
 }
 
 /** @param {any} described @param {Uint8Array[]} blobs @returns {any} */
@@ -209,17 +245,19 @@ export const methods = {
       recover: recoverable ? pythonSide(id).recover : null,
     });
   },
-  async run({ feeds, released, ...options }, blobs, { session, signal, respond }) {
+  async run({ feeds, released, ...options }, blobs, { id, session, signal, respond }) {
     queries.releaseTensors({ handles: released });
     /** @type {Map<string, Value>} */
     const values = new Map(
       feeds.map((/** @type {[string, any]} */ [name, feed]) => [name, revive(feed, blobs)]),
     );
     await withSnapshot(session.device, values, (snapshot) =>
-      session.execute(snapshot, { ...options, signal }, (names, results, timings) => {
-        /** @type {Uint8Array[]} */
-        const sent = [];
-        respond({ reply: { names, values: describe(results, sent, true), timings }, blobs: sent });
+      session.execute(snapshot, { ...options, signal }, (names, results) => {
+        const fill = options.profile ? null : reserve(id, names, results);
+        return (fetched, timings) => {
+          if (fill) return respond(fill(fetched));
+          respond({ reply: { names, values: describeResults(results), timings }, blobs: fetched });
+        };
       }),
     );
   },
@@ -271,7 +309,7 @@ export function start(id, method, json, ...given) {
   const finish = (text, sent) => void (running.delete(id) && listener("reply", id, text, ...sent));
   /** @param {Reply | void} outcome */
   const respond = (outcome) =>
-    finish(JSON.stringify({ reply: outcome?.reply }), outcome?.blobs ?? []);
+    finish(outcome ? JSON.stringify({ reply: outcome.reply }) : "", outcome?.blobs ?? []);
   /** @param {any} event @param {any[]} [sent] */
   const emit = (event, sent = []) => {
     const answer = listener("event", id, JSON.stringify(event), ...sent);
@@ -285,7 +323,13 @@ export function start(id, method, json, ...given) {
     const borrowed = given.map((blob) => blob?.getBuffer?.("u8"));
     try {
       const blobs = borrowed.map((held, i) => (held ? held.data.slice() : given[i]));
-      return methods[method](message, blobs, { signal: controller.signal, emit, session, respond });
+      return methods[method](message, blobs, {
+        id,
+        signal: controller.signal,
+        emit,
+        session,
+        respond,
+      });
     } finally {
       for (const held of borrowed) held?.release();
     }

@@ -1,13 +1,14 @@
 // Checks feeds against what the model declares, and converts JavaScript's tensors both ways.
 
 import { OnnxideError } from "./errors.js";
-import { byteLength, countOf, elementType, release, toRowMajor } from "./values.js";
+import { byteLength, countOf, elementType, mapTensors, release, toRowMajor } from "./values.js";
 
 /** @typedef {import("./plan.js").Declared} Declared */
 /** @typedef {import("./values.js").Tensor} Tensor */
 /** @typedef {import("./values.js").Value} Value */
 
 const MAX_EXTENT = 2 ** 31 - 1;
+const PAGE_BYTES = 4096;
 
 /** @param {string} message */
 const invalid = (message) => new OnnxideError("input", message);
@@ -95,7 +96,8 @@ export class GpuTensor {
 
   /** Its elements, as a typed array. */
   async getData() {
-    return toPublic(await readTensor(GpuTensor.unwrap(this))).data;
+    const { type, bytes } = await readTensor(GpuTensor.unwrap(this));
+    return bytes && new (elementType(type).array)(/** @type {ArrayBuffer} */ (bytes.buffer));
   }
 
   close() {
@@ -191,10 +193,27 @@ function fromNumbers(name, type, items) {
   return converted;
 }
 
-/** A host tensor as users get it, with data of its own. @param {Tensor} tensor */
-export function toPublic({ type, dims, bytes, literal }) {
-  const data = bytes
-    ? new (elementType(type).array)(/** @type {ArrayBuffer} */ (bytes.slice().buffer))
-    : literal;
-  return { type, dims, data };
+/**
+ * Results as users get them. Their memory is claimed now, while the GPU works: the first touch of
+ * each page costs more than the copy. The function that this gives fills them.
+ * @param {Value[]} expected
+ */
+export function expectPublic(expected) {
+  /** @type {Uint8Array[]} */
+  const targets = [];
+  const results = mapTensors(expected, (tensor) => {
+    const { type, dims, literal, store } = tensor;
+    if (store) return tensor;
+    if (literal) return { type, dims, data: literal };
+    const target = new Uint8Array(byteLength(tensor));
+    for (let i = 0; i < target.length; i += PAGE_BYTES) target[i] = 0;
+    targets.push(target);
+    return { type, dims, data: new (elementType(type).array)(target.buffer) };
+  });
+  return (/** @type {Uint8Array[]} */ fetched) => {
+    targets.forEach((target, i) => target.set(fetched[i]));
+    return mapTensors(results, (result) =>
+      "store" in result && result.store?.retain() ? new GpuTensor(result) : result,
+    );
+  };
 }

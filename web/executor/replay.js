@@ -14,7 +14,7 @@ const [LEAST_GROUPS, GROUPS_IN_ALL] = [6, 512];
  * Encoding a dispatch takes about as long as running a small one. So the GPU gets the first few at
  * once, and the rest in batches that grow, while it works.
  */
-const [FIRST_BATCH, LARGEST_BATCH] = [6, 48];
+const [FIRST_BATCH, LARGEST_BATCH] = [7, 64];
 /** Arithmetic operations a submit, and a slice of one dispatch: far below any GPU's watchdog. */
 const SUBMIT_WORK = 2 ** 35;
 const SLICE_WORK = 2 ** 38;
@@ -109,7 +109,7 @@ export class Replay {
         this.#dispatch(prepared, prepared.groups.get(step.bindings, find), sizes, profiler);
         if (++encoded >= batch) {
           stream.submit();
-          [batch, encoded] = [Math.min(Math.ceil(batch * 1.5), LARGEST_BATCH), 0];
+          [batch, encoded] = [Math.min(batch * 3, LARGEST_BATCH), 0];
         }
       }
     }

@@ -1,7 +1,7 @@
 // A model on a device: queues runs, and hands their results over.
 
 import { OnnxideError } from "./errors.js";
-import { GpuTensor, checkFeeds, fromPublic, listed, toPublic } from "./feeds.js";
+import { GpuTensor, checkFeeds, expectPublic, fromPublic, listed } from "./feeds.js";
 import { programKey } from "./plan.js";
 import { Profiler } from "./profiler.js";
 import { Run } from "./run.js";
@@ -98,26 +98,28 @@ export class Session {
       ]),
     );
     return withSnapshot(this.device, values, (snapshot) =>
-      this.execute(snapshot, { ...options, profile }, (names, results, timings) => {
-        const converted = mapTensors(results, (tensor) =>
-          tensor.store ? new GpuTensor(tensor) : toPublic(tensor),
-        );
-        return {
-          outputs: Object.fromEntries(names.map((name, i) => [name, converted[i]])),
-          timings,
+      this.execute(snapshot, { ...options, profile }, (names, expected) => {
+        const complete = expectPublic(expected);
+        return (fetched, timings) => {
+          const results = complete(fetched);
+          return {
+            outputs: Object.fromEntries(names.map((name, i) => [name, results[i]])),
+            timings,
+          };
         };
       }),
     );
   }
 
   /**
-   * Queue a run. `deliver` takes over the kept results' buffers, and must copy the others' bytes.
+   * Queue a run. While the GPU works, `expect` gets the results: kept ones whole, for it to retain,
+   * and the others without their bytes. The function that it gives gets those bytes, to copy.
    * @template T
    * @param {Map<string, Value>} feeds
    * @param {RunOptions & {profile?: boolean}} options
-   * @param {(names: string[], results: Value[], timings: import("./profiler.js").Timing[]) => T} deliver
+   * @param {(names: string[], expected: Value[]) => (fetched: Uint8Array[], timings: import("./profiler.js").Timing[]) => T} expect
    */
-  async execute(feeds, { outputs, keep, seed, signal, profile }, deliver) {
+  async execute(feeds, { outputs, keep, seed, signal, profile }, expect) {
     this.#checkOpen();
     const { names, values } = checkFeeds(this.inputs, feeds);
     const wanted = checkNames("outputs", outputs) ?? this.outputs.map(({ name }) => name);
@@ -167,10 +169,11 @@ export class Session {
           (seed ?? Math.random() * 2 ** 32) >>> 0,
         );
         results = results.map((value, i) => (isKept.has(wanted[i]) ? onGpu(run, value) : value));
-        download = run.download(results.map((value, i) => (isKept.has(wanted[i]) ? null : value)));
+        const leaving = results.filter((_, i) => !isKept.has(wanted[i]));
+        download = run.download(leaving);
         // The copies are encoded, so the next run may have these buffers.
-        release(results.filter((_, i) => !isKept.has(wanted[i])));
-        results = results.map((value, i) => (isKept.has(wanted[i]) ? value : null));
+        release(leaving);
+        results = results.map((value, i) => (isKept.has(wanted[i]) ? value : outline(value)));
         this.path = [...run.path];
       } finally {
         release(values);
@@ -179,13 +182,13 @@ export class Session {
         if (unfinished) unfinished.then(endTurn, endTurn);
         else endTurn();
       }
-      const fetched = await download.ready;
+      const deliver = expect(wanted, results);
+      const fetched = tensorsIn(await download.ready).flatMap(({ bytes }) => bytes ?? []);
       const timings = profiler ? await profiler.finish() : [];
       this.#checkOpen();
       // Another run's download may have taken the report of an error in a submit that they shared.
       if (device.failures !== failures) throw device.failure;
-      const all = results.splice(0).map((value, i) => value ?? fetched[i]);
-      return deliver(wanted, all, timings);
+      return deliver(fetched, timings);
     } catch (error) {
       if (!(error instanceof OnnxideError && ORDERLY.has(error.code))) this.#stale = true;
       // Closing takes the compiler away, so whatever went wrong after that is only a symptom.
@@ -310,4 +313,9 @@ function onGpu(run, value) {
   return mapTensors([value], (tensor) =>
     tensor.bytes ? { type: tensor.type, dims: tensor.dims, store: run.upload(tensor) } : tensor,
   )[0];
+}
+
+/** @param {Value} value @returns {Value} */
+function outline(value) {
+  return mapTensors([value], ({ type, dims, literal }) => ({ type, dims, literal }))[0];
 }

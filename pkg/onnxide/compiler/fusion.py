@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from onnxide.compiler.context import options
 from onnxide.compiler.guards import present
-from onnxide.compiler.kernel import Element, Kernel, Output, Result, Shaded, Target, flatten
+from onnxide.compiler.kernel import Element, Kernel, Result, Shaded
 from onnxide.compiler.tensor import (
     Alias,
     Append,
@@ -34,7 +34,7 @@ _LEAVES = (Arrival, Loaded, Literal)
 _FAULTS = "faults"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Region:
     """Tensors that one shader evaluates at one and the same flat index."""
 
@@ -131,22 +131,27 @@ class Schedule:
         regions: dict[Lazy, list[Region]] = {}
 
         def enter(x: Lazy, *entered: Region) -> None:
-            known = regions.setdefault(x, [])
-            known += [region for region in entered if region not in known]
+            known = regions.get(x)
+            if known is None:
+                regions[x] = list(entered)
+            else:
+                known += [region for region in entered if region not in known]
 
         def enter_operands(vertex: Shaded, outer: Region | None) -> None:
             inner: dict[Tensor, Region] = {}
             for operand, reread in vertex.reread.items():
                 entry = unwrap(operand)
                 constant = outer.constant if outer else vertex.constant
-                region = inner.setdefault(entry, Region(entry, False, constant))
+                region = inner.get(entry)
+                if region is None:
+                    region = inner[entry] = Region(entry, False, constant)
                 region.reread |= reread or bool(outer and outer.reread)
                 enter(operand, region)
 
         for x in reversed(self._order):
             if isinstance(x, Kernel):
                 enter_operands(x, None)
-            if not isinstance(x, (Map, Element, View, Append)):
+            if not isinstance(x, (View, Map, Element, Append)):
                 continue
             mine = regions.get(x, [])
             if x in self.stored or self._worth_storing(x, mine):
@@ -171,26 +176,26 @@ class Schedule:
     def _buffers(self, operands: Iterable[Lazy]) -> set[object]:
         found: set[object] = set()
         for operand in operands:
-            if operand in self.stored or self._ready(operand) or isinstance(operand, Alias):
-                found.add(operand)
+            if operand in self._reads and operand not in self.stored:
+                found |= self._reads[operand]
             else:
-                found |= self._reads.get(operand, set())
+                found.add(operand)
         return found
 
     def _cut(self) -> bool:
         """Store more where one shader would bind too many buffers or grow too long."""
         self._reads: dict[Lazy, set[object]] = {}
         length: dict[Lazy, int] = {}
-        before = len(self.stored)
+        before, bindings = len(self.stored), options().bindings
         for x in self._order:
             if isinstance(x, (Result, Alias)):
                 continue
             operands = (x.tail,) if isinstance(x, Append) else x.operands
-            room = options().bindings - (_targets(x) if isinstance(x, Kernel) else 1)
+            room = bindings - (_targets(x) if isinstance(x, Kernel) else 1)
             while True:
                 fused = [part for part in operands if part in length and part not in self.stored]
                 reads = self._buffers(operands)
-                if isinstance(x, Shaded) and x.faults:
+                if x.faults:
                     reads.add(_FAULTS)
                 self._reads[x] = reads
                 length[x] = int(not isinstance(x, View)) + sum([length[part] for part in fused])
@@ -251,8 +256,4 @@ def _bytes(x: Lazy) -> int:
 
 
 def _targets(kernel: Kernel) -> int:
-    counts = [
-        sum(isinstance(param, (Output, Target)) for param in flatten(each.params.values()))
-        for each in kernel.passes
-    ]
-    return max(counts, default=0)
+    return max(map(len, kernel.written), default=0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
@@ -14,12 +14,17 @@ from onnxide.compiler.kernel import Output, Pass, each, i32, launch, u32, vector
 from onnxide.compiler.sizes import (
     Real,
     Size,
+    all_of,
+    any_of,
     ceil_div,
     clamp,
     divides,
     equal,
     less,
     less_equal,
+    maximum,
+    minimum,
+    select,
 )
 from onnxide.compiler.tensor import Tensor, literal
 from onnxide.compiler.views import broadcast_to, narrow, permute, reshape, unsqueeze
@@ -31,8 +36,10 @@ from onnxide.kernels.rows import softmax
 
 _FEW_QUERIES = 2
 _SLICE_KEYS = 512
-_LONG = 1024
+_MANY_SCORES = 1 << 21
+"""From here on, a tall tile and a second pass pay for themselves."""
 _MOST_STEPS = 8
+_MERGED = ("y", "depths", "sink", "zero_hidden", "partial", "slices")
 
 
 class Step(NamedTuple):
@@ -65,22 +72,27 @@ class Tile:
     across: int
     down: int
     unroll: int = 4
-    """Steps of an inner loop that are written out. More pays only if the loop runs for long."""
+    """Steps of an inner loop that are written out. More can overflow the instruction cache."""
 
     def shared_bytes(self, key_quads: int, value_quads: int) -> int:
         queries, keys = 4 * self.down, 4 * self.across
         staged = queries * (key_quads + 1) + keys * (max(key_quads, value_quads) + 1)
-        return 16 * (staged + queries * (self.across + 1) + self.down * self.across)
+        return 16 * (staged + (queries + self.down) * (self.across + 1))
+
+    def fits(self, depth: int, value_depth: int) -> bool:
+        quads = (-(-depth // 4), -(-value_depth // 4))
+        if self.shared_bytes(*quads) > options().shared_bytes or quads[1] > 4 * self.across:
+            return False
+        return self.across * self.down <= options().threads
+
+
+_TALL = Tile(8, 16)
 
 
 def _tile(depth: int, value_depth: int) -> Tile | None:
-    quads = (-(-depth // 4), -(-value_depth // 4))
-    first = [Tile(16, 8)] if quads[1] >= 16 else []
-    for tile in (*first, Tile(8, 8), Tile(8, 4), Tile(4, 4)):
-        fits = tile.shared_bytes(*quads) <= options().shared_bytes
-        if fits and tile.across * tile.down <= options().threads and quads[1] <= 4 * tile.across:
-            return tile
-    return None
+    first = Tile(16, 8) if value_depth > 60 else Tile(8, 8, unroll=8 if depth <= 32 else 4)
+    tiles = (first, Tile(8, 8), Tile(8, 4), Tile(4, 4))
+    return next((tile for tile in tiles if tile.fits(depth, value_depth)), None)
 
 
 def attend(
@@ -132,27 +144,58 @@ def attend(
     work = 2 * batch * heads * queries * keys * (depth + value_depth)
     if options().software:
         passes = software.attention(params, batch * heads, queries, work)
-        return permute(launch(y, *passes), (0, 2, 1, 3))
-    few = less_equal(queries, _FEW_QUERIES)
+    else:
+        passes = _passes(params, batch * heads, queries, keys, work)
+    return permute(launch(y, *passes), (0, 2, 1, 3))
+
+
+def _passes(
+    params: dict[str, Any], heads: Size, queries: Size, keys: Size, work: Size
+) -> list[Pass]:
+    """`heads` counts those of the whole batch.
+
+    Where the queries alone leave the GPU idle, the keys are split, and a last pass merges.
+    """
+    depth, value_depth = params["depths"]
     tile = _tile(depth, value_depth)
     assert tile is not None
-    if less_equal(_LONG, keys) == 1:
-        tile = replace(tile, unroll=16)
-    elif less_equal(keys, 16) == 1 and value_depth <= 16:
+    if less_equal(keys, 16) == 1 and value_depth <= 16:
         tile = Tile(4, 4, unroll=1)
-    groups = batch * heads * ceil_div(queries, 4 * tile.down)
-    threads = tile.across * tile.down
-    many = Pass(
-        "attention.wgsl",
-        groups,
-        threads,
-        params | {"tile": tile},
-        1 - few,
-        worth_baking(work),
-        work,
+    rows, quads, bake = heads * queries, -(-value_depth // 4), worth_baking(work)
+    few = less_equal(queries, _FEW_QUERIES)
+    tall = all_of(
+        int(value_depth > 32 and _TALL.fits(depth, value_depth)),
+        less(32, queries),
+        less_equal(_MANY_SCORES, rows * keys),
     )
-    result = launch(y, many, *_few_queries(params, batch * heads * queries, keys, few, work))
-    return permute(result, (0, 2, 1, 3))
+    wanted = 600 // maximum(heads * ceil_div(queries, 4 * _TALL.down), 1)
+    slices = select(
+        few,
+        clamp(ceil_div(keys, _SLICE_KEYS) * less(rows, 256), 1, 32),
+        clamp(minimum(wanted, keys // 160) * tall, 1, 8),
+    )
+    split = less(1, slices)
+    # Each slice leaves its weighted values, then its maximum and its denominator.
+    partial = Output((rows * split, slices, 4 * quads + 4), dtypes.FLOAT32, fuse=False)
+    whole = params | {"partial": None, "slices": u32(1)}
+    sliced = params | {"partial": partial.target(lanes=4), "slices": u32(slices)}
+    sliced = whole if split == 0 else sliced
+
+    def tiled(tile: Tile, own: dict[str, Any], count: Size, when: Size) -> Pass:
+        groups, threads = heads * ceil_div(queries, 4 * tile.down) * count, tile.across * tile.down
+        return Pass("attention.wgsl", groups, threads, own | {"tile": tile}, when, bake, work)
+
+    decoding = sliced | {"span": u32(ceil_div(keys, slices))}
+    team = min(options().threads, options().shared_bytes // 64)
+    # In decoding the merge is chosen even with no work, so that a growing cache compiles nothing.
+    finishing = {name: sliced[name] for name in _MERGED}
+    merge = each("attention_merge.wgsl", rows * quads * split, any_of(few, split), **finishing)
+    return [
+        tiled(_TALL, sliced, slices, tall),
+        tiled(tile, whole, 1, all_of(1 - few, 1 - tall)),
+        Pass("attention_decode.wgsl", rows * slices, team, decoding, few, bake, work),
+        merge._replace(bake=bake),
+    ]
 
 
 def can_fuse(depth: Size, value_depth: Size, steps: Sequence[Step]) -> bool:
@@ -164,28 +207,6 @@ def can_fuse(depth: Size, value_depth: Size, steps: Sequence[Step]) -> bool:
 
 def _lanes(depth: int) -> int:
     return 1 if depth % 4 else 4
-
-
-def _few_queries(
-    params: dict[str, Any], rows: Size, keys: Size, when: Size, work: Size
-) -> list[Pass]:
-    """Decoding: a workgroup a query, or several for a long cache, merged by a second pass."""
-    if when == 0:
-        return []
-    quads = -(-params["depths"][1] // 4)
-    slices = clamp(ceil_div(keys, _SLICE_KEYS) * less(rows, 256), 1, 32)
-    # Each slice leaves its weighted values, then its maximum and its denominator.
-    partial = Output((rows, slices, 4 * quads + 4), dtypes.FLOAT32, fuse=False)
-    shared = {"partial": partial.target(lanes=4), "slices": u32(slices)}
-    params = params | shared | {"span": u32(ceil_div(keys, slices))}
-    threads = min(options().threads, options().shared_bytes // 64)
-    finishing = {name: params[name] for name in ("y", "depths", "sink", "zero_hidden")} | shared
-    # The merge is a pass with no work rather than a variant, so a growing cache compiles nothing.
-    merge = each("attention_merge.wgsl", rows * quads * less(1, slices), when, **finishing)
-    first = Pass(
-        "attention_decode.wgsl", rows * slices, threads, params, when, worth_baking(work), work
-    )
-    return [first, merge._replace(bake=first.bake)]
 
 
 def share_heads(x: Tensor, heads: Size) -> Tensor:

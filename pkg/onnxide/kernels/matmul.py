@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from itertools import chain
+from functools import partial
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
 from onnxide.compiler import library
-from onnxide.compiler.context import options
+from onnxide.compiler.context import options, per_options
 from onnxide.compiler.guards import require
 from onnxide.compiler.kernel import (
     Output,
@@ -29,6 +29,7 @@ from onnxide.compiler.sizes import (
     equal,
     less,
     less_equal,
+    memoised,
     product,
 )
 from onnxide.compiler.tensor import Tensor
@@ -130,47 +131,70 @@ def multiply(
 
     Gives [batch, m, n], or with `batch_inside` [m, batch, n].
     """
-    batch, m, n, _ = problem
-    variants = []
-    undecided: Size = 1
-    general = software.products if options().software else tiled
-    for variant in chain(special, general(template, problem)):
-        when, undecided = all_of(undecided, variant.when), all_of(undecided, 1 - variant.when)
-        if when != 0:
-            variants.append(variant._replace(when=when))
+    batch, m, n, k = problem
+    variants, undecided = _exclusive(special, 1)
+    variants += _general(template, problem, undecided)
     can_be_atomic = dtype in (dtypes.FLOAT32, dtypes.FLOAT16) and divides(4, n) == 1
     splits = any(variant.slices != 1 for variant in variants)
     atomic = options().split_k == "atomic" and can_be_atomic and splits
     y = Output((m, batch, n) if batch_inside else (batch, m, n), dtype, zeroed=atomic)
-    passes = (_passes(variant, problem, y, operands, batch_inside) for variant in variants)
-    return launch(y, *chain.from_iterable(passes))
+    shared = {}
+    for aligned in dict.fromkeys([variant.aligned for variant in variants]):
+        shared[aligned] = operands(partial(_lanes, (n, k) if aligned else ()))
+    passes = []
+    for variant in variants:
+        passes += _passes(variant, problem, y, shared[variant.aligned], batch_inside)
+    return launch(y, *passes)
+
+
+def _exclusive(candidates: Iterable[Variant], undecided: Size) -> tuple[list[Variant], Size]:
+    """Each variant for where no earlier one applies, and the condition that none does."""
+    variants = []
+    for variant in candidates:
+        when, undecided = all_of(undecided, variant.when), all_of(undecided, 1 - variant.when)
+        if when != 0:
+            variants.append(variant._replace(when=when))
+    return variants, undecided
+
+
+@per_options
+def _general(template: str, problem: Problem, undecided: Size) -> tuple[Variant, ...]:
+    candidates = software.products if options().software else tiled
+    return tuple(_exclusive(candidates(template, problem), undecided)[0])
+
+
+@memoised
+def _lanes(promised: tuple[Size, ...], extent: Size) -> int:
+    return 4 if (isinstance(extent, Expr) and extent in promised) or divides(4, extent) == 1 else 1
+
+
+@memoised
+def _sizes(problem: Problem, depth: int, slices: Size) -> tuple[dict[str, Any], Size]:
+    """The parameters that follow from the sizes alone, and the arithmetic operations in all."""
+    batch, m, n, k = problem
+    params: dict[str, Any] = {"m": u32(m), "n": u32(n), "k": u32(k)}
+    params["ragged"] = divides(depth, k) != 1
+    params["span"] = u32(ceil_div(k, slices * depth) * depth)
+    return params, 2 * batch * m * n * k
 
 
 def _passes(
-    variant: Variant, problem: Problem, y: Output, operands: Operands, batch_inside: bool
+    variant: Variant, problem: Problem, y: Output, operands: dict[str, Any], batch_inside: bool
 ) -> list[Pass]:
     batch, m, n, k = problem
     slices = variant.slices
-
-    def lanes(extent: Size) -> int:
-        promised = variant.aligned and isinstance(extent, Expr) and extent in (n, k)
-        return 4 if promised or divides(4, extent) == 1 else 1
-
-    params = operands(lanes) | variant.params
-    params |= {"m": u32(m), "n": u32(n), "k": u32(k), "batch_inside": batch_inside}
-    params["ragged"] = divides(variant.depth, k) != 1
-    params["span"] = u32(ceil_div(k, slices * variant.depth) * variant.depth)
+    lanes = _lanes((n, k) if variant.aligned else (), n)
+    sizes, work = _sizes(problem, variant.depth, slices)
+    params = {**operands, **variant.params, **sizes, "batch_inside": batch_inside}
 
     def step(count: Size, when: Size, **targets: Any) -> Pass:
-        everything = params | targets | {"slices": u32(count)}
-        groups, work = variant.tiles * count, 2 * batch * m * n * k
+        everything = {**params, **targets, "slices": u32(count)}
+        groups = variant.tiles * count
         return Pass(
             variant.template, groups, variant.threads, everything, when, worth_baking(work), work
         )
 
-    whole = step(
-        1, all_of(variant.when, less_equal(slices, 1)), y=y.target(lanes=lanes(n)), split=""
-    )
+    whole = step(1, all_of(variant.when, less_equal(slices, 1)), y=y.target(lanes=lanes), split="")
     split = all_of(variant.when, less(1, slices))
     if split == 0:
         return [whole]
@@ -180,10 +204,10 @@ def _passes(
     sums = Output((slices, batch * m * n), accumulator, fuse=False)
     adding = each(
         "add_slices.wgsl",
-        batch * m * n // lanes(n),
+        batch * m * n // lanes,
         split,
-        sums=sums.target((slices, batch * m, n), lanes(n)),
-        y=y.target((batch * m, n), lanes(n)),
+        sums=sums.target((slices, batch * m, n), lanes),
+        y=y.target((batch * m, n), lanes),
     )
-    sliced = step(slices, split, y=sums.target((slices, *y.shape), lanes(n)), split="slices")
+    sliced = step(slices, split, y=sums.target((slices, *y.shape), lanes), split="slices")
     return [whole, sliced, adding._replace(bake=True)]

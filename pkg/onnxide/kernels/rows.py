@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from onnxide import dtypes
 from onnxide.compiler import library
-from onnxide.compiler.context import options
+from onnxide.compiler.context import options, per_options
 from onnxide.compiler.elementwise import apply, cast, retype, scalar
 from onnxide.compiler.kernel import Output, Pass, f32, launch, once, u32, vector, worth_baking
 from onnxide.compiler.sizes import (
@@ -81,6 +81,11 @@ def _threads() -> int:
 
 def team_size(rows: Size, length: Size, *, strided: bool) -> Size:
     """Threads a row: a power of two, more for long rows and for few. It travels as a uniform."""
+    return _team_size(rows, length, strided)
+
+
+@per_options
+def _team_size(rows: Size, length: Size, strided: bool) -> Size:
     team: Size = 1
     size = 2
     while size <= _threads() // (8 if strided else 1):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from onnxide.compiler.context import options
@@ -32,6 +32,8 @@ class Tile:
     thread_columns: int
     teams: int = 1
     """Groups of threads that share a stage's depth, and add their sums at the end."""
+    padded: bool = True
+    """Whether staged rows of A that would start in the same memory banks are moved apart."""
 
     @property
     def threads(self) -> int:
@@ -40,7 +42,12 @@ class Tile:
     @property
     def shared_vectors(self) -> int:
         sums = self.rows * self.columns * self.teams if self.teams > 1 else 0
-        return max((self.rows + self.columns) * self.depth, sums) // 4
+        return max(self.rows * self.pitch + self.columns * self.depth // 4, sums // 4)
+
+    @property
+    def pitch(self) -> int:
+        """The vectors from one staged row of A to the next."""
+        return self.depth // 4 + (self.padded and self.depth % 32 == 0)
 
     def fits(self) -> bool:
         return (
@@ -48,15 +55,16 @@ class Tile:
         )
 
 
-# Each tile, with the fewest workgroups for which it beats the next one. The last is for
-# devices with low limits.
+# Each tile, with the fewest workgroups for which it beats the next one. The last is for a short K,
+# and for devices with low limits.
 TILES = (
     (Tile(128, 128, 16, 8, 8), 800),
     (Tile(96, 64, 16, 12, 4), 250),
     (Tile(32, 64, 32, 8, 4, teams=2), 190),
-    (Tile(32, 32, 64, 8, 4, teams=4), 96),
-    (Tile(16, 32, 64, 4, 4, teams=8), 0),
-    (Tile(16, 32, 16, 4, 4, teams=2), 0),
+    (Tile(32, 32, 64, 4, 4, teams=4), 96),
+    (Tile(16, 32, 64, 4, 4, teams=8), 96),
+    (Tile(16, 16, 128, 4, 4, teams=16), 0),
+    (Tile(32, 32, 16, 4, 4), 0),
 )
 _FULL_GPU = 512
 """Workgroups that keep a large GPU busy."""
@@ -110,8 +118,10 @@ def _aligned(problem: Problem) -> Size:
 def tiled(template: str, problem: Problem) -> Iterator[Variant]:
     """The tiles for a template that extends matmul.wgsl. The last takes any size."""
     aligned = _aligned(problem)
-    for tile, least in TILES:
-        if not tile.fits():
+    for padded, least in TILES:
+        tile = padded if padded.fits() else replace(padded, padded=False)
+        too_deep = padded != TILES[-1][0] and less_equal(problem.k, tile.depth // 2) == 1
+        if too_deep or not tile.fits():
             continue
         tiles = _count(problem, tile.rows, tile.columns)
         variant = Variant(template, tile.threads, tiles, tile.depth, {"tile": tile}, 1)

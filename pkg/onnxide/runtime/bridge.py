@@ -35,6 +35,8 @@ class _Call:
     on_reply: Handler | None
     failure: BaseException | None = None
     """What `on_event` raised. The caller gets it as it was."""
+    reserved: tuple[Any, list[Array]] | None = None
+    """A result that was made ahead, and the memory in it that JavaScript will fill."""
 
 
 _transport: Transport | None = None
@@ -65,6 +67,8 @@ class _Pyodide:
         self._start_run(id, message, *spans)
 
     def _listen(self, kind: str, id: int, message: str, *views: Any) -> Any:
+        if kind == "reserve":
+            return _reserve(_calls[id], _decode(message)[0])
         try:
             blobs = [_copy(view) for view in views]
         except MemoryError:
@@ -74,6 +78,17 @@ class _Pyodide:
                 return self._to_js([message, []])
         answer = receive(kind, id, message, blobs)
         return None if answer is None else self._to_js([answer[0], [*map(_bytes_of, answer[1])]])
+
+
+def _reserve(pending: _Call, reply: Any) -> str:
+    """Make a call's result around empty blobs. Gives their addresses."""
+    assert pending.on_reply is not None
+    try:
+        blobs = [np.empty(size, np.uint8) for size in reply["sizes"]]
+        pending.reserved = pending.on_reply(reply, blobs), blobs
+    except Exception:  # The reply then comes the usual way, and reports it.
+        return "null"
+    return str([blob.__array_interface__["data"][0] for blob in blobs])
 
 
 def _bytes_of(blob: Any) -> memoryview:
@@ -182,7 +197,7 @@ async def call(
 
 def receive(kind: str, id: int, text: str, blobs: list[Array]) -> tuple[str, list[Array]] | None:
     """Handle a message from the executor. Gives the answer, if it expects one."""
-    message, _ = _decode(text)
+    message = _decode(text)[0] if text else {}
     if kind == "reply":
         _settle(_calls.pop(id), message, blobs)
         return None
@@ -209,7 +224,10 @@ def receive(kind: str, id: int, text: str, blobs: list[Array]) -> tuple[str, lis
 def _settle(pending: _Call, message: Any, blobs: list[Array]) -> None:
     try:
         reply = _opened(message)
-        result = pending.on_reply(reply, blobs) if pending.on_reply else (reply, blobs)
+        if pending.reserved:
+            result, _ = pending.reserved
+        else:
+            result = pending.on_reply(reply, blobs) if pending.on_reply else (reply, blobs)
     except Exception as error:
         if not pending.future.done():
             pending.future.set_exception(pending.failure or error)
