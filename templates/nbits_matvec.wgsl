@@ -2,7 +2,9 @@
 {# One row times block-quantised weights. A team of threads shares K for four columns. A member
    loads a chunk of each column, which is a word or four of one block, and unpacks it in registers. #}
 {% block globals %}
+{% if team > 1 %}
 var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
+{% endif %}
 {% endblock %}
 {% block body %}
 {% set quads = threads // team %}
@@ -57,10 +59,14 @@ var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
     sum += part * scale;
   }
 
+{% if team > 1 %}
   sums[thread] = sum;
   workgroupBarrier();
+{% endif %}
   if thread >= {{ quads }}u || column >= {{ n }} { return; }
+{% if team > 1 %}
   for (var i = 1u; i < {{ team }}u; i++) { sum += sums[i * {{ quads }}u + thread % {{ quads }}u]; }
+{% endif %}
 {% if y.lanes == 4 %}
   {{ y.write("0u", "row", "column", "sum") }};
 {% else %}

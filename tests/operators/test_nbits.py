@@ -45,7 +45,7 @@ def product(k, n, bits=4, block=32, zeros=None, g_idx=False, bias=False, dtype=n
     ],
     ids=str,
 )
-def test_matmul_nbits(gpu, rows, k, n, form):
+def test_matmul_nbits(gpu, kernels, rows, k, n, form):
     step, constants = product(k, n, **form)
     check(gpu, step, {"a": random_array((1, rows, k))}, constants, atol=1e-4)
 

@@ -92,7 +92,7 @@ def exact_product(a, b, a_zero, b_zero):
         (I8, I8, 9, 37, 11, None),
     ],
 )
-def test_integer_products_are_exact(gpu, left, right, m, k, n, features):
+def test_integer_products_are_exact(gpu, kernels, left, right, m, k, n, features):
     a, b = random_array((m, k), left), random_array((k, n), right, 1)
     a_zero, b_zero = random_array((m,), left, 2), random_array((n,), right, 3)
     # A sum that float32 could not hold.

@@ -39,6 +39,8 @@ def integer_matmul(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor |
 
 
 def _suits_words(a: Tensor, b: Tensor) -> bool:
+    if options().software:
+        return False  # The plain product is about four times as fast there.
     if "packed_4x8_integer_dot_product" not in options().features or options().threads < _THREADS:
         return False
     if not (a.dtype.bits == b.dtype.bits == 8 and a.rank >= 2 and b.rank == 2):

@@ -12,6 +12,7 @@ from onnxide.compiler.kernel import vector
 from onnxide.compiler.sizes import Size, any_of, ceil_div, less_equal
 from onnxide.compiler.tensor import Tensor
 from onnxide.compiler.views import narrow, reinterpret, reshape
+from onnxide.kernels import software
 from onnxide.kernels.matmul import multiply
 from onnxide.kernels.tiles import Problem, Variant
 
@@ -80,6 +81,9 @@ def _by_rows(m: Size, weights: BlockWeights) -> Variant:
     quads = min(8 if n >= 8192 else 4 if n >= 1024 else 2, options().threads)
     turns = -(-chunks // min(options().threads // quads, 64))
     team = -(-chunks // turns)
+    few = any_of(less_equal(m, _FEW_ROWS), less_equal(m * n * k, _SMALL_PRODUCT))
+    if options().software:  # A barrier costs more there than the work between two.
+        quads, team, few = min(software.THREADS, options().threads), 1, less_equal(m, _FEW_ROWS)
     params = {
         "b": None,
         "words": vector(words, lanes),
@@ -88,6 +92,5 @@ def _by_rows(m: Size, weights: BlockWeights) -> Variant:
         "chunks": chunks,
         "whole_zeros": weights.zeros is None or weights.zeros.dtype.is_integer,
     }
-    few = any_of(less_equal(m, _FEW_ROWS), less_equal(m * n * k, _SMALL_PRODUCT))
     groups = m * ceil_div(n, quads * 4)
     return Variant("nbits_matvec.wgsl", team * quads, groups, per_chunk, params, few)
