@@ -110,6 +110,18 @@ def test_search(example, hub, tmp_path):
         assert abs(score - similarity(model, "How do I make bread?", text)) < 1e-3
 
 
+@pytest.mark.parametrize("missing", ["tokenizer.json", "onnx/model.onnx"])
+def test_a_hub_that_lacks_a_file_leads_to_the_users_own_copy(example, hub, tmp_path, missing):
+    folder, _ = publish(hub, tmp_path, tiny.bert(stand_ins.VOCABULARY))
+    hub.mounts[f"/{tmp_path.name}/{missing}"] = tmp_path / "absent"
+    person = example("Sentence search", folder)
+    person.click("Run all")
+    error = person.page.locator(".error")
+    error.wait_for(timeout=person.patience)
+    expect(error).to_contain_text(f"{folder}/{missing}")
+    assert error.inner_text().count("add them with the button beside Files") == 1
+
+
 @real
 def test_search_with_minilm(example, hub, tmp_path):
     person = example("Sentence search", publish(hub, tmp_path, "minilm")[0])

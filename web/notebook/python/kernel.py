@@ -37,6 +37,11 @@ _REPRESENTATIONS = {
 }
 _MOST_CHARACTERS = 20_000
 _CELL_PREFIX = "<cell "
+_FAILED_FETCH = re.compile(r"could not fetch|\bHTTP \d{3}\b")
+_WITHOUT_NETWORK = (
+    "Check the address, or do without it: get the files some other way, add them with the button "
+    'beside Files, and put paths such as "files/model.onnx" in place of the URLs.'
+)
 
 
 class Kernel:
@@ -175,6 +180,8 @@ def _error_output(error: BaseException, stopped: bool) -> dict[str, Any]:
         name, message = type(error).__name__, error.msg
     else:
         name, message = type(error).__name__, str(report)
+    if isinstance(error, onnxide.LoadError) and _FAILED_FETCH.search(message):
+        message, text = f"{message}\n{_WITHOUT_NETWORK}", f"{text}{_WITHOUT_NETWORK}"
     lines = text.splitlines()
     return {"output_type": "error", "ename": name, "evalue": message, "traceback": lines}
 
