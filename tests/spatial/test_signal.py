@@ -112,6 +112,16 @@ def test_empty_bins_of_short_frames_have_the_oracles_phase(gpu):
     assert np.median(np.abs(np.angle(actual / expected))) < 0.3
 
 
+def test_empty_bins_of_short_frames_hold_no_rounding_of_the_device(gpu):
+    """So they keep their phase at any level, and cannot both cancel to the zeros of 0 / 0."""
+    levels = Draw(0).normal(50, 1)
+    feeds = {"x": np.repeat(levels, 20, axis=1)}
+    constants = {"step": np.int64(5), "window": np.float32(np.hanning(21)[:20])}
+    model = make_model(node("STFT", "x step window"), feeds, constants)
+    gains = as_complex(gpu.run(model, feeds)["y"])[:, 0] / levels
+    np.testing.assert_allclose(gains / gains[0], 1, atol=1e-6)
+
+
 async def places_without_emulation(model, feeds):
     import onnxide
 

@@ -1,9 +1,9 @@
 """Short STFT frames whose length is no power of two, as a product with a matrix.
 
 Vocoders such as Kokoro's take `atan(imaginary / real)` of every bin, also of bins that are zero in
-theory. An exact transform gives 0 / 0 there, and the whole waveform is NaN. Under onnxruntime
-those bins hold the error of its float32 angles, about 1e-7 of the frame's peak, and the waveform
-depends on the phase of that error. So this matrix is built from angles rounded in the same way.
+theory, as most are in silence. Under onnxruntime those hold the error of its float32 angles, about
+1e-7 of the frame's peak, and the waveform depends on the phase of that error. So this matrix is
+built from angles rounded in the same way. It is as accurate as onnxruntime for any signal.
 """
 
 from __future__ import annotations
@@ -11,9 +11,10 @@ from __future__ import annotations
 import numpy as np
 
 from onnxide import dtypes
+from onnxide.compiler.elementwise import apply, cast, retype
 from onnxide.compiler.sizes import Size
 from onnxide.compiler.tensor import Tensor, literal
-from onnxide.compiler.views import reshape
+from onnxide.compiler.views import narrow, reshape
 from onnxide.dtypes import Array
 from onnxide.kernels.matmul import matmul
 
@@ -25,15 +26,21 @@ def is_short(length: Size) -> bool:
     return isinstance(length, int) and 0 < length <= _LONGEST and length & (length - 1) != 0
 
 
-def transform_short(frames: Tensor, *, onesided: bool) -> Tensor:
+def transform_short(frames: Tensor, window: Array | None, *, onesided: bool) -> Tensor:
     """The spectra of real `frames`, which are [..., length, 1], as [..., bins, 2]."""
     length = frames.shape[-2]
     assert isinstance(length, int)
     bins = length // 2 + 1 if onesided else length
-    spectra = _impulse_spectra(length)[:, :bins]
+    weights = np.ones(length) if window is None else window.astype(np.float64)
+    spectra = weights[:, None] * _impulse_spectra(length)[:, :bins]
     matrix = np.stack([spectra.real, spectra.imag], -1).reshape(length, 2 * bins)
-    y = matmul(reshape(frames, frames.shape[:-1]), literal(matrix, dtypes.FLOAT32))
-    return reshape(y, (*frames.shape[:-2], bins, 2))
+    samples = cast(reshape(frames, frames.shape[:-1]), dtypes.FLOAT32)
+    # The rounding of a float32 sum is as large as an empty bin, and differs between devices. So a
+    # frame's level is taken out, and multiplies sums that are made here in float64.
+    level = narrow(samples, -1, int(np.abs(weights).argmax()), 1)
+    varying = matmul(apply("sub", samples, level), literal(matrix, dtypes.FLOAT32))
+    y = apply("add", varying, apply("mul", level, literal(matrix.sum(0), dtypes.FLOAT32)))
+    return retype(reshape(y, (*frames.shape[:-2], bins, 2)), frames.dtype)
 
 
 def _phasors(angles: Array) -> Array:

@@ -15,6 +15,7 @@ from onnxide.compiler.views import axis_index, layout, move_axis, narrow, reshap
 from onnxide.errors import UnsupportedError
 from onnxide.kernels.checks import require_float32
 from onnxide.kernels.fourier import complex_signal, transform
+from onnxide.kernels.movement import fixed_values
 from onnxide.kernels.short_frames import is_short, transform_short
 
 
@@ -90,10 +91,12 @@ def STFT(
     base, (outer, along, inner), offset = layout(signal)
     shape = (batch, (samples - length) // frame_step + 1, length, parts)
     frames = view(base, shape, (outer, along * frame_step, along, inner), offset)
-    if window is not None:
+    short = parts == 1 and is_short(length)
+    fixed = fixed_values(window) if short and window and window.dtype.native else None
+    if window is not None and fixed is None:
         frames = apply("mul", frames, reshape(window, (length, 1)))
-    if parts == 1 and is_short(length):
-        return transform_short(frames, onesided=bool(onesided))
+    if short:
+        return transform_short(frames, fixed, onesided=bool(onesided))
     return _spectra(frames, length, inverse=False, onesided=bool(onesided))
 
 
