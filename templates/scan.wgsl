@@ -53,7 +53,8 @@ fn log_add_exp_f32(a: f32, b: f32) -> f32 {
   var nothing: Partial;
   nothing.value = {{ identity }}_{{ x.kind }}();
   var total = nothing;
-  for (var column = start; column < end; column++) {
+{# A lone member has nobody to hand its total to. #}
+  for (var column = {{ "start" if only_total else "select(start, end, %s == 1u)" % team }}; column < end; column++) {
     total = join(total, partial_at({{ x.at("outer", "column", "inner") }}, column));
   }
   partials[first + member] = total;

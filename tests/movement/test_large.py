@@ -21,6 +21,17 @@ def test_one_plan_scans_any_length(gpu, axis):
     assert not any(report["traces"] for report in reports[1:])
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_short_lines_of_floats_are_summed_in_order(gpu, axis):
+    shapes = [(length, 3)[:: 1 - 2 * axis] for length in (178, 512, 513, 5000)]
+    runs = [{"x": np.abs(random_array(shape))} for shape in shapes]
+    model = make_model(node("CumSum", "x axis"), runs[0], {"axis": np.array(axis)}, free=True)
+    for report, feeds in zip(gpu.call(observe, [(model, runs)]), runs, strict=True):
+        x = feeds["x"]
+        rtol = 0 if x.shape[axis] <= 512 else 1e-5
+        np.testing.assert_allclose(report["outputs"]["y"], x.cumsum(axis), rtol=rtol)
+
+
 @pytest.mark.parametrize(
     ("shape", "k", "dtype", "limits"),
     [

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import onnxide
-from tests.rig.models import assert_close, check, make_model, node, random_array, reference
+from tests.rig.models import assert_close, check, make_model, node, oracle, random_array, reference
 from tests.spatial.draws import Draw, check_runs, int64, seeds
 
 TRANSFORMATIONS = [
@@ -129,3 +129,15 @@ def test_bad_scales(gpu, scales, message):
     feeds = {"x": random_array((3, 4)), "s": np.float32(scales)}
     with pytest.raises(onnxide.Error, match=message):
         gpu.run(make_model(node("Resize", ["x", "", "s"]), feeds), feeds)
+
+
+@pytest.mark.parametrize("scale", [300, 0.3])
+def test_a_signal_is_interpolated_with_the_oracles_rounding(gpu, scale):
+    feeds = {"x": Draw(0).normal(2, 3, 40, scale=1e4)}
+    resize = node("Resize", ["x", "", "scales"], mode="linear")
+    model = make_model(resize, feeds, {"scales": np.float32([1, 1, scale])})
+    actual, expected = gpu.run(model, feeds)["y"], oracle(model, feeds)["y"]
+    np.testing.assert_allclose(actual, expected, rtol=1e-6)
+    # Past the last sample, onnxruntime splits its weight once more.
+    inside = slice(int(39.5 * scale))
+    np.testing.assert_array_equal(actual[..., inside], expected[..., inside])

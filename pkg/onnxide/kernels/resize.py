@@ -57,8 +57,10 @@ def resize(x: Tensor, stretches: Sequence[Stretch], sampling: Sampling) -> Tenso
     y = cast(x, dtypes.FLOAT32)
     taps = (2 if sampling.mode == "linear" else 4) ** len(stretches)
     apart = sampling.antialias or taps > _MOST_TAPS
+    signal = x.rank == 3 and x.dtype.is_float and stretches[0].axis == 2 and taps == 2
+    template = "resize_signal.wgsl" if signal and not apart else "resize_filter.wgsl"
     for together in [[each] for each in reversed(stretches)] if apart else [stretches]:
-        y = _sample("resize_filter.wgsl", y, together, sampling)
+        y = _sample(template, y, together, sampling)
     return retype(y, x.dtype) if x.dtype.is_float else _to_integer(y, x.dtype, sampling)
 
 

@@ -10,7 +10,7 @@ from onnxide.compiler import library
 from onnxide.compiler.elementwise import cast
 from onnxide.compiler.kernel import Output, Pass, Result, each, launch, launch_many, u32
 from onnxide.compiler.outcomes import Outcome, Read
-from onnxide.compiler.sizes import Size, ceil_div, less, minimum, product
+from onnxide.compiler.sizes import Size, ceil_div, less, less_equal, minimum, product, select
 from onnxide.compiler.tensor import Tensor, intern
 from onnxide.compiler.views import narrow, reshape
 from onnxide.dtypes import DType
@@ -24,6 +24,8 @@ _IDENTITY = {
     "log_add_exp": "lowest",
 }
 _WIDE = {"f32": dtypes.FLOAT32, "i32": dtypes.INT32, "u32": dtypes.UINT32}
+_IN_ORDER = 512
+"""Up to this length one thread takes a line of floats, which then round exactly as on a CPU."""
 
 
 def accumulator(dtype: DType) -> DType:
@@ -45,13 +47,15 @@ def scan(
     dtype, strided = accumulator(x.dtype), inner != 1
     most = 512 if strided else 4096
     slices, split = ceil_div(length, most), less(most, length)
+    rounds = dtype.is_float and combine in ("add", "mul") and segments is None
+    in_order = less_equal(length, _IN_ORDER) if rounds else 0
 
     def step(parts: Size, span: Size, when: Size, **params: Any) -> Pass:
         rows = outer * inner * parts
         defaults = {"carried": None, "exclusive": False, "only_total": False, "grain": u32(1)}
         shared = {"combine": combine, "identity": _IDENTITY[combine], "segments": segments}
         params = defaults | shared | params | {"each": u32(span)}
-        team = team_size(rows, span, strided=strided)
+        team = select(in_order, 1, team_size(rows, span, strided=strided))
         return rows_pass("scan.wgsl", rows, team, strided=strided, when=when, **params)
 
     passes, carried = [], None
