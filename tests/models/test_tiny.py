@@ -76,9 +76,7 @@ def decode_and_check(gpu, model, feeds, steps, agreement, fresh=False):
 def test_decoder_with_its_cache_kept(gpu, name):
     build, first_feeds, agreement = DECODERS[name]
     history = decode_and_check(gpu, build(), first_feeds(), 12, agreement)
-    # The branch for the prompt appends to nothing, so its cache takes a step to change layout.
-    settled = 3 if name == "switching" else 2
-    assert not any(counts["traces"] for _, counts in history[settled:])
+    assert not any(counts["traces"] for _, counts in history[2:])
 
 
 def check_plan_and_pipelines_are_reused(gpu, name, past, steps):

@@ -208,3 +208,24 @@ def test_a_position_outside_a_sequence_is_an_error(gpu):
     feeds = {"x": random_array(3), "at": np.array(2)}
     with pytest.raises(onnxide.Error, match="position 2 is out of range"):
         gpu.run(make_model(nodes, feeds), feeds)
+
+
+@pytest.mark.parametrize("restart", ["past", "new", "fixed"])
+def test_a_kept_cache_that_one_branch_grows_and_the_other_replaces(gpu, restart):
+    async def steps(model, feeds, choices):
+        async with await onnxide.load(model, cpu_fallback=False) as session:
+            kept = [feeds["past"]]
+            for choice in choices:
+                given = feeds | {"c": np.array(choice), "past": kept[-1]}
+                kept.append((await session.run(given, keep=["y"]))["y"])
+            return [await each.numpy() for each in kept[1:]]
+
+    feeds = {"c": np.array(True), "past": random_array((2, 3, 4)), "new": random_array((2, 1, 4))}
+    grow = graph([node("Concat", "past new", "grown", axis=-2)], "", "grown")
+    replace = graph([node("Identity", restart, "same")], "", "same", fixed=np.ones((2, 2, 4), "f4"))
+    switch = node("If", "c", then_branch=grow, else_branch=replace)
+    model = make_model(switch, feeds, free={"past": [2, "length", 4]})
+    choices, past = [False, True, True, False, False, True], feeds["past"]
+    for choice, actual in zip(choices, gpu.call(steps, model, feeds, choices), strict=True):
+        past = oracle(model, feeds | {"c": np.array(choice), "past": past})["y"]
+        np.testing.assert_array_equal(actual, past)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxide import dtypes
+from onnxide.compiler.context import current
 from onnxide.compiler.elementwise import cast, full
 from onnxide.compiler.guards import decide, require, specialize
 from onnxide.compiler.outcomes import Inline, Outcome, Read, Repeat
@@ -29,7 +30,38 @@ _SIZE_TYPES = (dtypes.BOOL, dtypes.INT32, dtypes.INT64)
 def If(
     condition: HostSize, *, then_branch: Graph, else_branch: Graph, captures: Captures
 ) -> Outcome:
-    return Inline(else_branch if decide(equal(condition, 0)) else then_branch, [], captures)
+    branches = (then_branch, else_branch)
+    taken, other = branches[::-1] if decide(equal(condition, 0)) else branches
+    axes = {i: axis for i, axis in _appended(other).items() if i in current().kept}
+    if not axes or _appended(taken):
+        return Inline(taken, [], captures)
+
+    # A decoder's first step makes the cache that the other branch will grow. Stored in the layout
+    # for growing from the start, it needs no plan of its own for the second step.
+    def lay_out(*results: Value) -> Outcome:
+        return tuple(_growing(x, axes[i]) if i in axes else x for i, x in enumerate(results))
+
+    return Inline(taken, [], captures, lay_out)
+
+
+def _appended(branch: Graph) -> dict[int, int]:
+    """The outputs that are an outer value with something joined to its end, and on which axis."""
+    makers = {name: node for node in branch.nodes for name in node.outputs}
+    axes = {}
+    for position, output in enumerate(branch.outputs):
+        node = makers.get(output.name)
+        if node is None or (node.domain, node.op, len(node.inputs)) != ("", "Concat", 2):
+            continue
+        axis, head = node.attributes.get("axis"), node.inputs[0]
+        if isinstance(axis, int) and head not in makers and head not in branch.constants:
+            axes[position] = axis
+    return axes
+
+
+def _growing(x: Value, axis: int) -> Value:
+    if not isinstance(x, Tensor) or not -x.rank <= axis < x.rank:
+        return x
+    return concat([narrow(x, axis, 0, 0), x], axis, growing=True)
 
 
 @op()
