@@ -18,7 +18,8 @@ class Model:
     source: Callable
     feeds: Callable
     """Gives realistic inputs; its keyword arguments vary their size."""
-    agreement: Agreement
+    agreement: Agreement | None
+    """None if the oracle does not reproduce its own result. Such a model has tests of its own."""
 
     def __post_init__(self):
         MODELS[self.name] = self
@@ -86,11 +87,6 @@ PIPER = Model(
     Within(1e-3),
 )
 KOKORO = Model(
-    "kokoro",
-    Download(_KOKORO, "onnx/model.onnx", ("tokenizer.json",)),
-    _kokoro_feeds,
-    Correlation(0.999),
+    "kokoro", Download(_KOKORO, "onnx/model.onnx", ("tokenizer.json",)), _kokoro_feeds, None
 )
-Model(
-    "kokoro-int8", Download(_KOKORO, "onnx/model_quantized.onnx"), _kokoro_feeds, Correlation(0.999)
-)
+Model("kokoro-int8", Download(_KOKORO, "onnx/model_quantized.onnx"), _kokoro_feeds, None)

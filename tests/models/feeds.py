@@ -17,6 +17,7 @@ WHISPER_PROMPT = [50258, 50259, 50359, 50363]
 PHONEMES = [
     "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps.",
     "həlˈoʊ wˈɜːld, ðɪs ɪz ɐ sˈɛkənd sˈɛntəns.",
+    "hˈaʊ kʊd aɪ nˈoʊ?",
 ]
 
 

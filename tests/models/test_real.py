@@ -15,7 +15,7 @@ from tests.models.oracle import Oracle
 pytestmark = pytest.mark.models
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if MODELS[name].agreement])
 def test_agrees_with_the_oracle(gpu, name):
     model = MODELS[name]
     feeds = model.feeds()
@@ -34,8 +34,8 @@ def test_greedy_tokens_match_or_part_at_a_near_tie(gpu, name, steps, near_tie):
             assert expected.max() - expected[logits.argmax()] <= near_tie
             break
     traces = [counts["traces"] for _, counts in history]
-    # A decoder that switches on If has two segments to a plan, and three plans: see test_tiny.py.
-    assert not any(traces[3:]) if "use_cache_branch" in feeds else sum(traces) <= 2
+    # A decoder that switches on If has two segments to a plan.
+    assert not any(traces[2:]) if "use_cache_branch" in feeds else sum(traces) <= 2
 
 
 async def run_and_measure_heap(model, feeds):

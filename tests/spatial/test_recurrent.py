@@ -109,7 +109,19 @@ def test_dynamic_quantize_lstm(gpu, dtype, per_column):
         values[f"{name}_zero"] = np.full(shape, zero, dtype)
     attributes = {"hidden_size": 8, "direction": "bidirectional", "domain": "com.microsoft"}
     layer = node("DynamicQuantizeLSTM", list(values), "y h c", **attributes)
-    check(gpu, layer, {"x": values.pop("x")}, values, free={"x": ["time", 1, 6]})
+    x = values.pop("x")
+    check(gpu, layer, {"x": x}, values, free={"x": ["time", 1, 6]})
+
+    # A batch must give what its sequences give alone. These two hold the same values, and so have
+    # the same range.
+    alone = [x, x[::-1, :, ::-1].copy()]
+    model = make_model(layer, {"x": x}, values)
+    expected = [oracle(model, {"x": each}) for each in alone]
+    feeds = {"x": np.concatenate(alone, 1)}
+    for name, axis in [("lengths", 0), ("h0", 1), ("c0", 1)]:
+        values[name] = np.repeat(values[name], 2, axis)
+    actual = gpu.run(make_model(layer, feeds, values), feeds)
+    assert_close(actual, {n: np.concatenate([each[n] for each in expected], -2) for n in "yhc"})
 
 
 @pytest.mark.parametrize("length", [-1, 6])
