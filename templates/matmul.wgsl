@@ -12,6 +12,8 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% filter string %}
 {% set across, down = tile.columns // tile.thread_columns, tile.rows // tile.thread_rows %}
 {% set k_quads, n_quads = tile.depth // 4, tile.columns // 4 %}
+{# A flipped B is written down its columns, so each four rows start one vector later. #}
+{% set skew = 1 if b_flipped and tile.padded else 0 %}
 {% set b_start = tile.rows * tile.pitch %}
 {% set own_rows, own_quads = range(tile.thread_rows), range(tile.thread_columns // 4) %}
 {# Each strip: its name, whether it is flipped, its rows and quads as staged, its origin, where it starts. #}
@@ -75,7 +77,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% set pitch = tile.pitch if name == "a" else quads %}
 {% if flipped %}
 {% for lane in "xyzw" %}
-      stage[{{ start }}u + (r + {{ loop.index0 }}u) * {{ pitch }}u + q] = Quad({% for j in range(4) %}{{ held }}[{{ j }}].{{ lane }}{{ "" if loop.last else ", " }}{% endfor %});
+      stage[{{ start }}u + (r + {{ loop.index0 }}u) * {{ pitch }}u + q{{ " + r / 4u" if skew and name == "b" else "" }}] = Quad({% for j in range(4) %}{{ held }}[{{ j }}].{{ lane }}{{ "" if loop.last else ", " }}{% endfor %});
 {% endfor %}
 {% else %}
       stage[{{ start }}u + r * {{ pitch }}u + q] = {{ held }}[0];
@@ -88,7 +90,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% set steps = k_quads // tile.teams %}
     let k_quad = {{ "team * %du" % steps if tile.teams > 1 else "0u" }};
     let a_own = own_row * {{ tile.pitch }}u + k_quad;
-    let b_own = {{ b_start }}u + own_quad + k_quad * {{ 4 * n_quads }}u;
+    let b_own = {{ b_start }}u + own_quad + k_quad * {{ 4 * n_quads + skew }}u;
 {% for step in range(steps) %}
     {
 {% for i in own_rows %}
@@ -97,7 +99,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% for lane in "xyzw" %}
 {% set depth = step * 4 + loop.index0 %}
 {% for j in own_quads %}
-      let b{{ lane }}{{ j }} = stage[b_own + {{ depth * n_quads + j * across }}u];
+      let b{{ lane }}{{ j }} = stage[b_own + {{ depth * n_quads + step * skew + j * across }}u];
      {%+ for i in own_rows %} sum{{ i }}_{{ j }} += a{{ i }}.{{ lane }} * b{{ lane }}{{ j }};{% endfor +%}
 {% endfor %}
 {% endfor %}

@@ -1,8 +1,12 @@
 {% extends "product.wgsl" %}
 {# One row times a matrix. A team of threads shares K for four columns, and neighbouring threads
-   read neighbouring memory whichever way the matrix is stored. #}
+   read neighbouring memory whichever way the matrix is stored. With `gain`, the row is normalised
+   first: see kernels/prenorm.py. #}
 {% block memory %}
 var<workgroup> sums: array<Quad, {{ threads }}>;
+{% if gain %}
+var<workgroup> all_squares: array<f32, {{ threads }}>;
+{% endif %}
 {% endblock %}
 {% block body %}
 {% set quads = threads // team %}
@@ -15,9 +19,16 @@ var<workgroup> sums: array<Quad, {{ threads }}>;
   let k_end = {{ "min((slice + 1u) * %s, %s)" % (span, k) if split else k }};
 
   var sum = Quad();
+{% if gain %}
+  var squares = 0.0;
+{% endif %}
   for (var i = {{ "slice * %s + " % span if split else "" }}member * 4u; i < k_end; i += {{ team * 4 }}u) {
 {% if a_flipped %}
     let left = Quad({% for j in range(4) %}a_quad(batch, i + {{ j }}u, 0u).x{{ "" if loop.last else ", " }}{% endfor %});
+{% elif gain %}
+    let raw = a_quad(batch, 0u, i);
+    let left = raw * {{ gain.at("0u", "0u", "i") }};
+    squares += dot(raw, raw);
 {% else %}
     let left = a_quad(batch, 0u, i);
 {% endif %}
@@ -28,16 +39,7 @@ var<workgroup> sums: array<Quad, {{ threads }}>;
 {% endif %}
   }
 
-  let own = member * {{ quads }}u + quad;
-  sums[own] = sum;
-  workgroupBarrier();
-  if member < 8u {
-    for (var i = member + 8u; i < {{ team }}u; i += 8u) { sum += sums[i * {{ quads }}u + quad]; }
-    sums[own] = sum;
-  }
-  workgroupBarrier();
-  if member == 0u {
-    for (var i = 1u; i < 8u; i++) { sum += sums[i * {{ quads }}u + quad]; }
-    finish(slice, batch, 0u, column, sum);
-  }
+{% from "product_rows.wgsl" import add_team with context %}
+{{ add_team(quads) }}
+  finish(slice, batch, 0u, column, sum);
 {% endblock %}

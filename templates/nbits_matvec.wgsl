@@ -1,9 +1,13 @@
 {% extends "kernel.wgsl" %}
 {# One row times block-quantised weights. A team of threads shares K for four columns. A member
-   loads a chunk of each column, which is a word or four of one block, and unpacks it in registers. #}
+   loads a chunk of each column, which is a word or four of one block, and unpacks it in registers.
+   With `gain`, the row is normalised first: see kernels/prenorm.py. #}
 {% block globals %}
 {% if team > 1 %}
 var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
+{% if gain %}
+var<workgroup> all_squares: array<f32, {{ threads }}>;
+{% endif %}
 {% endif %}
 {% endblock %}
 {% block body %}
@@ -16,10 +20,14 @@ var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
   let tiles = ({{ n }} + {{ quads * 4 - 1 }}u) / {{ quads * 4 }}u;
   let row = group / tiles;
   let member = thread / {{ quads }}u;
-  let column = (group % tiles * {{ quads }}u + thread % {{ quads }}u) * 4u;
+  let quad = thread % {{ quads }}u;
+  let column = (group % tiles * {{ quads }}u + quad) * 4u;
   let columns = min(column + vec4(0u, 1u, 2u, 3u), vec4({{ n }} - 1u));
 
   var sum = vec4<f32>();
+{% if gain %}
+  var squares = 0.0;
+{% endif %}
   for (var turn = 0u; turn < {{ (chunks + team - 1) // team }}u; turn++) {
     let chunk = turn * {{ team }}u + member;
 {% if chunks % team %}
@@ -43,10 +51,12 @@ var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
       let high = low >> vec4(16u);
 {% for i in range(per_word // 4) %}
 {% set at = "first + %du" % (i * 4) %}
-{% if ragged %}
-      let a{{ i }} = select(vec4<f32>(), {{ a.at("0u", "row", "min(%s, %s - 4u)" % (at, k)) }}, {{ at }} < {{ k }});
-{% else %}
-      let a{{ i }} = {{ a.at("0u", "row", at) }};
+{% set inside = "min(%s, %s - 4u)" % (at, k) if ragged else at %}
+{% set value = a.at("0u", "row", inside) %}
+      let {{ "raw" if gain else "a" }}{{ i }} = {{ "select(vec4<f32>(), %s, %s < %s)" % (value, at, k) if ragged else value }};
+{% if gain %}
+      let a{{ i }} = raw{{ i }} * {{ gain.at("0u", "row", inside) }};
+      squares += dot(raw{{ i }}, raw{{ i }});
 {% endif %}
 {% endfor %}
       // Under the exponent that gives its lowest bit the value one, a code is a float as it lies.
@@ -59,14 +69,9 @@ var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
     sum += part * scale;
   }
 
-{% if team > 1 %}
-  sums[thread] = sum;
-  workgroupBarrier();
-{% endif %}
-  if thread >= {{ quads }}u || column >= {{ n }} { return; }
-{% if team > 1 %}
-  for (var i = 1u; i < {{ team }}u; i++) { sum += sums[i * {{ quads }}u + thread % {{ quads }}u]; }
-{% endif %}
+{% from "product_rows.wgsl" import add_team with context %}
+{{ add_team(quads) }}
+  if column >= {{ n }} { return; }
 {% if y.lanes == 4 %}
   {{ y.write("0u", "row", "column", "sum") }};
 {% else %}

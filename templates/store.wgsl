@@ -1,15 +1,17 @@
 {% extends "per_thread.wgsl" %}
-{# Evaluates an expression into a buffer. A thread owns a whole word of a packed type. #}
+{# Evaluates an expression into a buffer, and maybe a `twin` of the same size into another. A thread
+   owns a whole word of a packed type. #}
 {% block work %}
+{% for source, target in [(x, y)] + ([twin] if twin else []) %}
 {% if stored.bits >= 32 %}
-  {{ y.write("index", x.at("index")) }};
+  {{ target.write("index", source.at("index")) }};
 {% else %}
-{% set per_word = 32 // stored.bits %}
-  var word = 0u;
-  let first = index * {{ per_word }}u;
-  for (var i = first; i < min(first + {{ per_word }}u, {{ x.extent(0) }}); i++) {
-    word |= encode_{{ stored.name }}({{ x.at("i") }}) << ((i - first) * {{ stored.bits }}u);
+{% set per_word, word = 32 // stored.bits, "word" if loop.first else "twin_word" %}
+  var {{ word }} = 0u;
+  for (var i = index * {{ per_word }}u; i < min((index + 1u) * {{ per_word }}u, {{ source.extent(0) }}); i++) {
+    {{ word }} |= encode_{{ stored.name }}({{ source.at("i") }}) << (i % {{ per_word }}u * {{ stored.bits }}u);
   }
-  {{ y.write("index", "word") }};
+  {{ target.write("index", word) }};
 {% endif %}
+{% endfor %}
 {% endblock %}

@@ -83,13 +83,18 @@ function describe(value, blobs) {
   return { type, dims, literal, blob: bytes && blobs ? blobs.push(bytes) - 1 : undefined };
 }
 
-/** Results as JSON. A kept one becomes a handle. @param {Value[]} results */
+/**
+ * Results as JSON. A kept one becomes a handle, which stands alone if its type and shape are those
+ * of the kept one before: a decoder has dozens of them for each token.
+ * @param {Value[]} results
+ */
 function describeResults(results) {
-  let blobs = 0;
+  let [blobs, previous] = [0, ""];
   return mapTensors(results, (tensor) => {
     const { type, dims, literal, store } = tensor;
-    if (store?.retain()) return { type, dims, handle: register(tensors, tensor) };
-    return literal ? { type, dims, literal } : { type, dims, blob: blobs++ };
+    if (!store?.retain()) return literal ? { type, dims, literal } : { type, dims, blob: blobs++ };
+    const handle = register(tensors, tensor);
+    return previous === (previous = `${type} ${dims}`) ? handle : { type, dims, handle };
   });
 }
 

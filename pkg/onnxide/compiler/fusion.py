@@ -51,6 +51,8 @@ class Job:
 
     kernel: Kernel | None
     tensor: Tensor | None
+    twin: Tensor | None = None
+    """A second expression that the same threads store: a cache's values, beside its keys."""
 
 
 def expression(x: Tensor) -> Tensor:
@@ -238,13 +240,27 @@ class Schedule:
                 self.stored.add(tensor)
                 self.stored.remove(x)
         hosting = set(hosts.values())
-        jobs = []
+        jobs: list[Job] = []
         for x in self._order:
             if isinstance(x, Kernel) and x not in hosting:
                 jobs.append(Job(x, None))
             elif x in self.stored and isinstance(x, Tensor) and not isinstance(x, (Result, Alias)):
-                jobs.append(Job(hosts.get(x), x))
+                if x not in hosts and jobs and self._are_twins(jobs[-1], x):
+                    jobs[-1].twin = x
+                else:
+                    jobs.append(Job(hosts.get(x), x))
         return jobs
+
+    def _are_twins(self, job: Job, x: Tensor) -> bool:
+        first = job.tensor
+        if not isinstance(first, Append) or not isinstance(x, Append) or job.kernel or job.twin:
+            return False
+        alike = first.tail.size == x.tail.size and first.dtype is x.dtype
+        apart = first not in self._reads[x] and x.head is not first
+        room = len(self._reads[first] | self._reads[x]) + 2 <= options().bindings
+        small = max(_bytes(first), _bytes(x)) <= options().page_bytes
+        aliased = any(isinstance(source, Alias) for source in self._reads[x])
+        return alike and apart and room and small and not aliased and options().fuse
 
 
 def _is_outermost(region: Region) -> bool:

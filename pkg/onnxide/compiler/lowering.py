@@ -177,12 +177,17 @@ class Lowering:
         steps: list[Step] = []
         destinations: dict[Output, Destination] = {}
         made: dict[Lazy, Buffer] = {}
-        if job.tensor is not None:
-            made[job.tensor] = self._allocate(job.tensor, self._storage_type(job.tensor))
+        stored = [x for x in (job.tensor, job.twin) if x is not None]
+        for x in stored:
+            made[x] = self._allocate(x, self._storage_type(x))
         if job.kernel is None:
             assert job.tensor is not None
             plain = self._store(job.tensor, made[job.tensor], destinations)
-            passes = store_variants(expression(job.tensor), plain, self.buffer_of)
+            if job.twin is None:
+                passes = store_variants(expression(job.tensor), plain, self.buffer_of)
+            else:
+                twin = self._store(job.twin, made[job.twin], destinations).params
+                passes = [plain._replace(params=plain.params | {"twin": (twin["x"], twin["y"])})]
         else:
             passes = list(job.kernel.passes)
             for result in job.kernel.results:
@@ -207,10 +212,11 @@ class Lowering:
                 steps += self._dispatch(step, self.buffer_of, destinations, owner.origin)
         self._buffers.update(made)
         self._memory.values.update((x, b) for x, b in made.items() if b.place == VALUE)
-        if isinstance(job.tensor, Append):
-            head = self.buffer_of(storage_root(job.tensor.head))
-            assert head is not None
-            self.appends.append((made[job.tensor], head, steps))
+        for x in stored:
+            if isinstance(x, Append):
+                head = self.buffer_of(storage_root(x.head))
+                assert head is not None
+                self.appends.append((made[x], head, steps))
         (self.setup if owner.constant else self.steps).extend(steps)
 
     def _store(self, x: Tensor, buffer: Buffer, destinations: dict[Output, Destination]) -> Pass:
@@ -223,7 +229,7 @@ class Lowering:
         threads = ceil_div(count, per_word)
         flat = view(source, (count,), row_major((count,)))
         target = output.target((threads,), words=per_word > 1)
-        step = each("store.wgsl", threads, x=once(flat), y=target, stored=buffer.dtype)
+        step = each("store.wgsl", threads, x=once(flat), y=target, twin=(), stored=buffer.dtype)
         return step._replace(work=count * x.cost if x.cost > 64 else 0)
 
     def _sources(

@@ -166,7 +166,8 @@ def _passes(
     tall = all_of(
         int(value_depth > 32 and _TALL.fits(depth, value_depth)),
         less(32, queries),
-        less_equal(_MANY_SCORES, rows * keys),
+        # Under a causal mask, a tall tile spends more of its work beyond the diagonal.
+        less_equal(_MANY_SCORES * (8 if params["causal"] else 1), rows * keys),
     )
     wanted = 600 // maximum(heads * ceil_div(queries, 4 * _TALL.down), 1)
     slices = select(

@@ -44,6 +44,7 @@ from onnxide.compiler.views import (
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError
 from onnxide.kernels import software
+from onnxide.kernels.prenorm import fold_norm
 from onnxide.kernels.tiles import Problem as Problem
 from onnxide.kernels.tiles import Variant, on_matrix_units, one_row, tiled
 
@@ -90,7 +91,12 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
                 **_operand("b", right, b_flipped, lanes),
             }
 
-        special = [] if options().software else [one_row("matvec.wgsl", problem, flipped=b_flipped)]
+        special = []
+        if not options().software:
+            row = one_row("matvec.wgsl", problem, flipped=b_flipped)
+            whole_rows = not stacked and row.slices == 1
+            left, folded = fold_norm(left, row.when if whole_rows else 0)
+            special.append(row._replace(params=row.params | folded))
         if a.dtype is b.dtype is dtypes.FLOAT16:
             special += on_matrix_units("matmul_f16.wgsl", problem)
         y = multiply("matmul.wgsl", problem, a.dtype, operands, special=special)

@@ -14,6 +14,7 @@ from onnxide.compiler.tensor import Tensor
 from onnxide.compiler.views import narrow, reinterpret, reshape
 from onnxide.kernels import software
 from onnxide.kernels.matmul import multiply
+from onnxide.kernels.prenorm import fold_norm
 from onnxide.kernels.tiles import Problem, Variant
 
 CODES = {2: dtypes.UINT2, 4: dtypes.UINT4, 8: dtypes.UINT8}
@@ -57,7 +58,7 @@ def matmul_nbits(a: Tensor, weights: BlockWeights) -> Tensor:
 
     def operands(lanes: Callable[[Size], int]) -> dict[str, Any]:
         return weights.parameters() | {
-            "a": vector(reshape(a, (1, m, k)), lanes(k)),
+            "a": vector(left, lanes(k)),
             "b": vector(codes, lanes(k) if quads_in_one_block else 1),
             "a_flipped": False,
             "b_flipped": True,
@@ -65,25 +66,30 @@ def matmul_nbits(a: Tensor, weights: BlockWeights) -> Tensor:
         }
 
     in_words = weights.block_size * weights.bits % 32 == 0 and k % 4 == 0 and k > 0
-    special = [_by_rows(m, weights)] if in_words and quads_in_one_block else []
+    left, special = reshape(a, (1, m, k)), []
+    if in_words and quads_in_one_block:
+        row = _by_rows(m, weights)
+        left, folded = fold_norm(left, row.when)
+        special.append(row._replace(params=row.params | folded))
     y = multiply("nbits_matmul.wgsl", Problem(1, m, n, k), a.dtype, operands, special=special)
     return reshape(y, (m, n))
 
 
 def _by_rows(m: Size, weights: BlockWeights) -> Variant:
-    """One dispatch whatever K is, with about a thread for each 16 bytes of four columns."""
+    """One dispatch whatever K is, with about a thread for each word of four columns."""
     n, k, bits = weights.n, weights.k, weights.bits
     words = reinterpret(weights.packed, dtypes.UINT32, (n, weights.padded * bits // 32))
-    lanes = 4 if weights.block_size * bits % 128 == 0 else 1
+    lanes = 4 if options().software and weights.block_size * bits % 128 == 0 else 1
     per_chunk = lanes * 32 // bits
     chunks = -(-k // per_chunk)
-    # Neighbouring threads share their reads of `a`, so more columns go together where N allows.
-    quads = min(8 if n >= 8192 else 4 if n >= 1024 else 2, options().threads)
-    turns = -(-chunks // min(options().threads // quads, 64))
-    team = -(-chunks // turns)
-    few = any_of(less_equal(m, _FEW_ROWS), less_equal(m * n * k, _SMALL_PRODUCT))
-    if options().software:  # A barrier costs more there than the work between two.
+    if options().software:  # A barrier or a load costs more there than much arithmetic.
         quads, team, few = min(software.THREADS, options().threads), 1, less_equal(m, _FEW_ROWS)
+    else:
+        # Neighbouring threads share their reads of `a`, so more columns go together if N allows.
+        quads = 4 if n >= 4096 else 2
+        turns = -(-chunks // (options().threads // quads))
+        team = -(-chunks // turns)
+        few = any_of(less_equal(m, _FEW_ROWS), less_equal(m * n * k, _SMALL_PRODUCT))
     params = {
         "b": None,
         "words": vector(words, lanes),

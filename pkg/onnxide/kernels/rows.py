@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
@@ -59,6 +60,13 @@ class Softmax(NamedTuple):
     """Tags a softmax, which may turn out to be part of attention."""
 
     matrix: Tensor
+
+
+class RootMeanSquare(NamedTuple):
+    """Tags a norm without centring, which a product may take over."""
+
+    matrix: Tensor
+    epsilon: float
 
 
 def as_rows(x: Tensor, axes: Sequence[int]) -> tuple[Rows, bool]:
@@ -124,12 +132,12 @@ def reduce(x: Tensor, axes: Sequence[int], function: str, *, keepdims: bool = Tr
     passes = [step(once(view.matrix), y, 1, length, 1 - split, strided)]
     if split != 0:
         slices = maximum(minimum(ceil_div(length, 256 if strided else 4096), 512), 1)
-        partial = Output((rows, slices), dtype, fuse=False)
-        flat = partial.target((rows * slices,))
+        sums = Output((rows, slices), dtype, fuse=False)
+        flat = sums.target((rows * slices,))
         passes.append(
             step(once(view.matrix), flat, slices, ceil_div(length, slices), split, strided)
         )
-        passes.append(step(partial, y, 1, slices, split, False))
+        passes.append(step(sums, y, 1, slices, split, False))
     result = view.restore(launch(y, *passes), reduced=True)
     return result if keepdims else drop_axes(result, view.axes)
 
@@ -154,8 +162,14 @@ def mean(x: Tensor, axes: Sequence[int], *, keepdims: bool = True) -> Tensor:
     return result if keepdims else drop_axes(result, axes)
 
 
-def _whole_rows(template: str, x: Tensor, axes: Sequence[int], **params: Any) -> Tensor:
-    """A kernel that reads each row a few times, and writes a row."""
+def _whole_rows(
+    template: str,
+    x: Tensor,
+    axes: Sequence[int],
+    tag: Callable[[Tensor], object] | None,
+    **params: Any,
+) -> Tensor:
+    """A kernel that reads each row a few times, and writes a row. `tag` gets the rows."""
     if x.dtype.kind != "f32":
         raise UnsupportedError(f"the GPU computes this in float32, and cannot take {x.dtype}")
     view, strided = as_rows(x, axes)
@@ -173,18 +187,22 @@ def _whole_rows(template: str, x: Tensor, axes: Sequence[int], **params: Any) ->
     params |= {"x": source, "y": y.target(lanes=lanes), "cached": cached * (cached <= _MOST_CACHED)}
     step = rows_pass(template, rows, team, strided=strided, **params)
     result = launch(y, step._replace(bake=bool(cached) and worth_baking(64 * rows * length)))
-    if params.get("log") is False:
-        result.tag = Softmax(view.matrix)
+    result.tag = tag and tag(view.matrix)
     return view.restore(result, reduced=False)
 
 
 def softmax(x: Tensor, axis: int, *, log: bool = False) -> Tensor:
-    return _whole_rows("softmax.wgsl", x, [axis], log=log)
+    return _whole_rows("softmax.wgsl", x, [axis], None if log else Softmax, log=log)
 
 
-def normalize(x: Tensor, axes: Sequence[int], epsilon: float, *, centre: bool = True) -> Tensor:
+def normalize(
+    x: Tensor, axes: Sequence[int], epsilon: float, *, centre: bool = True, when: Size = 1
+) -> Tensor:
     """`(x - mean) / sqrt(variance + epsilon)`, or without `centre`, `x` over its root mean square.
 
-    A scale and a bias applied to the result fuse into its writes.
+    A scale and a bias applied to the result fuse into its writes. Unless `when` holds, the
+    result must not be read.
     """
-    return _whole_rows("normalize.wgsl", x, axes, epsilon=f32(epsilon), centre=centre)
+    tag = None if centre else partial(RootMeanSquare, epsilon=epsilon)
+    params = {"epsilon": f32(epsilon), "centre": centre, "when": when}
+    return _whole_rows("normalize.wgsl", x, axes, tag, **params)

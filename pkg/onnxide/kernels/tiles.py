@@ -33,7 +33,7 @@ class Tile:
     teams: int = 1
     """Groups of threads that share a stage's depth, and add their sums at the end."""
     padded: bool = True
-    """Whether staged rows of A that would start in the same memory banks are moved apart."""
+    """Whether staged rows that would start in the same memory banks are moved apart."""
 
     @property
     def threads(self) -> int:
@@ -42,7 +42,8 @@ class Tile:
     @property
     def shared_vectors(self) -> int:
         sums = self.rows * self.columns * self.teams if self.teams > 1 else 0
-        return max(self.rows * self.pitch + self.columns * self.depth // 4, sums // 4)
+        strips = self.rows * self.pitch + (self.columns + self.padded) * self.depth // 4
+        return max(strips, sums // 4)
 
     @property
     def pitch(self) -> int:
@@ -60,7 +61,8 @@ class Tile:
 TILES = (
     (Tile(128, 128, 16, 8, 8), 800),
     (Tile(96, 64, 16, 12, 4), 250),
-    (Tile(32, 64, 32, 8, 4, teams=2), 190),
+    (Tile(32, 64, 32, 8, 4, teams=2), 320),
+    (Tile(32, 32, 32, 4, 4, teams=2), 380),
     (Tile(32, 32, 64, 4, 4, teams=4), 96),
     (Tile(16, 32, 64, 4, 4, teams=8), 96),
     (Tile(16, 16, 128, 4, 4, teams=16), 0),

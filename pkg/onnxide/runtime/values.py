@@ -36,18 +36,27 @@ def _plain(item: Any) -> Any:
     return item.item() if isinstance(item, (np.generic, np.ndarray)) else item
 
 
-def revive(described: Any, blobs: list[Array]) -> Any:
-    """The inverse of `describe`, for a list of values."""
-    if described is None:
-        return None
-    if type(described) is list:
-        # Kept tensors come by the dozen for each token, so they do not take a call of this each.
-        return [
-            Tensor(item["handle"], dtypes.BY_NAME[item["type"]], tuple(item["dims"]))
-            if item and "handle" in item
-            else revive(item, blobs)
-            for item in described
-        ]
+def revive(described: list[Any], blobs: list[Array], like: list[Any] | None = None) -> list[Any]:
+    """The inverse of `describe`, for a list of values.
+
+    A bare handle has the type and shape of the handle before it, which `like` remembers.
+    """
+    like = [] if like is None else like
+    found: list[Any] = []
+    for item in described:
+        if type(item) is int:
+            found.append(Tensor(item, *like))
+        elif type(item) is not dict:
+            found.append(item and revive(item, blobs, like))
+        elif "handle" in item:
+            like[:] = dtypes.BY_NAME[item["type"]], tuple(item["dims"])
+            found.append(Tensor(item["handle"], *like))
+        else:
+            found.append(_on_host(item, blobs))
+    return found
+
+
+def _on_host(described: dict[str, Any], blobs: list[Array]) -> Any:
     dtype, shape = dtypes.BY_NAME[described["type"]], tuple(described["dims"])
     if "blob" in described:
         return dtypes.unpack(blobs[described["blob"]], dtype, shape)

@@ -15,6 +15,7 @@ class Workload:
         data = feed_bytes.to_bytes()
         self.feeds = [{n: _array(data, **f) for n, f in s.items()} for s in self.job["feeds"]]
         self.outputs = {}
+        self.pasts = {n: n.replace("present", "past_key_values") for n in self.job["keep"]}
 
     async def load(self, url):
         self.session = await onnxide.load(url, cpu_fallback=False, **self.job["options"])
@@ -60,11 +61,11 @@ class Workload:
             feeds = dict(feeds)
             self._advance(feeds, step=0)
         # The first profiled run sets up its queries, and an idle GPU's clocks are slow to rise.
-        await self.session.profile(feeds)
+        await self.session.profile(feeds, keep=self.job["keep"])
         end = perf_counter() + 0.15
         while perf_counter() < end:
             _close(await self.session.run(feeds, keep=self.job["keep"]))
-        dispatches = (await self.session.profile(feeds)).dispatches
+        dispatches = (await self.session.profile(feeds, keep=self.job["keep"])).dispatches
         return json.dumps([[d.kernel, list(d.nodes), d.milliseconds] for d in dispatches])
 
     async def _run_together(self):
@@ -81,12 +82,11 @@ class Workload:
         for step in range(len(self.job["tokens"])):
             self._advance(feeds, step)
             self.outputs = await self.session.run(feeds, keep=self.job["keep"])
-        for name in self.job["keep"]:
-            feeds[name.replace("present", "past_key_values")].close()
+        for past in self.pasts.values():
+            feeds[past].close()
 
     def _advance(self, feeds, step):
-        for name in self.job["keep"]:
-            past = name.replace("present", "past_key_values")
+        for name, past in self.pasts.items():
             # The encoder's keys and values come from the prompt; later steps return dummies.
             if step and ".encoder." in name:
                 self.outputs[name].close()
