@@ -28,7 +28,14 @@
     var {{ name }} = {{ x.type }}();
     if u32(start + {{ offset }}) < {{ x.extent(last + 1) }} { {{ name }} = {{ x.at("rest", *(sources + ["u32(start + %s)" % offset, "channel"])) }}; }
 {% endmacro %}
+{% if deep %}
+  // Summed in blocks, many channels lose less to rounding.
+  for (var block = 0u; block < {{ w.extent(1) }}; block += 16u) {
+ {%+ for i in range(run) %} let earlier{{ i }} = sum{{ i }}; sum{{ i }} = {{ y.type }}();{% endfor +%}
+  for (var own = block; own < min(block + 16u, {{ w.extent(1) }}); own++) {
+{% else %}
   for (var own = 0u; own < {{ w.extent(1) }}; own++) {
+{% endif %}
     let channel = map / {{ maps_per_group }} * {{ w.extent(1) }} + own;
 {% if run > 1 %}
 {% for offset in range((run - 1) * stride + taps) %}
@@ -44,6 +51,10 @@
     }
 {% endif %}
   }
+{% if deep %}
+ {%+ for i in range(run) %} sum{{ i }} += earlier{{ i }};{% endfor +%}
+  }
+{% endif %}
   {{ "}" * last }}
 {% for i in range(run) %}
   if first + {{ i }}u < {{ outputs[last] }} { {{ y.write("rest", *(outer + ["first + %du" % i, "map", "sum%d" % i])) }}; }

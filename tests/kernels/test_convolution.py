@@ -19,6 +19,7 @@ CASES = {
         (9, 2, 2, 3, 2),
         {"auto_pad": "SAME_UPPER", "strides": [1, 2, 3]},
     ),
+    "many channels into few": ((1, 70, 4, 9), (2, 70, 2, 3), {"pads": [1] * 4}),
     "empty batch": ((0, 3, 5, 5), (8, 3, 3, 3), {}),
 }
 

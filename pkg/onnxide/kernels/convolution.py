@@ -95,6 +95,7 @@ def _direct(pixels: Tensor, weights: Tensor, window: Window, shape: tuple[Size, 
         maps_per_group=u32(maps // groups),
         runs=u32(runs),
         run=run,
+        deep=pixels.dtype.is_float and less_equal(64, depth) == 1,
         **_geometry(window),
     )
     return launch(
