@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tests.models import feeds
-from tests.models.agreement import Agreement, Correlation, Cosine, Within
+from tests.models.agreement import Agreement, Correlation, Cosine, Loudness, Within
 from tests.models.catalogue import MODELS
 
 FLOAT32 = Within(of_peak=1e-3)
@@ -43,6 +43,8 @@ class Case:
     """The peer gets the first of these that works and gives the right result."""
     small: bool = False
     """Whether a software adapter finishes it in seconds."""
+    length_varies: float = 0.0
+    """The fraction by which two correct runs may differ in the length of their result."""
     redrawable: bool = True
     """Whether its result is still stable with redrawn weights, which a pack needs."""
 
@@ -112,6 +114,21 @@ def _without_nan_guards():
     return model
 
 
+def _one_dispatch():
+    """MobileNet's input with next to no work: what any run costs."""
+    from onnx import TensorProto, helper
+
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, (1, 3, 224, 224))
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, (1, 3, 16, 16))
+    pool = helper.make_node("MaxPool", ["x"], ["y"], kernel_shape=(2, 2), strides=(14, 14))
+    graph = helper.make_graph([pool], "g", [x], [y])
+    return helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
+
+
+def _picture():
+    return [{"x": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}]
+
+
 def _deep_bert(layers):
     from tests.models.tiny import bert
 
@@ -149,6 +166,7 @@ CASES = [
     ),
     _model("minilm-int8", agreement=ROUNDED, target=2, small=True),
     _model("mobilenet", target=2, small=True),
+    Case("one-dispatch", _one_dispatch, _picture, small=True),
     _matmul(4096, 4096, 4096, target=1.5),
     _matmul(4096, 4096, 4096, "float16", target=1.3),
     _matmul(1024, 1024, 1024),
@@ -165,5 +183,6 @@ CASES = [
     _depth(64),
     _model("piper", agreement=Correlation(0.999), **_FREE),
     _model("kokoro", agreement=Correlation(0.99), redrawable=False, **_FREE),
-    _model("kokoro-int8", agreement=Correlation(0.99), redrawable=False, **_FREE),
+    # Its waveform changes with every rounding. tests/models/test_kokoro.py checks it properly.
+    _model("kokoro-int8", agreement=Loudness(0.15), length_varies=0.05, redrawable=False, **_FREE),
 ]

@@ -44,11 +44,12 @@ class Measurement:
                 refused[mode] = self.engines[name]["error"]
 
     def _verify(self, name):
-        indices = sample_indices(int(np.prod(self.shape))).tolist()
+        slack = self.case.length_varies
+        indices = sample_indices(int(np.prod(self.shape) * (1 - slack))).tolist()
         found = self.worker.call("verify", name, indices)
         shape, sample = found.pop("shape"), np.array(found.pop("sample"), np.float32)
         self.engines[name] |= found
-        if shape != self.shape:
+        if len(shape) != len(self.shape) or not np.allclose(shape, self.shape, rtol=slack, atol=0):
             raise Failure(f"wrong result: shape {shape}, not {self.shape}")
         agreement = (name == "peer" and self.case.peer_agreement) or self.case.agreement
         if fault := agreement.fault(sample.astype(float), self.expected.astype(float)):

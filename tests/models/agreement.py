@@ -67,3 +67,14 @@ class Cosine(Agreement):
 class Correlation(Cosine):
     def fault(self, actual, expected):
         return super().fault(actual - actual.mean(), expected - expected.mean())
+
+
+@dataclass(frozen=True)
+class Loudness(Agreement):
+    """Only the root mean square, within a fraction. It tells speech from silence or overflow."""
+
+    fraction: float
+
+    def fault(self, actual, expected):
+        ratio = actual.std() / expected.std()
+        return None if abs(ratio - 1) <= self.fraction else f"{ratio:.3g} times as loud"

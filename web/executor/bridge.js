@@ -2,14 +2,13 @@
 
 import { methods as loaderMethods } from "../loader/methods.js";
 import { Cancellation } from "./cancellation.js";
+import * as crossing from "./crossing.js";
 import { Device, requestDevice } from "./device.js";
 import { OnnxideError } from "./errors.js";
 import { readTensor } from "./feeds.js";
 import { Session } from "./session.js";
 import { withSnapshot } from "./snapshot.js";
-import { byteLength, elementType, mapTensors, release, tensorsIn } from "./values.js";
 
-/** @typedef {import("./values.js").Tensor} Tensor */
 /** @typedef {import("./values.js").Value} Value */
 /** @typedef {{reply?: any, blobs?: any[]}} Reply */
 
@@ -31,14 +30,10 @@ import { byteLength, elementType, mapTensors, release, tensorsIn } from "./value
 
 /** @type {Listener} */
 let listener = () => undefined;
-/** Pyodide's memory. */
-let heap = () => new ArrayBuffer(0);
 /** @type {Map<number, Device>} */
 const devices = new Map();
 /** @type {Map<number, Session>} */
 const sessions = new Map();
-/** Tensors that Python keeps on the GPU. @type {Map<number, Tensor>} */
-const tensors = new Map();
 /** @type {Map<number, AbortController | Cancellation>} */
 const running = new Map();
 /** @type {Map<number, (error: any) => void>} */
@@ -70,67 +65,6 @@ export function adoptDevice(gpu) {
   return register(devices, new Device(gpu));
 }
 
-/**
- * Values as JSON. Of a tensor on the GPU, only the shape.
- * @param {any} value @param {Uint8Array[] | null} blobs Collects the bytes, if they are wanted.
- * @returns {any}
- */
-function describe(value, blobs) {
-  if (Array.isArray(value)) return value.map((item) => describe(item, blobs));
-  if (!value) return null;
-  const { type, dims, order, bytes, literal, store } = value;
-  if (store) return { type, dims, order };
-  return { type, dims, literal, blob: bytes && blobs ? blobs.push(bytes) - 1 : undefined };
-}
-
-/**
- * Results as JSON. A kept one becomes a handle, which stands alone if its type and shape are those
- * of the kept one before: a decoder has dozens of them for each token.
- * @param {Value[]} results
- */
-function describeResults(results) {
-  let [blobs, previous] = [0, ""];
-  return mapTensors(results, (tensor) => {
-    const { type, dims, literal, store } = tensor;
-    if (!store?.retain()) return literal ? { type, dims, literal } : { type, dims, blob: blobs++ };
-    const handle = register(tensors, tensor);
-    return previous === (previous = `${type} ${dims}`) ? handle : { type, dims, handle };
-  });
-}
-
-/**
- * Have Python make its results while the GPU works, so that only a copy is left to do afterwards.
- * Gives the function that makes that copy, or null if Python has to see the bytes first.
- * @param {number} id @param {string[]} names @param {Value[]} results
- */
-function reserve(id, names, results) {
-  const awaited = tensorsIn(results).filter(({ store, literal }) => !store && !literal);
-  const packed = awaited.some(({ type }) => elementType(type).bits < 8);
-  if (!awaited.length || packed || !heap().byteLength) return null;
-  const sizes = awaited.map(byteLength);
-  const firstHandle = nextId;
-  const json = JSON.stringify({ names, values: describeResults(results), sizes });
-  const addresses = JSON.parse(String(listener("reserve", id, json)));
-  if (!addresses) {
-    const handles = Array.from({ length: nextId - firstHandle }, (_, i) => firstHandle + i);
-    queries.releaseTensors({ handles });
-    return null;
-  }
-  return (/** @type {Uint8Array[]} */ fetched) =>
-    addresses.forEach((/** @type {number} */ address, /** @type {number} */ i) =>
-      new Uint8Array(heap(), address, sizes[i]).set(fetched[i]),
-    );
-}
-
-/** @param {any} described @param {Uint8Array[]} blobs @returns {any} */
-function revive(described, blobs) {
-  if (Array.isArray(described)) return described.map((item) => revive(item, blobs));
-  if (typeof described === "number") return lookUp(tensors, described, "tensor");
-  if (!described) return null;
-  const { type, dims, blob, literal } = described;
-  return { type, dims, literal, bytes: blobs[blob] };
-}
-
 /** @param {[string, any[]] | undefined} answer */
 function unpack(answer) {
   const reply = answer ? JSON.parse(answer[0]) : null;
@@ -150,7 +84,7 @@ function pythonSide(id) {
       /** @type {Uint8Array[]} */
       const sent = [];
       // The compiler never sees the contents of feeds, only of what it asked to read.
-      const arrivals = describe(values, "parent" in request ? sent : null);
+      const arrivals = crossing.describe(values, "parent" in request ? sent : null);
       const { reply, blobs } = await ask({ trace: { ...request, arrivals } }, sent);
       return { segment: reply, blobs };
     },
@@ -158,10 +92,10 @@ function pythonSide(id) {
       /** @type {Uint8Array[]} */
       const sent = [];
       const { reply, blobs } = await ask(
-        { fallback: { parent, index, values: describe(values, sent) } },
+        { fallback: { parent, index, values: crossing.describe(values, sent) } },
         sent,
       );
-      return revive(reply, blobs);
+      return crossing.revive(reply, blobs);
     },
     variants: async (segment, positions) => (await ask({ variants: { segment, positions } })).reply,
     forget: (freed) => ask({ forget: freed }),
@@ -186,7 +120,7 @@ const queries = {
     const tables = {
       devices: devices.size,
       sessions: sessions.size,
-      tensors: tensors.size,
+      tensors: crossing.kept.size,
       calls: running.size,
     };
     return {
@@ -227,12 +161,7 @@ const queries = {
     sessions.get(session)?.close();
     sessions.delete(session);
   },
-  releaseTensors({ handles }) {
-    for (const handle of handles) {
-      release([tensors.get(handle) ?? null]);
-      tensors.delete(handle);
-    }
-  },
+  releaseTensors: ({ handles }) => crossing.releaseKept(handles),
 };
 
 /** @type {Record<string, (message: any, blobs: any[], call: Call) => Promise<Reply | void>>} */
@@ -251,23 +180,32 @@ export const methods = {
     });
   },
   async run({ feeds, released, ...options }, blobs, { id, session, signal, respond }) {
-    queries.releaseTensors({ handles: released });
+    crossing.releaseKept(released);
     /** @type {Map<string, Value>} */
     const values = new Map(
-      feeds.map((/** @type {[string, any]} */ [name, feed]) => [name, revive(feed, blobs)]),
+      feeds.map((/** @type {[string, any]} */ [name, feed]) => [
+        name,
+        crossing.revive(feed, blobs),
+      ]),
     );
     await withSnapshot(session.device, values, (snapshot) =>
       session.execute(snapshot, { ...options, signal }, (names, results) => {
-        const fill = options.profile ? null : reserve(id, names, results);
+        /** @param {unknown[]} values @param {number[]} sizes */
+        const allocate = (values, sizes) =>
+          JSON.parse(String(listener("reserve", id, JSON.stringify({ names, values, sizes }))));
+        const fill = options.profile ? null : crossing.reserve(results, allocate);
         return (fetched, timings) => {
           if (fill) return respond(fill(fetched));
-          respond({ reply: { names, values: describeResults(results), timings }, blobs: fetched });
+          respond({
+            reply: { names, values: crossing.describeResults(results), timings },
+            blobs: fetched,
+          });
         };
       }),
     );
   },
   async readTensor({ handle }) {
-    return { blobs: [(await readTensor(lookUp(tensors, handle, "tensor"))).bytes] };
+    return { blobs: [(await readTensor(crossing.keptTensor(handle))).bytes] };
   },
 };
 
@@ -280,21 +218,10 @@ function failure(error) {
   });
 }
 
-/**
- * @param {Listener} python
- * @param {{getBuffer(type: string): {data: Uint8Array, release(): void}}} [anchor] Any of Python's buffers.
- */
+/** @param {Listener} python @param {crossing.PythonBuffer} [anchor] */
 export function connect(python, anchor) {
   listener = python;
-  let memory = new ArrayBuffer(0);
-  // Growth detaches the old memory, which leaves it empty.
-  heap = () => {
-    if (memory.byteLength || !anchor) return memory;
-    const held = anchor.getBuffer("u8");
-    memory = /** @type {ArrayBuffer} */ (held.data.buffer);
-    held.release();
-    return memory;
-  };
+  crossing.anchorHeap(anchor);
 }
 
 /** @param {string} method @param {string} json */
@@ -348,8 +275,7 @@ export function start(id, method, json, ...given) {
  */
 export function startRun(id, json, ...spans) {
   const blobs = [];
-  for (let i = 0; i < spans.length; i += 2)
-    blobs.push(new Uint8Array(heap(), spans[i], spans[i + 1]));
+  for (let i = 0; i < spans.length; i += 2) blobs.push(crossing.inHeap(spans[i], spans[i + 1]));
   start(id, "run", json, ...blobs);
 }
 

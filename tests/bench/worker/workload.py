@@ -34,7 +34,7 @@ class Workload:
         tokens = self.job["tokens"]
         if tokens:
             await self._run(self.feeds[0])
-        start, dispatches = perf_counter(), self.dispatch_count()
+        dispatches, start = self.dispatch_count(), perf_counter()
         if tokens:
             await self._decode()
         elif self.job["inFlight"]:
