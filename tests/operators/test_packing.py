@@ -54,7 +54,7 @@ def test_a_payload_of_the_wrong_length_is_refused(gpu):
 
 
 @pytest.mark.parametrize(("transposed", "k", "n"), [(0, 72, 40), (1, 37, 19)])
-def test_grouped_matmul(gpu, transposed, k, n):
+def test_grouped_matmul(gpu, kernels, transposed, k, n):
     feeds = {"x": random_array((5, k)), "chosen": random_array((5, 2), np.int64) % 4}
     constants = {
         "w": random_array((4, n, k) if transposed else (4, k, n), seed=1),

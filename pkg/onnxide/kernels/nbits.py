@@ -92,6 +92,7 @@ def _by_rows(m: Size, weights: BlockWeights) -> Variant:
         few = any_of(less_equal(m, _FEW_ROWS), less_equal(m * n * k, _SMALL_PRODUCT))
     params = {
         "b": None,
+        "gain": None,
         "words": vector(words, lanes),
         "bits": bits,
         "team": team,

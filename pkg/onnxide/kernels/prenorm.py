@@ -16,9 +16,6 @@ from onnxide.compiler.tensor import Map, Tensor, intern, unwrap
 from onnxide.compiler.views import layout, reshape
 from onnxide.kernels.rows import RootMeanSquare, normalize
 
-UNFOLDED: dict[str, Any] = {"gain": None}
-"""The parameters of a row kernel that has no norm in it."""
-
 
 def _bare(x: Tensor) -> Tensor:
     x = unwrap(x)
@@ -35,7 +32,7 @@ def fold_norm(a: Tensor, few: Size) -> tuple[Tensor, dict[str, Any]]:
     scaled, (_, rows, k) = _bare(a), a.shape
     is_product = isinstance(scaled, Map) and scaled.function == "mul_f32"
     if few == 0 or not is_product or not options().fuse or not isinstance(k, int) or k % 4:
-        return a, UNFOLDED
+        return a, {}
     assert isinstance(scaled, Map)
     for normed, gain in (scaled.operands, scaled.operands[::-1]):
         result = _bare(normed)
@@ -51,7 +48,7 @@ def fold_norm(a: Tensor, few: Size) -> tuple[Tensor, dict[str, Any]]:
             params = {"a": vector(raw), "gain": vector(named), "epsilon": f32(norm.epsilon)}
             unless = intern((scaled, few), _unless, norm, gain, few, result.origin, scaled)
             return retype(unless, a.dtype), params | {"a_flipped": False}
-    return a, UNFOLDED
+    return a, {}
 
 
 def _unless(norm: RootMeanSquare, gain: Tensor, few: Size, origin: str, scaled: Map) -> Tensor:

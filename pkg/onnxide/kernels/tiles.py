@@ -148,7 +148,8 @@ def one_row(template: str, problem: Problem, *, flipped: bool) -> Variant:
         team = threads // (columns // 4)
     tiles = problem.batch * ceil_div(problem.n, columns)
     when = less_equal(problem.m, 1)
-    return Variant(template, threads, tiles, 4, {"team": team}, when, slices_of_k(tiles, problem.k))
+    params = {"team": team, "gain": None}
+    return Variant(template, threads, tiles, 4, params, when, slices_of_k(tiles, problem.k))
 
 
 def on_matrix_units(template: str, problem: Problem) -> Iterator[Variant]:
