@@ -25,7 +25,7 @@ _HERE = Path(__file__).parent
 STAND_IN = _HERE / "stand_ins" / "ml_dtypes.py"
 _FINDER = WEB / "python" / "on_demand.py"
 
-# Most models need none of these, so they are downloaded when they are first imported.
+# Most models need none of these, so Python starts without waiting for them.
 _ON_DEMAND = {
     "onnx.tgz": re.compile(r"onnx/|google/|typing_extensions\.py"),
     "numpy-extras.tgz": re.compile(r"numpy/(fft|ma|polynomial|random|testing)/"),
@@ -45,7 +45,7 @@ _UNUSED = re.compile(
 )
 
 # Large modules that onnxide never imports. They stay as source, which is half the size, and
-# those of the standard library are downloaded on demand too.
+# those of the standard library come later too.
 _SELDOM_IMPORTED = re.compile(
     r"""
     (_pyrepl|dbm|html|http|multiprocessing|sqlite3|tomllib|unittest|wsgiref|xml|xmlrpc|zoneinfo)/

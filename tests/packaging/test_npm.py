@@ -89,14 +89,24 @@ def test_a_bad_deployment_says_what_is_wrong(plain_site, browser, missing, polic
     assert reason in message
 
 
-def test_seldom_used_packages_are_downloaded_when_imported(plain_site, browser):
+def refuse_unless_blocking(route):
+    route.continue_() if route.request.resource_type == "xhr" else route.abort()
+
+
+@pytest.mark.parametrize("background", ["arrives", "fails"])
+def test_python_starts_without_the_seldom_used_packages(plain_site, browser, background):
     mounts = {**plain_site, "/site/vendor/assets/numpy-extras.tgz": APP / "absent"}
     with Server(mounts, headers=POLICY) as server, browser.new_page() as page:
-        archives = []
-        page.on("request", lambda request: archives.extend(re.findall(r"[\w-]+.tgz", request.url)))
+        finished = set()
+        page.on("requestfinished", lambda request: finished.add(request.url.rpartition("/")[2]))
+        if background == "fails":
+            page.route(re.compile(r"(onnx|extras)\.tgz"), refuse_unless_blocking)
         page.goto(f"{server.url}/site/")
         page.evaluate("result")
-        assert sorted(archives) == ["numpy.tgz", "onnxide.tgz", "support.tgz"]
+        if background == "arrives":
+            while not {"onnx.tgz", "library-extras.tgz"} <= finished:
+                page.wait_for_event("requestfinished")
+            page.context.set_offline(True)
 
         def python(code):
             start = "(await import('./vendor/onnxide.mjs')).python()"
@@ -105,7 +115,7 @@ def test_seldom_used_packages_are_downloaded_when_imported(plain_site, browser):
         assert python("import onnx; onnx.defs.get_schema('Add').name") == "Add"
         assert python("b'\\x80'.decode('cp1252')") == "\N{EURO SIGN}"
         assert python("import logging.handlers, xml.dom; xml.dom.Node.TEXT_NODE") == 3
-        assert archives[3:] == ["onnx.tgz", "library-extras.tgz"]
+        page.context.set_offline(False)
         failing = (
             "import onnxide\ntry: import numpy.fft\nexcept onnxide.LoadError as e: x = e\nstr(x)"
         )

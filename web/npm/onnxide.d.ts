@@ -12,8 +12,8 @@ export function load(model: Source, options?: LoadOptions): Promise<Session>;
  * Pyodide in the calling page or worker, with `onnxide` importable. There is only ever one, and
  * only the first call's options count. All but `preload` go to `loadPyodide`.
  *
- * `onnx` and other seldom used modules are downloaded when they are first imported, which blocks.
- * With `preload` they come at the start.
+ * `onnx` and other seldom used modules download in the background, and an import that comes sooner
+ * blocks. With `preload` the start waits for them.
  */
 export function python(options?: PyodideConfig & { preload?: boolean }): Promise<PyodideInterface>;
 

@@ -17,13 +17,24 @@ export async function fetchArchive(url) {
 }
 
 /**
- * The same, blocking, as Python's `import` cannot wait for a promise.
+ * Start a download that may never be needed. The function that this gives reads the archive, and
+ * blocks to fetch it if it has not come, as Python's `import` cannot wait for a promise.
  * @param {URL} url
- * @param {(bytes: Uint8Array) => Uint8Array} inflate
+ * @returns {(inflate: (bytes: Uint8Array) => Uint8Array) => Archive}
  */
-export function fetchArchiveNow(url, inflate) {
-  const bytes = fetchBytesNow(url);
-  return readTar(url, isGzip(bytes) ? inflate(bytes) : bytes);
+export function fetchArchiveLater(url) {
+  /** @type {Uint8Array | undefined} */
+  let arrived;
+  if (url.protocol !== "file:") {
+    fetchBytes(url).then(
+      (bytes) => (arrived = bytes),
+      () => {}, // The import tries again, and reports the failure.
+    );
+  }
+  return (inflate) => {
+    const bytes = arrived ?? fetchBytesNow(url);
+    return readTar(url, isGzip(bytes) ? inflate(bytes) : bytes);
+  };
 }
 
 /**

@@ -1,4 +1,4 @@
-"""Downloads a seldom used package when it is first imported. The bundle has it in support.tgz."""
+"""Unpacks a seldom used package when it is first imported. The bundle has it in support.tgz."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def _download_error(name: str, reason: str) -> ImportError:
     class DownloadError(LoadError, ImportError):
         pass
 
-    return DownloadError(f"{name} is downloaded when it is first imported, and {reason}")
+    return DownloadError(f"{name} is downloaded separately, and {reason}")
 
 
 def register(install: Callable[..., None]) -> None:

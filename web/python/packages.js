@@ -1,6 +1,6 @@
 // Puts the archives of Python packages into Pyodide: some at the start, the rest when imported.
 
-import { fetchArchive, fetchArchiveNow } from "./archive.js";
+import { fetchArchive, fetchArchiveLater } from "./archive.js";
 import { assets } from "./assets.js";
 
 /** @import { Archive } from "./archive.js" */
@@ -10,7 +10,6 @@ import { assets } from "./assets.js";
  * @param {boolean} preload Whether to leave nothing for later.
  */
 export async function fetchPackages(preload) {
-  const later = new Map(preload ? [] : Object.entries(assets.onDemand));
   const now = [...assets.packages, ...(preload ? Object.values(assets.onDemand) : [])];
   const archives = await Promise.all(now.map(fetchArchive));
 
@@ -31,11 +30,14 @@ export async function fetchPackages(preload) {
     for (const archive of archives.splice(0)) write(archive);
     pyodide.runPython("__import__('importlib').invalidate_caches()");
 
+    // These download behind whatever comes next, so that the page can go offline soon after.
+    const waiting = preload ? [] : Object.entries(assets.onDemand);
+    const later = new Map(waiting.map(([name, url]) => [name, fetchArchiveLater(url)]));
     /** @param {string} name @param {(bytes: Uint8Array) => Uint8Array} inflate */
     const install = (name, inflate) => {
-      const url = later.get(name);
+      const read = later.get(name);
       // What the user has installed in the meantime stays.
-      if (url) write(fetchArchiveNow(url, inflate), (path) => FS.analyzePath(path).exists);
+      if (read) write(read(inflate), (path) => FS.analyzePath(path).exists);
       later.delete(name);
     };
     pyodide.pyimport("_onnxide_on_demand").register(install);
