@@ -98,13 +98,19 @@ Step = Copy | Clear | Dispatch | Deferred
 
 def assign_slots(steps: Sequence[Step]) -> list[Size]:
     """Give each temporary a slot that is free for its whole life. Gives the slots' sizes."""
-    last_use = {b: i for i, step in enumerate(steps) for b in step.buffers if b.place == TEMPORARY}
+    uses: list[list[Buffer]] = []
+    previous: Sequence[Buffer] = ()
+    for step in steps:
+        # A kernel's deferred variants share one list, and count as one step.
+        if step.buffers is not previous:
+            previous = step.buffers
+            uses.append([buffer for buffer in dict.fromkeys(previous) if buffer.place == TEMPORARY])
+    last_use = {buffer: position for position, used in enumerate(uses) for buffer in used}
     tenants: list[list[Buffer]] = []
     room: list[int] = []
     slot_of: dict[Buffer, int] = {}
     free: list[int] = []
-    for position, step in enumerate(steps):
-        used = [buffer for buffer in dict.fromkeys(step.buffers) if buffer.place == TEMPORARY]
+    for position, used in enumerate(uses):
         for buffer in used:
             if buffer in slot_of:
                 continue

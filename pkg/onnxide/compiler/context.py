@@ -88,6 +88,7 @@ class Context:
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _active: list[Context] = []
+_MANY_OBJECTS = 10_000
 
 
 def current() -> Context:
@@ -121,7 +122,6 @@ def is_tracing() -> bool:
 @contextmanager
 def tracing(context: Context) -> Iterator[Context]:
     # A trace allocates much and frees little, so the cycle collector would only walk it over again.
-    # Under Pyodide, pausing it saves about 3% of a large model's trace.
     collecting = gc.isenabled()
     gc.disable()
     _active.append(context)
@@ -130,4 +130,12 @@ def tracing(context: Context) -> Iterator[Context]:
     finally:
         _active.pop()
         if collecting:
+            _promote_young_objects()
             gc.enable()
+
+
+def _promote_young_objects() -> None:
+    """Move a large trace's objects to the oldest generation, with no walk to find them alive."""
+    if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()

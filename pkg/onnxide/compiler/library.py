@@ -53,6 +53,13 @@ def environment() -> jinja2.Environment:
     return jinja
 
 
+def warm_up() -> None:
+    """Load what every trace needs. The time to call it is while a model downloads."""
+    functions()
+    for name in ("kernel", "per_thread", "store", "storage", "function"):
+        environment().get_template(f"{name}.wgsl")
+
+
 @cache
 def functions() -> dict[str, str]:
     found: dict[str, str] = {}

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
 from onnxide.compiler.blame import blame
 from onnxide.compiler.buffers import CONSTANT, VALUE, Buffer, Clear, Deferred, Dispatch, Step
 from onnxide.compiler.codegen import Destination, Shader
-from onnxide.compiler.context import Context, current, options, tracing
+from onnxide.compiler.context import Context, Options, current, options, tracing
 from onnxide.compiler.fusion import Job, Schedule, expression
 from onnxide.compiler.guards import present
 from onnxide.compiler.kernel import Fault, Kernel, Output, Pass, each, once
@@ -205,9 +206,11 @@ class Lowering:
         assert owner is not None
         idle = [self._defer and job.kernel and not present(step.when) for step in passes]
         sources = self._sources(job, destinations) if any(idle) else None
+        bound = [*(sources or {}).values(), *[to.buffer for to in destinations.values()]]
         for step, unused in zip(passes, idle, strict=True):
             if unused and sources is not None:
-                steps.append(self._deferred(step, sources, destinations, owner.origin))
+                how = (options(), step, sources, destinations, owner.origin)
+                steps.append(Deferred(bound, step.when, partial(self._dispatch_later, *how)))
             elif step.groups != 0:
                 steps += self._dispatch(step, self.buffer_of, destinations, owner.origin)
         self._buffers.update(made)
@@ -256,23 +259,18 @@ class Lowering:
         fits = aliases + sum(buffer.pages for buffer in bound) <= options().bindings
         return sources if fits else None
 
-    def _deferred(
+    def _dispatch_later(
         self,
+        settings: Options,
         step: Pass,
         sources: dict[Tensor, Buffer],
         destinations: dict[Output, Destination],
         origin: str,
-    ) -> Deferred:
-        settings = options()
-
-        def make() -> Dispatch:
-            with tracing(Context(settings)):
-                (dispatch,) = self._dispatch(step, sources.get, destinations, origin)
-            assert isinstance(dispatch, Dispatch)
-            return dispatch
-
-        buffers = [*sources.values(), *[to.buffer for to in destinations.values()]]
-        return Deferred(buffers, step.when, make)
+    ) -> Dispatch:
+        with tracing(Context(settings)):
+            (dispatch,) = self._dispatch(step, sources.get, destinations, origin)
+        assert isinstance(dispatch, Dispatch)
+        return dispatch
 
     def _dispatch(
         self,

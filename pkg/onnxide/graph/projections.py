@@ -14,19 +14,23 @@ _LEAST = 3
 
 def merge_projections(graph: Graph) -> Graph:
     """`graph` with such products, and the biases added to them, as one `Projections` node."""
-    readers: dict[str, list[Node | None]] = defaultdict(list)
     siblings: dict[tuple[str, int, str], list[Node]] = defaultdict(list)
-    for info in graph.outputs:
-        readers[info.name].append(None)
     for node in graph.nodes:
-        for name in (*node.inputs, *node.captures.values()):
-            readers[name].append(node)
         if node.op == "MatMul" and not node.domain and len(node.inputs) == 2 and node.outputs:
             weight = graph.constants.get(node.inputs[1])
             if weight is None or str(weight.dtype) not in ("float32", "float16"):
                 continue
             if len(weight.shape) == 2 and weight.shape[1] % 4 == 0:
                 siblings[node.inputs[0], weight.shape[0], str(weight.dtype)].append(node)
+    groups = [group for group in siblings.values() if len(group) >= _LEAST]
+    if not groups:
+        return graph
+    readers: dict[str, list[Node | None]] = defaultdict(list)
+    for info in graph.outputs:
+        readers[info.name].append(None)
+    for node in graph.nodes:
+        for name in (*node.inputs, *node.captures.values()):
+            readers[name].append(node)
 
     def bias_of(node: Node) -> tuple[Node, str] | None:
         (result,), weight = node.outputs[:1], graph.constants[node.inputs[1]]
@@ -38,8 +42,8 @@ def merge_projections(graph: Graph) -> Graph:
         return (reader, name) if bias is not None and bias.shape == weight.shape[1:] else None
 
     replaced: dict[Node, Node | None] = {}
-    for group in siblings.values():
-        if len(group) < _LEAST or any(len(readers[node.inputs[1]]) > 1 for node in group):
+    for group in groups:
+        if any(len(readers[node.inputs[1]]) > 1 for node in group):
             continue
         inputs, outputs, merged = [group[0].inputs[0]], [], []
         for node in group:

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import Any, Self
 
+from onnxide.compiler import library
 from onnxide.compiler.context import Options
 from onnxide.compiler.placing import Placement
 from onnxide.compiler.program import Compiler
@@ -92,6 +93,7 @@ class Session:
 
         device = self.device
         options = Options(device.limits, device.features, device.info, **self._choices)
+        asyncio.get_running_loop().call_soon(library.warm_up)
         model = await fetch_model(source, self._id, check=check_operators, **how)
         compiler = Compiler(model, options, defer=True)
         interface = compiler.interface()
