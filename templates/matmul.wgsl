@@ -87,25 +87,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
     k_next += {{ tile.depth }}u;
     if k_next < k_end {
 {{ fetch() }}    }
-{% set steps = k_quads // tile.teams %}
-    let k_quad = {{ "team * %du" % steps if tile.teams > 1 else "0u" }};
-    let a_own = own_row * {{ tile.pitch }}u + k_quad;
-    let b_own = {{ b_start }}u + own_quad + k_quad * {{ 4 * n_quads + skew }}u;
-{% for step in range(steps) %}
-    {
-{% for i in own_rows %}
-      let a{{ i }} = stage[a_own + {{ i * down * tile.pitch + step }}u];
-{% endfor %}
-{% for lane in "xyzw" %}
-{% set depth = step * 4 + loop.index0 %}
-{% for j in own_quads %}
-      let b{{ lane }}{{ j }} = stage[b_own + {{ depth * n_quads + step * skew + j * across }}u];
-     {%+ for i in own_rows %} sum{{ i }}_{{ j }} += a{{ i }}.{{ lane }} * b{{ lane }}{{ j }};{% endfor +%}
-{% endfor %}
-{% endfor %}
-    }
-{% endfor %}
-    workgroupBarrier();
+{{ rendered("matmul_stage.wgsl", tile=tile, skew=skew) }}    workgroupBarrier();
   }
 
 {% if tile.teams > 1 %}

@@ -2,6 +2,7 @@
 {# What the matrix kernels share: operands read four at a time with zeros past their edges, and
    the three ways of writing a sum. An operand is `flipped` if it is stored transposed. #}
 {% block globals %}
+{% filter string %}
 {% macro quads(name, operand, rows, columns, k_is_row) %}
 // Four neighbours of one row. Past K they are zeros; past the other edge they are never used.
 fn {{ name }}_quad(batch: u32, row: u32, column: u32) -> Quad {
@@ -68,5 +69,6 @@ fn finish(slice: u32, batch: u32, row: u32, column: u32, sum: Quad) {
 {% endif %}
 }
 
+{% endfilter %}
 {% block memory %}{% endblock %}
 {% endblock %}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import MutableMapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +37,16 @@ def environment() -> jinja2.Environment:
     if COMPILED.is_dir():
         loader = jinja2.ModuleLoader(COMPILED)
 
+    class Context(jinja2.runtime.Context):
+        def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            """Jinja's own asks each function whether it wants the context. Ours never do."""
+            kwargs.pop("_block_vars", None)
+            kwargs.pop("_loop_vars", None)
+            return function(*args, **kwargs)
+
     class Environment(jinja2.Environment):
+        context_class = Context
+
         def make_globals(self, _: Any) -> MutableMapping[str, Any]:
             return self.globals  # Jinja's own is a ChainMap, which every render copies slowly.
 
@@ -49,8 +58,14 @@ def environment() -> jinja2.Environment:
         auto_reload=False,
         cache_size=-1,
     )
-    jinja.globals.update(zip=zip, min=min, max=max, enumerate=enumerate)
+    jinja.globals.update(zip=zip, min=min, max=max, enumerate=enumerate, rendered=_rendered)
     return jinja
+
+
+@lru_cache(maxsize=256)
+def _rendered(template: str, **params: Any) -> str:
+    """A part that many shaders have in common, rendered once."""
+    return environment().get_template(template).render(params)
 
 
 def warm_up() -> None:

@@ -15,6 +15,7 @@ from onnxide.dtypes import Array, DType
 from onnxide.graph.ir import Constant, Weight
 
 _ids = itertools.count()
+count_of: Callable[[Shape], Size] = memoised(product)
 
 
 class Lazy:
@@ -45,7 +46,7 @@ class Tensor(Lazy):
         self.shape = shape
         self.dtype = dtype
         self.rank = len(shape)
-        self.size = product(shape)
+        self.size = count_of(shape)
         if constant:
             constant = not isinstance(self.size, Expr) and (self.size > 0 or is_static(shape))
         super().__init__(operands, constant)

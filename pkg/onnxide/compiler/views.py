@@ -16,13 +16,13 @@ from onnxide.compiler.sizes import (
     equal,
     exact_quotient,
     memoised,
-    product,
     select,
 )
 from onnxide.compiler.tensor import (
     Alias,
     Tensor,
     View,
+    count_of,
     intern,
     is_static,
     literal,
@@ -78,7 +78,7 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     shape = tuple(shape)
     if shape == x.shape:
         return x
-    size = product(shape)
+    size = count_of(shape)
     if size != x.size:
         require(equal(size, x.size), f"cannot reshape {list(x.shape)} to {list(shape)}")
     if x.host is not None and is_static(shape):

@@ -109,8 +109,12 @@ def _count(problem: Problem, rows: int, columns: int) -> Size:
 
 
 def _fills(problem: Problem, rows: int, columns: int, least: int) -> Size:
+    across = problem.batch * ceil_div(problem.n, columns)
+    wide = less(columns // 2, problem.n)
+    if isinstance(across, int) and across > 0:  # One comparison then says the same.
+        return all_of(wide, less(max(rows // 2, (least - 1) // across * rows), problem.m))
     enough = less_equal(least, _count(problem, rows, columns))
-    return all_of(less(rows // 2, problem.m), less(columns // 2, problem.n), enough)
+    return all_of(less(rows // 2, problem.m), wide, enough)
 
 
 def _aligned(problem: Problem) -> Size:

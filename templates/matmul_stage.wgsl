@@ -1,0 +1,21 @@
+{# The arithmetic of matmul.wgsl on one stage, written out. #}
+{% set across, down = tile.columns // tile.thread_columns, tile.rows // tile.thread_rows %}
+{% set n_quads, steps = tile.columns // 4, tile.depth // 4 // tile.teams %}
+{% set own_rows, own_quads = range(tile.thread_rows), range(tile.thread_columns // 4) %}
+    let k_quad = {{ "team * %du" % steps if tile.teams > 1 else "0u" }};
+    let a_own = own_row * {{ tile.pitch }}u + k_quad;
+    let b_own = {{ tile.rows * tile.pitch }}u + own_quad + k_quad * {{ 4 * n_quads + skew }}u;
+{% for step in range(steps) %}
+    {
+{% for i in own_rows %}
+      let a{{ i }} = stage[a_own + {{ i * down * tile.pitch + step }}u];
+{% endfor %}
+{% for lane in "xyzw" %}
+{% set depth = step * 4 + loop.index0 %}
+{% for j in own_quads %}
+      let b{{ lane }}{{ j }} = stage[b_own + {{ depth * n_quads + step * skew + j * across }}u];
+     {%+ for i in own_rows %} sum{{ i }}_{{ j }} += a{{ i }}.{{ lane }} * b{{ lane }}{{ j }};{% endfor +%}
+{% endfor %}
+{% endfor %}
+    }
+{% endfor %}
