@@ -124,6 +124,13 @@ def test_group_query_attention(gpu, case):
     check(gpu, *case)
 
 
+def test_an_empty_cache_may_leave_its_depth_at_zero(gpu):
+    attention, feeds = grouped(5, 0, [5])
+    expected = oracle(make_model(attention, feeds), feeds)
+    feeds |= {name: feeds[name][..., :0] for name in ("pk", "pv")}
+    assert_close(gpu.run(make_model(attention, feeds, free=True), feeds), expected)
+
+
 def test_a_kept_cache_refuses_lengths_that_it_cannot_append(gpu):
     async def attempt(model, feeds):
         async with await onnxide.load(model) as session:

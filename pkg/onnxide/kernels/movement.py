@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxide import dtypes
 from onnxide.compiler.context import options
-from onnxide.compiler.guards import decide, present, require
+from onnxide.compiler.guards import decide, present, require, same_shape
 from onnxide.compiler.kernel import Fault, Reading, once, per_element, u32
 from onnxide.compiler.sizes import (
     Expr,
@@ -133,13 +133,12 @@ def concat(parts: Sequence[Tensor], axis: int, *, growing: bool = False) -> Tens
 
 
 def conform(x: Tensor, shape: Shape) -> Tensor:
-    """`x` with other names for its extents, which must be equal to them.
+    """`reshape`, for a `shape` that is likely that of `x` with other names for its extents.
 
-    A fed tensor is declared anew, so that it is still known to fill its buffer.
+    A fed tensor is then declared anew, so that it is still known to fill its buffer.
     """
-    if shape == x.shape:
-        return x
-    require(all_of(*map(equal, x.shape, shape)), f"{list(x.shape)} is not {list(shape)}")
+    if shape == x.shape or not same_shape(x.shape, shape):
+        return reshape(x, shape)
     order = memory_order(x) or tuple(range(x.rank))
     fed = unwrap(permute(x, order))
     if not isinstance(fed, Arrival):

@@ -33,6 +33,8 @@ def fold_norm(a: Tensor, few: Size) -> tuple[Tensor, dict[str, Any]]:
     is_product = isinstance(scaled, Map) and scaled.function == "mul_f32"
     if few == 0 or not is_product or not options().fuse or not isinstance(k, int) or k % 4:
         return a, {}
+    if options().shared_bytes < 20 * options().threads:  # Four sums a thread, and its squares.
+        return a, {}
     assert isinstance(scaled, Map)
     for normed, gain in (scaled.operands, scaled.operands[::-1]):
         result = _bare(normed)

@@ -71,7 +71,6 @@ def GroupQueryAttention(
     batch, _, length, depth = q.shape
     require(equal(seqlens_k.size, batch), f"seqlens_k must have {batch} values")
     require(less_equal(length, total), f"the total length, {total}, is below the new {length}")
-    require(all(x.rank == 4 for x in (past_key, past_value) if x), "a cache must have four axes")
     past = [
         x and conform(x, (batch, kv_num_heads, x.shape[2], depth)) for x in (past_key, past_value)
     ]
