@@ -195,11 +195,13 @@ export const methods = {
           JSON.parse(String(listener("reserve", id, JSON.stringify({ names, values, sizes }))));
         const fill = options.profile ? null : crossing.reserve(results, allocate);
         return (fetched, timings) => {
-          if (fill) return respond(fill(fetched));
-          respond({
-            reply: { names, values: crossing.describeResults(results), timings },
-            blobs: fetched,
-          });
+          if (fill) {
+            fill(fetched);
+            respond();
+          } else {
+            const reply = { names, values: crossing.describeResults(results), timings };
+            respond({ reply, blobs: fetched });
+          }
         };
       }),
     );

@@ -212,8 +212,10 @@ export function expectPublic(expected) {
   });
   return (/** @type {Uint8Array[]} */ fetched) => {
     targets.forEach((target, i) => target.set(fetched[i]));
-    return mapTensors(results, (result) =>
-      "store" in result && result.store?.retain() ? new GpuTensor(result) : result,
-    );
+    return mapTensors(results, (result) => {
+      if (!("store" in result)) return result;
+      result.store?.retain();
+      return new GpuTensor(result);
+    });
   };
 }

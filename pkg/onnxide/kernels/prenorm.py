@@ -18,6 +18,7 @@ from onnxide.kernels.rows import RootMeanSquare, normalize
 
 
 def _bare(x: Tensor) -> Tensor:
+    """`x` without reshapes and retypings. Unlike in patterns.py, a cast stays: it may round."""
     x = unwrap(x)
     while isinstance(x, Map) and x.function == RETYPE:
         x = unwrap(x.operands[0])
