@@ -5,6 +5,7 @@ import { Cancellation } from "./cancellation.js";
 import * as crossing from "./crossing.js";
 import { Device, requestDevice } from "./device.js";
 import { OnnxideError } from "./errors.js";
+import { announce, announceTo } from "./completions.js";
 import { readTensor } from "./feeds.js";
 import { Session } from "./session.js";
 import { withSnapshot } from "./snapshot.js";
@@ -191,13 +192,16 @@ export const methods = {
     await withSnapshot(session.device, values, (snapshot) =>
       session.execute(snapshot, { ...options, signal }, (names, results) => {
         /** @param {unknown[]} values @param {number[]} sizes */
-        const allocate = (values, sizes) =>
-          JSON.parse(String(listener("reserve", id, JSON.stringify({ names, values, sizes }))));
+        const allocate = (values, sizes) => {
+          const repeatable = session.routines.has(options.form);
+          const message = JSON.stringify({ names, values, sizes, repeatable });
+          return JSON.parse(String(listener("reserve", id, message)));
+        };
         const fill = options.profile ? null : crossing.reserve(results, allocate);
         return (fetched, timings) => {
           if (fill) {
             fill(fetched);
-            respond();
+            if (running.delete(id)) announce(id);
           } else {
             const reply = { names, values: crossing.describeResults(results), timings };
             respond({ reply, blobs: fetched });
@@ -220,10 +224,19 @@ function failure(error) {
   });
 }
 
-/** @param {Listener} python @param {crossing.PythonBuffer} [anchor] */
-export function connect(python, anchor) {
+/** @param {Listener} python */
+export function connect(python) {
   listener = python;
-  crossing.anchorHeap(anchor);
+}
+
+/**
+ * For a Python in this thread: runs then read and fill its arrays in place.
+ * @param {crossing.PythonBuffer} array @param {number} identity As `crossing.anchorHeap` takes them.
+ * @param {import("./completions.js").Finish} finish
+ */
+export function shareMemory(array, identity, finish) {
+  crossing.anchorHeap(array, identity);
+  announceTo(finish);
 }
 
 /** @param {string} method @param {string} json */
@@ -235,7 +248,7 @@ export function ask(method, json) {
   }
 }
 
-/** Begin a call. The listener gets exactly one `reply` for it. @param {number} id @param {string} method @param {string} json @param {...any} given Blobs, or Python's buffers. */
+/** Begin a call. The listener gets exactly one `reply` for it, unless it is a run whose reserved results are announced. @param {number} id @param {string} method @param {string} json @param {...any} given Blobs, or Python's buffers. */
 export function start(id, method, json, ...given) {
   const controller = method === "run" ? new Cancellation() : new AbortController();
   running.set(id, controller);
@@ -271,14 +284,50 @@ export function start(id, method, json, ...given) {
 }
 
 /**
- * Begin a run on arrays in Python's memory, of which it takes its own snapshot at once. A proxy for
- * each array would cost more than the rest of the call.
- * @param {number} id @param {string} json @param {...number} spans The address and length of each.
+ * Begin a run on arrays in Python's memory, of which it takes its own snapshot at once.
+ * @param {number} id @param {string} json @param {...number} spans The `id` and length of each.
  */
 export function startRun(id, json, ...spans) {
   const blobs = [];
   for (let i = 0; i < spans.length; i += 2) blobs.push(crossing.inHeap(spans[i], spans[i + 1]));
   start(id, "run", json, ...blobs);
+}
+
+/**
+ * Begin a run like the one that had this `form`. Gives the handle of its first kept result, 0 if
+ * it has none, or -1 if Python has to use `startRun`. Its success is announced.
+ * @param {number} id @param {number} sessionId @param {number} form
+ * @param {...number} items For each feed an array's `id` or minus a handle; for each result that
+ *   comes to the host an array's `id`; then handles to release.
+ */
+export function repeatRun(id, sessionId, form, ...items) {
+  const session = sessions.get(sessionId);
+  const routine = session?.routines.get(form);
+  if (!session || !routine) return -1;
+  const { feeds, fetched } = routine;
+  const used = feeds.length + fetched.length;
+  if (items.length > used) crossing.releaseKept(items.slice(used));
+  const inputs = [];
+  for (let i = 0; i < feeds.length; i++) {
+    const input =
+      items[i] > 0 ? crossing.inHeap(items[i], feeds[i].length) : crossing.kept.get(-items[i]);
+    if (!input) return -1;
+    inputs.push(input);
+  }
+  let first = 0;
+  const repeated = session.repeat(routine, inputs, (_, results) => {
+    for (const result of /** @type {import("./values.js").Tensor[]} */ (results)) {
+      const handle = result.store ? crossing.keep(result) : 0;
+      first ||= handle;
+    }
+    return (views) => {
+      for (let i = 0; i < views.length; i++)
+        crossing.inHeap(items[feeds.length + i], views[i].length).set(views[i]);
+      announce(id);
+    };
+  });
+  repeated?.catch((error) => listener("reply", id, failure(error)));
+  return repeated ? first : -1;
 }
 
 /** @param {number} id */

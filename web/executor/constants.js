@@ -60,7 +60,8 @@ export class Constants {
     const download = this.device.stream.download([{ store, bytes: store.used }]);
     this.device.stream.submit();
     try {
-      return (await this.device.whileAlive(download.ready))[0].slice();
+      await download.ready;
+      return download.views()[0].slice();
     } finally {
       download.close();
     }

@@ -12,22 +12,46 @@ export const kept = new Map();
 let nextHandle = 1;
 /** @type {PythonBuffer | undefined} */
 let anchor;
-let memory = new ArrayBuffer(0);
+let heapWords = new Uint32Array(0);
+/** Where in a NumPy array object the address of its elements lies. */
+let dataField = 0;
 
-/** @param {PythonBuffer} [buffer] Any of Python's buffers, through which its memory is found. */
-export function anchorHeap(buffer) {
-  [anchor, memory] = [buffer, new ArrayBuffer(0)];
+/**
+ * @param {PythonBuffer} array A NumPy array, through which Python's memory is found.
+ * @param {number} identity Its `id`.
+ */
+export function anchorHeap(array, identity) {
+  anchor = array;
+  const address = findHeap(array);
+  // NumPy's C interface fixes the field's place for each build of Python.
+  dataField = heapWords.indexOf(address, identity / 4) - identity / 4;
 }
 
-/** Bytes in Python's memory, valid until Python next runs. @param {number} address @param {number} length */
-export function inHeap(address, length) {
+/** Gives the address of the buffer's bytes. @param {PythonBuffer} buffer */
+function findHeap(buffer) {
+  const held = buffer.getBuffer("u8");
+  const { buffer: memory, byteOffset } = held.data;
+  held.release();
+  heapWords = new Uint32Array(/** @type {ArrayBuffer} */ (memory));
+  return byteOffset;
+}
+
+/**
+ * The elements of a contiguous NumPy array, valid until Python next runs. A proxy for each array
+ * would cost more than the rest of a run.
+ * @param {number} identity The array's `id`. @param {number} length In bytes.
+ */
+export function inHeap(identity, length) {
   // Growth detaches the old memory, which leaves it empty.
-  if (!memory.byteLength && anchor) {
-    const held = anchor.getBuffer("u8");
-    memory = /** @type {ArrayBuffer} */ (held.data.buffer);
-    held.release();
-  }
-  return new Uint8Array(memory, address, length);
+  if (!heapWords.length && anchor) findHeap(anchor);
+  return new Uint8Array(heapWords.buffer, heapWords[identity / 4 + dataField], length);
+}
+
+/** Gives the tensor's new handle. Handles are consecutive. @param {Tensor} tensor */
+export function keep(tensor) {
+  tensor.store?.retain();
+  kept.set(nextHandle, tensor);
+  return nextHandle++;
 }
 
 /** @param {number} handle */
@@ -79,9 +103,7 @@ export function describeResults(results) {
   return mapTensors(results, (tensor) => {
     const { type, dims, literal, store } = tensor;
     if (!store) return literal ? { type, dims, literal } : { type, dims, blob: blobs++ };
-    const handle = nextHandle++;
-    store.retain();
-    kept.set(handle, tensor);
+    const handle = keep(tensor);
     const alike = previous?.type === type && sameDims(previous.dims, dims);
     previous = tensor;
     return alike ? handle : { type, dims, handle };
@@ -95,17 +117,17 @@ const sameDims = (a, b) => a.length === b.length && a.every((extent, i) => exten
  * Have Python make its results while the GPU works, so that only a copy is left to do afterwards.
  * Gives the function that makes that copy, or null if Python has to see the bytes first.
  * @param {Value[]} results
- * @param {(values: unknown[], sizes: number[]) => number[] | null} allocate Gives their addresses.
+ * @param {(values: unknown[], sizes: number[]) => number[] | null} allocate Gives the `id` of each array.
  */
 export function reserve(results, allocate) {
   const awaited = tensorsIn(results).filter(({ store, literal }) => !store && !literal);
   const packed = awaited.some(({ type }) => elementType(type).bits < 8);
-  if (!anchor || !awaited.length || packed) return null;
+  if (!anchor || packed) return null;
   const [sizes, first] = [awaited.map(byteLength), nextHandle];
-  const addresses = allocate(describeResults(results), sizes);
-  if (addresses)
+  const arrays = allocate(describeResults(results), sizes);
+  if (arrays)
     return (/** @type {Uint8Array[]} */ fetched) =>
-      addresses.forEach((address, i) => inHeap(address, sizes[i]).set(fetched[i]));
+      arrays.forEach((array, i) => inHeap(array, sizes[i]).set(fetched[i]));
   releaseKept(Array.from({ length: nextHandle - first }, (_, i) => first + i));
   return null;
 }

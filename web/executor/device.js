@@ -89,10 +89,10 @@ export class Device {
   failures = 0;
   /** @type {OnnxideError | null} */
   failure = null;
-  /** Errors that no download has reported yet. @type {Promise<OnnxideError | null>[]} */
-  #checks = [];
-  /** @type {Set<(error: OnnxideError) => void>} */
-  #watchers = new Set();
+  /** Errors that no download has reported yet. @type {Set<Promise<OnnxideError | null>>} */
+  #checks = new Set();
+  /** Called when it is lost. @type {Set<(error: OnnxideError) => void>} */
+  watchers = new Set();
   /** The innermost open error scope. @type {GPUErrorFilter | null} */
   #scope = null;
   #destroyGpu;
@@ -148,8 +148,8 @@ export class Device {
       "device-lost",
       `the GPU device was lost: ${reason || "it was destroyed"}`,
     );
-    for (const watcher of this.#watchers) watcher(this.loss);
-    this.#watchers.clear();
+    for (const watcher of this.watchers) watcher(this.loss);
+    this.watchers.clear();
     this.pool.trim();
     return this.loss;
   }
@@ -174,10 +174,10 @@ export class Device {
       const cancel = () => reject(new OnnxideError("cancelled", "the call was cancelled"));
       if (this.loss) reject(this.loss);
       if (signal?.aborted) cancel();
-      this.#watchers.add(reject);
+      this.watchers.add(reject);
       signal?.addEventListener("abort", cancel);
       promise.then(resolve, reject).finally(() => {
-        this.#watchers.delete(reject);
+        this.watchers.delete(reject);
         signal?.removeEventListener("abort", cancel);
       });
     });
@@ -207,7 +207,7 @@ export class Device {
       this.#scope = outer;
       /** @param {GPUError | null} error */
       const convert = (error) => {
-        if (!error) return null;
+        if (!error) return (this.#checks.delete(check), null);
         onError?.();
         this.failures++;
         this.stream.forget();
@@ -216,16 +216,23 @@ export class Device {
         else this.failure = new OnnxideError("device", `WebGPU reported: ${error.message}`);
         return this.failure;
       };
-      this.#checks.push(this.gpu.popErrorScope().then(convert, () => null));
+      /** @type {Promise<OnnxideError | null>} */
+      const check = this.gpu.popErrorScope().then(convert, () => convert(null));
+      this.#checks.add(check);
     }
   }
 
+  /** Whether `settled` has nothing to wait for, and nothing to report. */
+  get isSettled() {
+    return !this.#checks.size;
+  }
+
   /** The first error of the calls so far. Later callers see it too, until it has arrived. */
-  settled() {
-    const all = Promise.all(this.#checks).then((errors) => errors.find(Boolean) ?? null);
-    this.#checks = [all];
-    all.then(() => (this.#checks = this.#checks.filter((check) => check !== all)));
-    return all;
+  async settled() {
+    const checks = [...this.#checks];
+    const errors = await Promise.all(checks);
+    for (const check of checks) this.#checks.delete(check);
+    return errors.find(Boolean) ?? null;
   }
 
   /** @param {number} size @param {number} usage @param {() => void} [onFailure] */

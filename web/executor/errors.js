@@ -15,3 +15,13 @@ export class OnnxideError extends Error {
 export function throwIfCancelled(signal) {
   if (signal?.aborted) throw new OnnxideError("cancelled", "the call was cancelled");
 }
+
+/**
+ * The error for a fault that a shader reported, if the segment knows its code.
+ * @param {string | (string | number)[] | undefined} message @param {Float64Array} sizes
+ */
+export function faultError(message, sizes) {
+  if (!message) return null;
+  const parts = [message].flat().map((part) => (typeof part === "number" ? sizes[part] : part));
+  return new OnnxideError("input", parts.join(""));
+}

@@ -116,8 +116,8 @@ export async function readTensor(tensor) {
   const download = store.device.stream.download([{ store, bytes: byteLength(tensor) }]);
   store.device.stream.submit();
   try {
-    const [bytes] = await store.device.whileAlive(download.ready);
-    return { type, dims, bytes: toRowMajor(tensor, bytes).slice() };
+    await download.ready;
+    return { type, dims, bytes: toRowMajor(tensor, download.views()[0]).slice() };
   } finally {
     download.close();
   }

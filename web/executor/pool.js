@@ -48,17 +48,18 @@ export class Store {
   /**
    * The pieces of a range of bytes, page by page.
    * @param {number} offset @param {number} length
-   * @returns {Generator<{buffer: GPUBuffer, offset: number, length: number, done: number}>}
    */
-  *pieces(offset, length) {
+  pieces(offset, length) {
     const { pageBytes } = this.device;
+    const pieces = [];
     for (let done = 0; done < length;) {
       const start = (offset + done) % pageBytes;
       const size = Math.min(length - done, pageBytes - start);
       const buffer = this.pages[Math.floor((offset + done) / pageBytes)];
-      yield { buffer, offset: start, length: size, done };
+      pieces.push({ buffer, offset: start, length: size, done });
       done += size;
     }
+    return pieces;
   }
 }
 

@@ -51,7 +51,8 @@ export class Profiler {
     const download = device.stream.download([{ store, bytes: this.#steps.length * 16 }]);
     device.stream.submit();
     try {
-      const times = new BigInt64Array((await device.whileAlive(download.ready))[0].slice().buffer);
+      await download.ready;
+      const times = new BigInt64Array(download.views()[0].slice().buffer);
       return this.#steps.map(({ label, nodes }, i) => ({
         kernel: label,
         nodes,

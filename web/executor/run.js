@@ -1,6 +1,6 @@
 // One run: walks a plan's tree of segments, and asks the compiler where it has no branch.
 
-import { OnnxideError, throwIfCancelled } from "./errors.js";
+import { OnnxideError, faultError, throwIfCancelled } from "./errors.js";
 import { repeat } from "./loop.js";
 import { Replay } from "./replay.js";
 import {
@@ -327,12 +327,11 @@ export class Run {
     }));
     const { stream } = this.device;
     const { status } = this.workspace;
-    const download =
-      ranges.length || this.#suspects.size
-        ? stream.download([...ranges, { store: status, bytes: 4 }])
-        : stream.fence(status);
-    const ready = download.ready.then((views) => {
-      const code = wordOf({ type: "uint32", dims: [], bytes: views.pop() }, 0);
+    if (this.#suspects.size) ranges.push({ store: status, bytes: 4 });
+    const download = stream.download(ranges, status);
+    const ready = download.ready.then(() => {
+      const views = download.views();
+      const code = wordOf({ type: "uint32", dims: [], bytes: views[tensors.length] }, 0);
       if (code) this.#raiseFault(code);
       let next = 0;
       return mapTensors(values, (tensor) => {
@@ -340,17 +339,18 @@ export class Run {
         return store ? { type, dims, bytes: toRowMajor(tensor, views[next++]) } : tensor;
       });
     });
-    return { ready: this.device.whileAlive(ready, this.options.signal), close: download.close };
+    const { signal } = this.options;
+    return {
+      ready: signal ? this.device.whileAlive(ready, signal) : ready,
+      close: () => download.close(),
+    };
   }
 
   /** @param {number} code What a shader left in the status word. */
   #raiseFault(code) {
     for (const [{ faults }, sizes] of this.#suspects) {
-      if (!faults[code]) continue;
-      const parts = [faults[code]]
-        .flat()
-        .map((part) => (typeof part === "number" ? sizes[part] : part));
-      throw new OnnxideError("input", parts.join(""));
+      const fault = faultError(faults[code], sizes);
+      if (fault) throw fault;
     }
   }
 

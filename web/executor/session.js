@@ -4,6 +4,7 @@ import { OnnxideError } from "./errors.js";
 import { GpuTensor, checkFeeds, expectPublic, fromPublic, listed } from "./feeds.js";
 import { programKey } from "./plan.js";
 import { Profiler } from "./profiler.js";
+import { Routine, formOf } from "./routine.js";
 import { Run } from "./run.js";
 import { withSnapshot } from "./snapshot.js";
 import { mapTensors, release, retain, tensorsIn } from "./values.js";
@@ -13,9 +14,16 @@ import { Workspace } from "./workspace.js";
 /** @typedef {import("./plan.js").Declared} Declared */
 /** @typedef {import("./values.js").Value} Value */
 /** @typedef {{outputs?: string[] | null, keep?: string[] | null, seed?: number | null, signal?: AbortSignal}} RunOptions */
+/**
+ * While the GPU works, this gets a run's results: kept ones whole, for it to retain, and the others
+ * without their bytes. The function that it gives gets those bytes, to copy.
+ * @template T
+ * @typedef {(names: string[], expected: Value[]) => (fetched: Uint8Array[], timings?: import("./profiler.js").Timing[]) => T} Expect
+ */
 
 /** Past this many cached segments, plans are dropped and traced again as needed. */
 const MOST_SEGMENTS = 512;
+const MOST_ROUTINES = 256;
 /** Errors after which the compiler and the executor are known to agree on what has been traced. */
 const ORDERLY = new Set(["input", "model", "unsupported", "device", "closed", "cancelled"]);
 const RUN_OPTIONS = ["outputs", "keep", "seed", "signal"];
@@ -27,6 +35,8 @@ export class Session {
   outputs = [];
   /** The segments of the latest run. @type {import("./plan.js").Segment[]} */
   path = [];
+  /** By the `form` of the run that each came from, oldest first. @type {Map<string | number, Routine>} */
+  routines = new Map();
   closed = false;
   poison = false;
   /** Loads the model onto a new device after a loss, if that can be done. @type {(() => Promise<void>) | null} */
@@ -97,29 +107,79 @@ export class Session {
         fromPublic(name, feed),
       ]),
     );
+    /** @type {Expect<{outputs: Record<string, any>, timings: import("./profiler.js").Timing[]}>} */
+    const expect = (names, expected) => {
+      const complete = expectPublic(expected);
+      return (fetched, timings = []) => {
+        const results = complete(fetched);
+        return { outputs: Object.fromEntries(names.map((name, i) => [name, results[i]])), timings };
+      };
+    };
+    const { outputs, keep, seed, signal } = options ?? {};
+    const isLive = !signal || (signal instanceof AbortSignal && !signal.aborted);
+    const usual = isLive && !profile && seed == null;
+    const form = usual
+      ? formOf(values, checkNames("outputs", outputs), checkNames("keep", keep))
+      : "";
+    const routine = this.routines.get(form);
+    if (routine) {
+      const inputs = tensorsIn([...values.values()]).map((tensor) => tensor.bytes ?? tensor);
+      const repeated = this.repeat(routine, inputs, expect, signal);
+      if (repeated) return repeated;
+    }
     return withSnapshot(this.device, values, (snapshot) =>
-      this.execute(snapshot, { ...options, profile }, (names, expected) => {
-        const complete = expectPublic(expected);
-        return (fetched, timings) => {
-          const results = complete(fetched);
-          return {
-            outputs: Object.fromEntries(names.map((name, i) => [name, results[i]])),
-            timings,
-          };
-        };
-      }),
+      this.execute(snapshot, { ...options, profile, form }, expect),
     );
   }
 
   /**
-   * Queue a run. While the GPU works, `expect` gets the results: kept ones whole, for it to retain,
-   * and the others without their bytes. The function that it gives gets those bytes, to copy.
+   * Queue a run like an earlier one. Gives null, having done nothing, if it has to go to `execute`.
+   * @template T
+   * @param {Routine} routine @param {Parameters<Routine["encode"]>[0]} inputs
+   * @param {Expect<T>} expect @param {AbortSignal} [signal]
+   */
+  repeat(routine, inputs, expect, signal) {
+    const { workspace, device } = this;
+    const sound = !this.#stale && !device.loss && this.#failures === device.failures;
+    if (!sound || this.closed || this.#queued || !routine.accepts(workspace, inputs)) return null;
+    const { stream } = device;
+    const encode = () => {
+      const encoded = routine.encode(inputs);
+      stream.submitSoon();
+      return encoded;
+    };
+    /** @returns {Promise<T>} */
+    const run = async () => {
+      const failures = device.failures;
+      /** @type {ReturnType<typeof encode> | undefined} */
+      let encoded;
+      try {
+        // A run that joins others may not call WebGPU at all, and then needs no error scope.
+        encoded = stream.isIdle ? device.checked("validation", encode) : encode();
+        const { results, download } = encoded;
+        this.path = [routine.segment];
+        const deliver = expect(routine.names, results);
+        await (signal ? device.whileAlive(download.ready, signal) : download.ready);
+        this.#checkOutcome(device, failures);
+        return deliver(routine.read(download.views()));
+      } catch (error) {
+        throw this.#failed(error);
+      } finally {
+        release(encoded?.results ?? []);
+        encoded?.download.close();
+      }
+    };
+    return run();
+  }
+
+  /**
+   * Queue a run. With a `form`, it leaves a routine under that key if it can.
    * @template T
    * @param {Map<string, Value>} feeds
-   * @param {RunOptions & {profile?: boolean}} options
-   * @param {(names: string[], expected: Value[]) => (fetched: Uint8Array[], timings: import("./profiler.js").Timing[]) => T} expect
+   * @param {RunOptions & {profile?: boolean, form?: string | number}} options
+   * @param {Expect<T>} expect
    */
-  async execute(feeds, { outputs, keep, seed, signal, profile }, expect) {
+  async execute(feeds, { outputs, keep, seed, signal, profile, form }, expect) {
     this.#checkOpen();
     const { names, values } = checkFeeds(this.inputs, feeds);
     const wanted = checkNames("outputs", outputs) ?? this.outputs.map(({ name }) => name);
@@ -175,6 +235,8 @@ export class Session {
         release(leaving);
         results = results.map((value, i) => (isKept.has(wanted[i]) ? value : outline(value)));
         this.path = [...run.path];
+        if (form && !this.poison)
+          this.#remember(form, Routine.of(this.workspace, this.path[0], origin, feeds, results));
       } finally {
         release(values);
         // Whatever this run has set going, or was still waiting for, must stop before the next begins.
@@ -185,20 +247,37 @@ export class Session {
       const deliver = expect(wanted, results);
       const fetched = tensorsIn(await download.ready).flatMap(({ bytes }) => bytes ?? []);
       const timings = profiler ? await profiler.finish() : [];
-      this.#checkOpen();
-      // Another run's download may have taken the report of an error in a submit that they shared.
-      if (device.failures !== failures) throw device.failure;
+      this.#checkOutcome(device, failures);
       return deliver(fetched, timings);
     } catch (error) {
-      if (!(error instanceof OnnxideError && ORDERLY.has(error.code))) this.#stale = true;
-      // Closing takes the compiler away, so whatever went wrong after that is only a symptom.
-      this.#checkOpen();
-      throw error;
+      throw this.#failed(error);
     } finally {
       release(results);
       download?.close();
       profiler?.close();
     }
+  }
+
+  /** @param {string | number} form @param {Routine | null} routine */
+  #remember(form, routine) {
+    const { routines } = this;
+    if (routine) routines.set(form, routine);
+    if (routines.size > MOST_ROUTINES) routines.delete(routines.keys().next().value ?? "");
+  }
+
+  /** @param {Device} device @param {number} failures Its count when the run began. */
+  #checkOutcome(device, failures) {
+    this.#checkOpen();
+    // Another run's download may have taken the report of an error in a submit that they shared.
+    if (device.failures !== failures) throw device.failure;
+  }
+
+  /** Gives the error to raise. @param {unknown} error */
+  #failed(error) {
+    if (!(error instanceof OnnxideError && ORDERLY.has(error.code))) this.#stale = true;
+    // Closing takes the compiler away, so whatever went wrong after that is only a symptom.
+    this.#checkOpen();
+    return error;
   }
 
   /** A run starts once `earlier` runs are encoded. They need not have finished on the GPU. */
@@ -275,6 +354,7 @@ export class Session {
 
   #leave() {
     const { device } = this;
+    this.routines.clear();
     this.workspace.close();
     device.sessions--;
     device.trim();

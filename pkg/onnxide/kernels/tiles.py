@@ -152,7 +152,7 @@ def one_row(template: str, problem: Problem, *, flipped: bool) -> Variant:
         team = threads // (columns // 4)
     tiles = problem.batch * ceil_div(problem.n, columns)
     when = less_equal(problem.m, 1)
-    params = {"team": team, "gain": None}
+    params = {"team": team, "gain": None, "unroll": 1}
     return Variant(template, threads, tiles, 4, params, when, slices_of_k(tiles, problem.k))
 
 

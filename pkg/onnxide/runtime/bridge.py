@@ -2,73 +2,65 @@
 
 from __future__ import annotations
 
-import asyncio
 import importlib
 import itertools
 import json
 import sys
 from collections.abc import Callable, Coroutine, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from onnxide.dtypes import Array
 from onnxide.errors import DeviceError, Error, from_code
+from onnxide.runtime import calls
+from onnxide.runtime.calls import Call, Handler
 
 Reply = tuple[Any, list[Array]]
-Handler = Callable[[Any, list[Array]], Any]
 
 
 class Transport(Protocol):
     """Carries messages to the executor, and passes its own to `receive`."""
 
-    def start(self, id: int, method: str, message: str, blobs: Sequence[Any]) -> None: ...
+    def start(self, id: int, method: str, message: str, blobs: Sequence[Any], /) -> None: ...
     def ask(self, method: str, message: str) -> str: ...
     def abort(self, id: int) -> None: ...
 
 
-@dataclass
-class _Call:
-    future: asyncio.Future[Any]
-    on_event: Handler | None
-    on_reply: Handler | None
-    failure: BaseException | None = None
-    """What `on_event` raised. The caller gets it as it was."""
-    reserved: tuple[Any, list[Array]] | None = None
-    """A result that was made ahead, and the memory in it that JavaScript will fill."""
-
-
 _transport: Transport | None = None
-_calls: dict[int, _Call] = {}
 _ids = itertools.count(1)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().raw_decode
 sessions: dict[int, Callable[[Any, list[Array]], Reply]] = {}
 """For each open session, what answers the executor when it needs a trace or the CPU."""
+repeat_run: Callable[..., int]
+"""`repeatRun` of bridge.js. Only where memory is shared does the executor offer a routine."""
 
 
 class _Pyodide:
     def __init__(self, module: Any) -> None:
+        global repeat_run
         ffi = importlib.import_module("pyodide.ffi")
         self._to_js = ffi.to_js
         self._start, self.ask, self.abort = module.start, module.ask, module.abort
-        self._start_run = module.startRun
-        module.connect(ffi.create_proxy(self._listen), ffi.create_proxy(bytearray(8)))
+        self._start_run, repeat_run = module.startRun, module.repeatRun
+        module.connect(ffi.create_proxy(self._listen))
+        anchor = np.zeros(8, np.uint8)
+        module.shareMemory(ffi.create_proxy(anchor), id(anchor), ffi.create_proxy(calls.finish))
 
-    def start(self, id: int, method: str, message: str, blobs: Sequence[Any]) -> None:
+    def start(self, number: int, method: str, message: str, blobs: Sequence[Any], /) -> None:
         # JavaScript reads the buffers in place, before either call returns.
         if method != "run":
-            self._start(id, method, message, *blobs)
+            self._start(number, method, message, *blobs)
             return
         spans: list[int] = []
         for array in blobs:
-            spans += array.__array_interface__["data"][0], array.nbytes
-        self._start_run(id, message, *spans)
+            spans += id(array), array.nbytes
+        self._start_run(number, message, *spans)
 
     def _listen(self, kind: str, id: int, message: str, *views: Any) -> Any:
         if kind == "reserve":
-            return _reserve(_calls[id], _decode(message)[0])
+            return _reserve(calls.pending[id], _decode(message)[0])
         try:
             blobs = [_copy(view) for view in views]
         except MemoryError:
@@ -80,15 +72,15 @@ class _Pyodide:
         return None if answer is None else self._to_js([answer[0], [*map(_bytes_of, answer[1])]])
 
 
-def _reserve(pending: _Call, reply: Any) -> str:
-    """Make a call's result around empty blobs. Gives their addresses."""
-    assert pending.on_reply is not None
+def _reserve(call: Call, reply: Any) -> str:
+    """Make a call's result around empty blobs. Gives the `id` of each."""
+    assert call.on_reply is not None
     try:
         blobs = [np.empty(size, np.uint8) for size in reply["sizes"]]
-        pending.reserved = pending.on_reply(reply, blobs), blobs
+        call.result, call.held = call.on_reply(reply, blobs), blobs
     except Exception:  # The reply then comes the usual way, and reports it.
         return "null"
-    return str([blob.__array_interface__["data"][0] for blob in blobs])
+    return str([*map(id, blobs)])
 
 
 def _bytes_of(blob: Any) -> memoryview:
@@ -138,31 +130,11 @@ def ask(method: str, **message: Any) -> Any:
     return _opened(json.loads(_transport.ask(method, _encode(message))))
 
 
-class _Wait(Coroutine[Any, Any, Any]):
-    """Awaits a call. An `async def` would never hear of a task cancelled before its first step."""
-
-    def __init__(self, id: int, future: asyncio.Future[Any]) -> None:
-        self._id = id
-        self._future = future
-        self._steps = future.__await__()
-
-    def __await__(self) -> Any:
-        return self
-
-    def __next__(self) -> Any:
-        return next(self._steps)
-
-    def send(self, value: Any) -> Any:
-        return next(self._steps)
-
-    def throw(self, *error: Any) -> Any:
-        if self._id in _calls and _transport is not None:
-            self._future.cancel()
-            _transport.abort(self._id)
-        return self._steps.throw(*error)
-
-    def close(self) -> None:
-        self._steps.close()
+def new_call() -> Call:
+    assert _transport is not None
+    id = next(_ids)
+    call = calls.pending[id] = Call(id, _transport.abort)
+    return call
 
 
 def start(
@@ -176,15 +148,12 @@ def start(
 
     `on_reply` makes the result, and runs even if nobody waits any more: what it wraps is freed.
     """
-    transport = _transport
-    assert transport is not None
-    id = next(_ids)
+    assert _transport is not None
     text = _encode(message)
-    # Not the loop's `create_future`: Pyodide's own futures take an extra turn to wake a task.
-    future: asyncio.Future[Any] = asyncio.Future()
-    _calls[id] = _Call(future, on_event, on_reply)
-    transport.start(id, method, text, blobs)
-    return _Wait(id, future)
+    call = new_call()
+    call.on_event, call.on_reply = on_event, on_reply
+    _transport.start(call.id, method, text, blobs)
+    return call
 
 
 async def call(
@@ -199,18 +168,18 @@ def receive(kind: str, id: int, text: str, blobs: list[Array]) -> tuple[str, lis
     """Handle a message from the executor. Gives the answer, if it expects one."""
     message = _decode(text)[0] if text else {}
     if kind == "reply":
-        _settle(_calls.pop(id), message, blobs)
+        _settle(calls.pending.pop(id), message, blobs)
         return None
     try:
         if kind == "session":
             reply, blobs = sessions[id](message, blobs)
         else:
-            on_event = _calls[id].on_event
+            on_event = calls.pending[id].on_event
             reply, blobs = on_event(message, blobs) if on_event else None, []
         return _encode(reply), blobs
     except BaseException as error:  # Nothing may unwind into JavaScript.
-        if kind == "event" and id in _calls:
-            _calls[id].failure = error
+        if kind == "event" and id in calls.pending:
+            calls.pending[id].failure = error
         known = isinstance(error, Error)
         description = str(error) if known else f"{type(error).__name__}: {error}"
         if not known and isinstance(error, Exception):
@@ -221,16 +190,12 @@ def receive(kind: str, id: int, text: str, blobs: list[Array]) -> tuple[str, lis
         return _encode({"error": {"code": code, "message": description}}), []
 
 
-def _settle(pending: _Call, message: Any, blobs: list[Array]) -> None:
+def _settle(call: Call, message: Any, blobs: list[Array]) -> None:
     try:
         reply = _opened(message)
-        if pending.reserved:
-            result, _ = pending.reserved
-        else:
-            result = pending.on_reply(reply, blobs) if pending.on_reply else (reply, blobs)
+        call.result = call.on_reply(reply, blobs) if call.on_reply else (reply, blobs)
     except Exception as error:
-        if not pending.future.done():
-            pending.future.set_exception(pending.failure or error)
+        call.fail(error)
     else:
-        if not pending.future.done():
-            pending.future.set_result(result)
+        if (signal := call.succeed()) is not None:
+            signal.set_result(None)

@@ -14,7 +14,9 @@ from onnxide.graph.ir import ValueInfo
 from onnxide.runtime.tensor import Tensor
 from onnxide.runtime.values import describe
 
-_PLAIN = {each.numpy: each.name for each in dtypes.BY_NAME.values() if each.native and each.kind}
+PLAIN_TYPES = {
+    each.numpy: each.name for each in dtypes.BY_NAME.values() if each.native and each.kind
+}
 
 
 def describe_feeds(
@@ -28,8 +30,8 @@ def describe_feeds(
     for name, feed in feeds.items():
         if type(feed) is Tensor and feed._handle:
             value: Any = feed._handle
-        elif type(feed) is np.ndarray and feed.dtype in _PLAIN and feed.flags.c_contiguous:
-            value = {"type": _PLAIN[feed.dtype], "dims": feed.shape, "blob": len(blobs)}
+        elif type(feed) is np.ndarray and feed.dtype in PLAIN_TYPES and feed.flags.c_contiguous:
+            value = {"type": PLAIN_TYPES[feed.dtype], "dims": feed.shape, "blob": len(blobs)}
             blobs.append(feed)
         else:
             value = describe(clean(declared.get(name), name, feed), blobs)

@@ -8,7 +8,8 @@ import operator
 import time
 import weakref
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any, Self
 
 from onnxide.compiler import library
@@ -21,12 +22,15 @@ from onnxide.errors import ClosedError, Error, InputError, LoadError
 from onnxide.graph import ir
 from onnxide.graph.order import all_nodes
 from onnxide.runtime import bridge, values
+from onnxide.runtime.calls import Handler
 from onnxide.runtime.device import Device, default_device
 from onnxide.runtime.feeds import describe_feeds
 from onnxide.runtime.reports import Placements, Profile, Shaders, Timing, ValueInfo
+from onnxide.runtime.routines import MOST_ROUTINES, Routine, form_of
 from onnxide.runtime.tensor import flush_released, take_released
 
 Progress = Callable[[int, int | None], object]
+_form_numbers = itertools.count(1)
 
 
 async def load(
@@ -83,6 +87,7 @@ class Session:
         self._interface: dict[str, Any] | None = None
         self._trace_seconds = 0.0
         self._traces = 0
+        self._routines: dict[Hashable, Routine] = {}
         self._id: int = bridge.ask("createSession", device=device._id)
         bridge.sessions[self._id] = _weakly(self._serve)
         self._finalizer = weakref.finalize(self, _close_soon, self._id)
@@ -132,7 +137,18 @@ class Session:
 
         `outputs` may name any value of the graph. Those in `keep` stay on the GPU, as `Tensor`s.
         """
-        return self._start(feeds, outputs, keep, seed, self._results)
+        items: list[int] = []
+        form = form_of(feeds, outputs, keep, items) if seed is None else None
+        try:
+            routine = self._routines.get(form)
+        except TypeError:  # A name that is no string, which `_start` reports.
+            routine = form = None
+        if routine is not None and (call := routine.start(items, self)) is not None:
+            return call
+        if form is None:
+            return self._start(feeds, outputs, keep, seed, self._results)
+        number = next(_form_numbers)
+        return self._start(feeds, outputs, keep, seed, partial(self._learn, form, number), number)
 
     def profile(
         self,
@@ -145,7 +161,7 @@ class Session:
         return self._start(feeds, outputs, keep, None, self._profile)
 
     def _start(
-        self, feeds: Any, outputs: Any, keep: Any, seed: Any, on_reply: bridge.Handler
+        self, feeds: Any, outputs: Any, keep: Any, seed: Any, on_reply: Handler, form: int = 0
     ) -> Coroutine[Any, Any, Any]:
         try:
             self._check_open()
@@ -157,6 +173,7 @@ class Session:
                 "keep": None if keep is None else _names("keep", keep),
                 "seed": None if seed is None else _seed(seed),
                 "profile": on_reply == self._profile,
+                "form": form,
                 "released": take_released(),
             }
             return bridge.start("run", message, blobs, on_reply=on_reply)
@@ -166,6 +183,14 @@ class Session:
     # These are methods so that a pending run keeps its session alive.
     def _results(self, reply: Any, blobs: list[Array]) -> dict[str, Any]:
         return dict(zip(reply["names"], values.revive(reply["values"], blobs), strict=True))
+
+    def _learn(self, form: Hashable, number: int, reply: Any, blobs: list[Array]) -> dict[str, Any]:
+        results, routines = self._results(reply, blobs), self._routines
+        if reply.get("repeatable"):
+            routines[form] = Routine(self._id, number, results)
+            if len(routines) > MOST_ROUTINES:
+                del routines[next(iter(routines))]
+        return results
 
     def _profile(self, reply: Any, blobs: list[Array]) -> Profile:
         self._results(reply, blobs)  # Kept outputs are freed with their wrappers.

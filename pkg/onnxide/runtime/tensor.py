@@ -13,20 +13,20 @@ from onnxide.dtypes import Array, DType
 from onnxide.errors import ClosedError
 from onnxide.runtime import bridge
 
-_released: list[int] = []
+released: list[int] = []
 """Handles that Python has let go of. They travel with the next run, to save a call each."""
 _FLUSH_SECONDS = 0.25
 _flush_is_due = False
 
 
 def take_released() -> list[int]:
-    handles = _released[:]
-    del _released[: len(handles)]
+    handles = released[:]
+    del released[: len(handles)]
     return handles
 
 
 def flush_released() -> None:
-    if _released:
+    if released:
         bridge.ask("releaseTensors", handles=take_released())
 
 
@@ -71,7 +71,7 @@ class Tensor:
     def close(self) -> None:
         """Free it without waiting for the collector: with the next run, or in a moment."""
         if self._handle:
-            _released.append(self._handle)
+            released.append(self._handle)
             self._handle = 0
             if not _flush_is_due:
                 _flush_soon()
