@@ -90,20 +90,10 @@ export function commands(places) {
     },
 
     /**
-     * At least one sample, and more until the time is up. Those that end in the first third are
-     * dropped, while the GPU's clocks rise.
      * @param {string} name
      * @param {number} milliseconds
      */
-    async time(name, milliseconds) {
-      const [samples, start] = [[], performance.now()];
-      for (let spent = 0; spent < milliseconds || !samples.length;) {
-        const [sample] = await engine(name).sample();
-        spent = performance.now() - start;
-        if (spent >= milliseconds / 3) samples.push(sample);
-      }
-      return samples;
-    },
+    time: (name, milliseconds) => engine(name).samples(milliseconds),
 
     profile: () => engine("python").profile(),
   };

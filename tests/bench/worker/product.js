@@ -40,6 +40,8 @@ export async function openPython(host, job, feedBytes) {
   return {
     first: async () => JSON.parse(await workload.first()),
     sample: async () => JSON.parse(await workload.sample()),
+    /** @param {number} milliseconds */
+    samples: async (milliseconds) => JSON.parse(await workload.samples(milliseconds)),
     profile: async () => JSON.parse(await workload.profile()),
     /** @param {number[]} indices */
     result: async (indices) => JSON.parse(await workload.result(JSON.stringify(indices))),

@@ -85,6 +85,21 @@ export class Workload {
     return [(performance.now() - start) / runs, (dispatchCount() - dispatches) / runs];
   }
 
+  /**
+   * At least one sample, and more until the time is up. Those that end in the first third are
+   * dropped, while the GPU's clocks rise.
+   * @param {number} milliseconds
+   */
+  async samples(milliseconds) {
+    const [samples, start] = [[], performance.now()];
+    for (let spent = 0; spent < milliseconds || !samples.length;) {
+      const [sample] = await this.sample();
+      spent = performance.now() - start;
+      if (spent >= milliseconds / 3) samples.push(sample);
+    }
+    return samples;
+  }
+
   /** @param {number[]} indices */
   async result(indices) {
     const { result, keep } = this.job;

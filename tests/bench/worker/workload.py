@@ -31,10 +31,28 @@ class Workload:
         return json.dumps({"first_ms": first * 1e3, "trace_ms": self.session._trace_seconds * 1e3})
 
     async def sample(self):
+        dispatches = []
+        spent = await self._sample(lambda: dispatches.append(self.dispatch_count()))
+        runs = len(self.job["tokens"] or self.feeds)
+        return json.dumps([spent, (self.dispatch_count() - dispatches[0]) / runs])
+
+    async def samples(self, milliseconds):
+        """The loop is here, as a user's would be: a GPU that idles between calls slows down."""
+        samples, start, spent = [], perf_counter(), 0
+        while spent < milliseconds or not samples:
+            sample = await self._sample()
+            spent = (perf_counter() - start) * 1e3
+            if spent >= milliseconds / 3:
+                samples.append(sample)
+        return json.dumps(samples)
+
+    async def _sample(self, on_start=None):
         tokens = self.job["tokens"]
         if tokens:
             await self._run(self.feeds[0])
-        dispatches, start = self.dispatch_count(), perf_counter()
+        if on_start:
+            on_start()
+        start = perf_counter()
         if tokens:
             await self._decode()
         elif self.job["inFlight"]:
@@ -44,8 +62,7 @@ class Workload:
                 await self._run(feeds)
         if self.job["result"] in self.job["keep"]:
             await self.idle()
-        spent, runs = (perf_counter() - start) * 1e3, len(tokens or self.feeds)
-        return json.dumps([spent / runs, (self.dispatch_count() - dispatches) / runs])
+        return (perf_counter() - start) * 1e3 / len(tokens or self.feeds)
 
     async def result(self, indices):
         output = self.outputs[self.job["result"]]
