@@ -22,34 +22,22 @@ var<workgroup> all_squares: array<f32, {{ threads }}>;
 {% if gain %}
   var squares = 0.0;
 {% endif %}
-{% macro add(i) %}
+  for (var i = {{ "slice * %s + " % span if split else "" }}member * 4u; i < k_end; i += {{ team * 4 }}u) {
 {% if a_flipped %}
-    let left = Quad({% for j in range(4) %}a_quad(batch, {{ i }} + {{ j }}u, 0u).x{{ "" if loop.last else ", " }}{% endfor %});
+    let left = Quad({% for j in range(4) %}a_quad(batch, i + {{ j }}u, 0u).x{{ "" if loop.last else ", " }}{% endfor %});
 {% elif gain %}
-    let raw = a_quad(batch, 0u, {{ i }});
-    let left = raw * {{ gain.at("0u", "0u", i) }};
+    let raw = a_quad(batch, 0u, i);
+    let left = raw * {{ gain.at("0u", "0u", "i") }};
     squares += dot(raw, raw);
 {% else %}
-    let left = a_quad(batch, 0u, {{ i }});
+    let left = a_quad(batch, 0u, i);
 {% endif %}
 {% if b_flipped %}
-    sum += Quad({% for j in range(4) %}dot(left, b_quad(batch, column + {{ j }}u, {{ i }})){{ "" if loop.last else ", " }}{% endfor %});
+    sum += Quad({% for j in range(4) %}dot(left, b_quad(batch, column + {{ j }}u, i)){{ "" if loop.last else ", " }}{% endfor %});
 {% else %}
-    sum += {% for lane in "xyzw" %}left.{{ lane }} * b_quad(batch, {{ i }} + {{ loop.index0 }}u, column){{ "" if loop.last else " + " }}{% endfor %};
+    sum += {% for lane in "xyzw" %}left.{{ lane }} * b_quad(batch, i + {{ loop.index0 }}u, column){{ "" if loop.last else " + " }}{% endfor %};
 {% endif %}
-{% endmacro %}
-  var i = {{ "slice * %s + " % span if split else "" }}member * 4u;
-{% if unroll > 1 %}
-  // Several steps a turn, so that their loads overlap.
-  for (; i + {{ (unroll - 1) * team * 4 }}u < k_end; i += {{ unroll * team * 4 }}u) {
-{% for step in range(unroll) %}
-    {
-{{ add("i + %du" % (step * team * 4)) }}    }
-{% endfor %}
   }
-{% endif %}
-  for (; i < k_end; i += {{ team * 4 }}u) {
-{{ add("i") }}  }
 
 {% from "product_rows.wgsl" import add_team with context %}
 {{ add_team(quads) }}

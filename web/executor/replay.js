@@ -15,6 +15,8 @@ const [LEAST_GROUPS, GROUPS_IN_ALL] = [6, 512];
  * once, and the rest in batches that grow, while it works.
  */
 const [FIRST_BATCH, LARGEST_BATCH] = [7, 64];
+/** A steady loop's commands are encoded ahead, and then each submit costs more than it gains. */
+const FIRST_STEADY_BATCH = 24;
 /** Arithmetic operations a submit, and a slice of one dispatch: far below any GPU's watchdog. */
 const SUBMIT_WORK = 2 ** 35;
 const SLICE_WORK = 2 ** 38;
@@ -94,12 +96,13 @@ export class Replay {
   /**
    * @param {Float64Array} sizes The segment's expressions, evaluated.
    * @param {(reference: Reference) => Store} find
-   * @param {import("./profiler.js").Profiler} [profiler]
+   * @param {{profiler?: import("./profiler.js").Profiler, steps?: import("./plan.js").Steps["steps"], steady?: boolean}} [options]
    */
-  encode(sizes, find, profiler, steps = this.steps) {
+  encode(sizes, find, { profiler, steps = this.steps, steady = false } = {}) {
     const { stream } = this.device;
     this.#writeUniforms(sizes);
-    let [batch, encoded] = [FIRST_BATCH, 0];
+    let batch = steady ? FIRST_STEADY_BATCH : FIRST_BATCH;
+    let encoded = 0;
     for (const step of steps) {
       if ("clear" in step) stream.clear(find(step.clear), sizes[step.bytes]);
       else if ("copy" in step)

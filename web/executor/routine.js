@@ -79,6 +79,7 @@ export class Routine {
   constructor(workspace, segment, state, names) {
     this.workspace = workspace;
     this.segment = segment;
+    this.path = [segment];
     this.names = names;
     this.#state = state;
     const sizes = /** @type {Float64Array} */ (state.sizes);
@@ -103,8 +104,9 @@ export class Routine {
   /**
    * Encode a run. Gives its results, for the caller to release, and the download of those not kept.
    * @param {(Uint8Array | Tensor)[]} inputs Bytes, which are read at once, or kept tensors.
+   * @param {boolean} steady Whether the session's last run was this one too.
    */
-  encode(inputs) {
+  encode(inputs, steady) {
     const { workspace, segment } = this;
     const { pool, stream } = workspace.device;
     const { replay, symbols, sizes } = this.#decided;
@@ -140,7 +142,7 @@ export class Routine {
         stream.clear(workspace.status, 4);
         ranges.push({ store: workspace.status, bytes: 4 });
       }
-      replay.encode(sizes, this.#find);
+      replay.encode(sizes, this.#find, { steady });
       const download = stream.download(ranges, workspace.status);
       /** @type {Tensor[]} */
       const results = this.#results.map(({ type, dims, order, id, kept }) =>

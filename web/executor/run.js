@@ -213,7 +213,7 @@ export class Run {
       }
       for (const value of segment.values)
         frame.stores.set(value.id, this.#allocate(value, sizes, frame, state));
-      state.replay.encode(sizes, find, this.options.profiler);
+      state.replay.encode(sizes, find, this.options);
     });
   }
 

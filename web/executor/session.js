@@ -144,7 +144,7 @@ export class Session {
     if (!sound || this.closed || this.#queued || !routine.accepts(workspace, inputs)) return null;
     const { stream } = device;
     const encode = () => {
-      const encoded = routine.encode(inputs);
+      const encoded = routine.encode(inputs, this.path === routine.path);
       stream.submitSoon();
       return encoded;
     };
@@ -157,7 +157,7 @@ export class Session {
         // A run that joins others may not call WebGPU at all, and then needs no error scope.
         encoded = stream.isIdle ? device.checked("validation", encode) : encode();
         const { results, download } = encoded;
-        this.path = [routine.segment];
+        this.path = routine.path;
         const deliver = expect(routine.names, results);
         await (signal ? device.whileAlive(download.ready, signal) : download.ready);
         this.#checkOutcome(device, failures);

@@ -68,7 +68,7 @@ export class Setup {
       return constants.create(id, bytes);
     };
     const steps = this.segment.setup.steps.slice(this.#steps, end);
-    device.checked("validation", () => replay.encode(this.sizes, find, undefined, steps));
+    device.checked("validation", () => replay.encode(this.sizes, find, { steps }));
     device.stream.submit();
     const error = (await device.settled()) ?? device.loss;
     if (error) throw error;

@@ -163,13 +163,16 @@ class Shader:
             values, places = self._epilogue(body, destination.tensor, destination.result, index)
         if stored.bits == 64 and len(places) == 1:
             places = body.lanes(places[0])
-        for lane, place in enumerate(places):
+        for lane, place in enumerate(places if target.stores else ()):
             use = "store4" if place.lanes == 4 else "store"
             value = _gather(values, f"vec4<{stored.wgsl}>") if place.lanes == 4 else values[lane]
             position = body.dot([body.flat(place)], [1], offset)
             body.lines.append(f"{use}_{self._bind(buffer, stored, use)}({position}, {value});")
         parameters += (f"value: {value_type}",)
-        self._functions.append(Function(f"write_{name}", parameters, None, tuple(body.lines)))
+        returns = value_type if target.returns else None
+        if returns:
+            body.lines.append(f"return {_gather(values, returns)};")
+        self._functions.append(Function(f"write_{name}", parameters, returns, tuple(body.lines)))
         readable = not target.output.fuse
         if readable:
             body, index, parameters = self._open(target.shape, lanes)

@@ -53,6 +53,12 @@ class Options:
         return min(256, 1 << (self.limits["maxComputeInvocationsPerWorkgroup"].bit_length() - 1))
 
     @cached_property
+    def wide_threads(self) -> int:
+        """The workgroup size of kernels that have few workgroups, and wait on memory."""
+        allowed = self.limits["maxComputeInvocationsPerWorkgroup"] >= 512
+        return 512 if allowed and self.shared_bytes >= 16 << 10 else self.threads
+
+    @cached_property
     def software(self) -> bool:
         """Whether the adapter runs on the CPU, and so takes the kernels of kernels/software.py."""
         return bool(self.info.get("isFallbackAdapter"))

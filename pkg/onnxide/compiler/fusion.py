@@ -45,7 +45,7 @@ class Region:
     """The stored tensor whose elements these are, at most transposed."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     """A kernel, a stored expression, or both: a kernel that writes through the expression."""
 
@@ -79,15 +79,15 @@ class Schedule:
             regions = self._divide()
         self.jobs = self._host(regions)
 
-    def _ready(self, x: Lazy) -> bool:
+    def is_ready(self, x: Lazy) -> bool:
         return isinstance(x, _LEAVES) or x in self._available
 
     def _reach(self, roots: Iterable[Lazy]) -> list[Lazy]:
-        seen = {root for root in roots if not self._ready(root)}
+        seen = {root for root in roots if not self.is_ready(root)}
         stack = list(seen)
         while stack:
             for operand in stack.pop().operands:
-                if operand not in seen and not self._ready(operand):
+                if operand not in seen and not self.is_ready(operand):
                     seen.add(operand)
                     stack.append(operand)
         return sorted(seen, key=lambda vertex: vertex.id)

@@ -127,6 +127,9 @@ class Target(NamedTuple):
     lanes: int = 1
     atomic: bool = False
     words: bool = False
+    stores: bool = True
+    returns: bool = False
+    """Whether writing gives the value back, after the work that is fused into the write."""
 
 
 class Pass(NamedTuple):

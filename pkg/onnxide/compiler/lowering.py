@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
 from onnxide.compiler.blame import blame
 from onnxide.compiler.buffers import CONSTANT, VALUE, Buffer, Clear, Deferred, Dispatch, Step
+from onnxide.compiler.chains import Chain, find_chains
 from onnxide.compiler.codegen import Destination, Shader
-from onnxide.compiler.context import Context, Options, current, options, tracing
+from onnxide.compiler.context import Context, current, options, tracing
 from onnxide.compiler.fusion import Job, Schedule, expression
 from onnxide.compiler.guards import present
 from onnxide.compiler.kernel import Fault, Kernel, Output, Pass, each, once
 from onnxide.compiler.likeness import Likeness
 from onnxide.compiler.packed import store_variants
 from onnxide.compiler.render import render
-from onnxide.compiler.sizes import Size, any_of, ceil_div, product, select
+from onnxide.compiler.sizes import Size, all_of, any_of, ceil_div, product, select
 from onnxide.compiler.tensor import (
     Alias,
     Append,
@@ -52,6 +52,11 @@ class _Generated(NamedTuple):
         return cls(
             likeness.parts, shader.label, code, shader.buffers, words, shader.faults, shader.fused
         )
+
+
+class _Bindings(NamedTuple):
+    sources: dict[Tensor, Buffer]
+    destinations: dict[Output, Destination]
 
 
 @dataclass
@@ -100,9 +105,12 @@ class Lowering:
         self.appends: list[tuple[Buffer, Buffer, list[Step]]] = []
         """The grown buffer, the one it grows from, and the steps that write its tail."""
         self._schedule = Schedule(self._roots, {*memory.values, *memory.constants.buffers})
+        chains = find_chains(self._schedule)
+        self._chained: list[_Bindings] = []
+        """Those of the jobs so far in the chain that is being lowered."""
         for job in self._schedule.jobs:
             try:
-                self._lower(job)
+                self._lower(job, chains.get(job))
             except Exception as error:
                 owner = job.kernel or job.tensor
                 raise blame(
@@ -132,7 +140,7 @@ class Lowering:
         step = self._store(
             self._memory.constants.freed[weight].tag.weights[weight], buffer, destinations
         )
-        self.setup += self._dispatch(step, self.buffer_of, destinations, weight.origin)
+        self.setup += self._dispatch(step, self.buffer_of, destinations, [weight.origin])
         self.new_constants[weight] = buffer
 
     def commit(self, leaving: Iterable[Buffer]) -> list[tuple[int, int, int]]:
@@ -174,7 +182,7 @@ class Lowering:
         widen = free and not x.constant and x not in self._schedule.exact
         return dtypes.FLOAT32 if widen and x.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) else x.dtype
 
-    def _lower(self, job: Job) -> None:
+    def _lower(self, job: Job, chain: Chain | None) -> None:
         steps: list[Step] = []
         destinations: dict[Output, Destination] = {}
         made: dict[Lazy, Buffer] = {}
@@ -191,6 +199,9 @@ class Lowering:
                 passes = [plain._replace(params=plain.params | {"twin": (twin["x"], twin["y"])})]
         else:
             passes = list(job.kernel.passes)
+            if chain:
+                apart = 1 - chain.step.when
+                passes = [x._replace(when=all_of(x.when, apart)) for x in passes if apart != 0]
             for result in job.kernel.results:
                 if job.tensor is not None:
                     destinations[result.output] = Destination(made[job.tensor], job.tensor, result)
@@ -205,14 +216,21 @@ class Lowering:
         owner = job.kernel or job.tensor
         assert owner is not None
         idle = [self._defer and job.kernel and not present(step.when) for step in passes]
-        sources = self._sources(job, destinations) if any(idle) else None
-        bound = [*(sources or {}).values(), *[to.buffer for to in destinations.values()]]
+        read = self._sources(job) if any(idle) or chain else None
+        sources, bindings = read or ({}, 0)
+        written = [to.buffer for to in destinations.values()]
+        bound = [*sources.values(), *written]
+        # A deferred variant has no way to add a fault, or a copy that saves bindings.
+        can_wait = read and bindings + sum(each.pages for each in written) <= options().bindings
         for step, unused in zip(passes, idle, strict=True):
-            if unused and sources is not None:
-                how = (options(), step, sources, destinations, owner.origin)
-                steps.append(Deferred(bound, step.when, partial(self._dispatch_later, *how)))
+            if unused and can_wait:
+                steps.append(self._later(step, sources, destinations, [owner.origin], bound))
             elif step.groups != 0:
-                steps += self._dispatch(step, self.buffer_of, destinations, owner.origin)
+                steps += self._dispatch(step, self.buffer_of, destinations, [owner.origin])
+        if chain:
+            self._chained.append(_Bindings(sources, destinations))
+            if job is chain.jobs[-1]:
+                steps += self._lower_chain(chain)
         self._buffers.update(made)
         self._memory.values.update((x, b) for x, b in made.items() if b.place == VALUE)
         for x in stored:
@@ -221,6 +239,17 @@ class Lowering:
                 assert head is not None
                 self.appends.append((made[x], head, steps))
         (self.setup if owner.constant else self.steps).extend(steps)
+
+    def _lower_chain(self, chain: Chain) -> list[Step]:
+        members, self._chained = self._chained, []
+        destinations = {key: to for each in members for key, to in each.destinations.items()}
+        made = {to.buffer for to in destinations.values()}
+        sources = {x: b for each in members for x, b in each.sources.items() if b not in made}
+        origins = [job.kernel.origin for job in chain.jobs if job.kernel]
+        if self._defer and not present(chain.step.when):
+            bound = [*sources.values(), *[destinations[y.output].buffer for y in chain.stored]]
+            return [self._later(chain.step, sources, destinations, origins, bound)]
+        return self._dispatch(chain.step, sources.get, destinations, origins)
 
     def _store(self, x: Tensor, buffer: Buffer, destinations: dict[Output, Destination]) -> Pass:
         """A pass that evaluates `x`, one word of its buffer a thread."""
@@ -235,10 +264,8 @@ class Lowering:
         step = each("store.wgsl", threads, x=once(flat), y=target, twin=(), stored=buffer.dtype)
         return step._replace(work=count * x.cost if x.cost > 64 else 0)
 
-    def _sources(
-        self, job: Job, destinations: dict[Output, Destination]
-    ) -> dict[Tensor, Buffer] | None:
-        """The buffers that a job's passes read; `None` if generating one may need more."""
+    def _sources(self, job: Job) -> tuple[dict[Tensor, Buffer], int] | None:
+        """The buffers that a job's passes read, and their bindings; `None` if one can fault."""
         sources: dict[Tensor, Buffer] = {}
         seen: set[Lazy] = set()
         stack: list[Lazy] = [x for x in (job.kernel, job.tensor and expression(job.tensor)) if x]
@@ -255,29 +282,32 @@ class Lowering:
                 sources[x] = buffer
             else:
                 stack += x.operands
-        bound = [*sources.values(), *(to.buffer for to in destinations.values())]
-        fits = aliases + sum(buffer.pages for buffer in bound) <= options().bindings
-        return sources if fits else None
+        return sources, aliases + sum(buffer.pages for buffer in sources.values())
 
-    def _dispatch_later(
+    def _later(
         self,
-        settings: Options,
         step: Pass,
         sources: dict[Tensor, Buffer],
         destinations: dict[Output, Destination],
-        origin: str,
-    ) -> Dispatch:
-        with tracing(Context(settings)):
-            (dispatch,) = self._dispatch(step, sources.get, destinations, origin)
-        assert isinstance(dispatch, Dispatch)
-        return dispatch
+        origins: Sequence[str],
+        bound: Sequence[Buffer],
+    ) -> Deferred:
+        settings = options()
+
+        def make() -> Dispatch:
+            with tracing(Context(settings)):
+                (dispatch,) = self._dispatch(step, sources.get, destinations, origins)
+            assert isinstance(dispatch, Dispatch)
+            return dispatch
+
+        return Deferred(bound, step.when, make)
 
     def _dispatch(
         self,
         step: Pass,
         buffer_of: Callable[[Tensor], Buffer | None],
         destinations: dict[Output, Destination],
-        origin: str,
+        origins: Sequence[str],
     ) -> list[Step]:
         likeness = Likeness(step, buffer_of, destinations)
         generated = self._memory.constants.generated
@@ -300,7 +330,7 @@ class Lowering:
             groups=select(step.when, step.groups, 0),
             work=step.work,
             when=step.when,
-            nodes=list(dict.fromkeys([origin, *[own[x].origin for x in known.fused]])),
+            nodes=list(dict.fromkeys([*origins, *[own[x].origin for x in known.fused]])),
         )
         return [*copies, dispatch]
 

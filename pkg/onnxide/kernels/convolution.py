@@ -13,6 +13,7 @@ from onnxide.compiler.sizes import Size, ceil_div, equal, less_equal, product
 from onnxide.compiler.tensor import Tensor, View
 from onnxide.compiler.views import contiguous, move_axis, reshape
 from onnxide.kernels.matmul import Problem, matmul, multiply
+from onnxide.kernels.separable import offer_depthwise
 from onnxide.kernels.weights import repack
 from onnxide.kernels.window import Window
 
@@ -98,9 +99,8 @@ def _direct(pixels: Tensor, weights: Tensor, window: Window, shape: tuple[Size, 
         deep=pixels.dtype.is_float and less_equal(64, depth) == 1,
         **_geometry(window),
     )
-    return launch(
-        y,
-        step._replace(
-            bake=True, work=2 * product(shape) * weights.size // maps if maps != 0 else 0
-        ),
-    )
+    work = 2 * product(shape) * weights.size // maps if maps != 0 else 0
+    result = launch(y, step._replace(bake=True, work=work))
+    if lanes == 4:
+        offer_depthwise(result, pixels, weights, _geometry(window))
+    return result

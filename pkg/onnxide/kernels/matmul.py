@@ -45,6 +45,7 @@ from onnxide.dtypes import DType
 from onnxide.errors import ModelError
 from onnxide.kernels import software
 from onnxide.kernels.prenorm import fold_norm
+from onnxide.kernels.separable import offer_pointwise
 from onnxide.kernels.tiles import Problem as Problem
 from onnxide.kernels.tiles import Variant, on_matrix_units, one_row, tiled
 
@@ -100,6 +101,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         if a.dtype is b.dtype is dtypes.FLOAT16:
             special += on_matrix_units("matmul_f16.wgsl", problem)
         y = multiply("matmul.wgsl", problem, a.dtype, operands, special=special)
+        if not stacked and not b_flipped:
+            offer_pointwise(y, left, right)
     y.tag = Product(a, b)
     return reshape(y, (*outer, m, n))
 

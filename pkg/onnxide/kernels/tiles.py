@@ -144,16 +144,20 @@ def tiled(template: str, problem: Problem) -> Iterator[Variant]:
 def one_row(template: str, problem: Problem, *, flipped: bool) -> Variant:
     """One row times a matrix: bound by memory, so every thread streams its own part of it."""
     threads = 64 if options().software else options().threads
-    if flipped:
-        team = 32 if less_equal(problem.k, 1024) == 1 else 64
-        columns = threads // team * 4
+    large = not flipped and all_of(less_equal(4096, problem.n), less_equal(_DEEP, problem.k)) == 1
+    # Wide workgroups keep enough loads under way with no second pass.
+    wide = large and options().wide_threads > options().threads and not options().software
+    if wide:
+        threads, columns = options().wide_threads, 32 if less_equal(8192, problem.n) == 1 else 16
+    elif flipped:
+        columns = threads // (32 if less_equal(problem.k, 1024) == 1 else 64) * 4
     else:
         columns = 32 if less_equal(2048, problem.n) == 1 else 16
-        team = threads // (columns // 4)
     tiles = problem.batch * ceil_div(problem.n, columns)
     when = less_equal(problem.m, 1)
-    params = {"team": team, "gain": None, "unroll": 1}
-    return Variant(template, threads, tiles, 4, params, when, slices_of_k(tiles, problem.k))
+    params = {"team": threads // (columns // 4), "gain": None}
+    slices = 1 if wide else slices_of_k(tiles, problem.k)
+    return Variant(template, threads, tiles, 4, params, when, slices)
 
 
 def on_matrix_units(template: str, problem: Problem) -> Iterator[Variant]:

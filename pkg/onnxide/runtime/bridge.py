@@ -197,5 +197,4 @@ def _settle(call: Call, message: Any, blobs: list[Array]) -> None:
     except Exception as error:
         call.fail(error)
     else:
-        if (signal := call.succeed()) is not None:
-            signal.set_result(None)
+        call.settle()

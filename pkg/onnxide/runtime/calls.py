@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import sys
+from asyncio import CancelledError, _get_running_loop, get_running_loop
 from collections.abc import Callable, Coroutine, Generator
 from contextvars import Context
 from typing import Any
@@ -13,14 +13,40 @@ from onnxide.dtypes import Array
 Handler = Callable[[Any, list[Array]], Any]
 
 
-class _Signal(asyncio.Future[None]):
-    """A future that knows its waiting task. Pyodide's own take an extra turn to wake one."""
+class _Waiter:
+    """As much of a future as a task needs. A real one can only wake it through the event loop."""
 
-    waiter: tuple[Callable[..., object], Context] | None = None
+    _asyncio_future_blocking = True
+    resume: Callable[[_Waiter], object]
+    context: Context
+    woken = False
+    _cancellation: CancelledError | None = None
 
-    def add_done_callback(self, fn: Any, /, *, context: Context | None = None) -> None:
-        self.waiter = None if context is None else (fn, context)
-        super().add_done_callback(fn, context=context)
+    def __init__(self) -> None:
+        self.loop = get_running_loop()
+
+    def get_loop(self) -> asyncio.AbstractEventLoop:
+        return self.loop
+
+    def add_done_callback(self, resume: Callable[[_Waiter], object], *, context: Context) -> None:
+        self.resume = resume
+        self.context = context
+
+    def result(self) -> None:
+        if self._cancellation:
+            raise self._cancellation
+
+    def cancel(self, msg: object = None) -> bool:
+        if self.woken:
+            return False
+        self._cancellation = CancelledError() if msg is None else CancelledError(msg)
+        self.wake_soon()
+        return True
+
+    def wake_soon(self) -> None:
+        if not self.woken:
+            self.woken = True
+            self.loop.call_soon(self.resume, self, context=self.context)
 
 
 class Call(Coroutine[Any, Any, Any]):
@@ -35,8 +61,9 @@ class Call(Coroutine[Any, Any, Any]):
     held: Any = None
     """What has to live until the call ends, such as the memory that JavaScript will fill."""
     _done = False
-    _signal: _Signal | None = None
-    """Made only if needed: of many queued runs, most have ended before they are awaited."""
+    _waiters: tuple[_Waiter, ...] = ()
+    _unhappy: asyncio.Future[None] | None = None
+    """Its error or cancellation. A future logs an error that nobody collects."""
     _steps: Generator[Any, Any, Any] | None = None
 
     def __init__(self, id: int, abort: Callable[[int], None]) -> None:
@@ -44,24 +71,22 @@ class Call(Coroutine[Any, Any, Any]):
         self._abort = abort
 
     def __await__(self) -> Generator[Any, Any, Any]:
-        if not self._done or self._signal is not None:
+        if not self._done and self._unhappy is None:
+            waiter = _Waiter()
+            self._waiters += (waiter,)
             try:
-                yield from self._waiting()
-            except asyncio.CancelledError:
-                self._cancel()
+                yield waiter
+            except BaseException as error:
+                waiter.woken = True
+                if not isinstance(error, GeneratorExit):
+                    self._cancel()
                 raise
-        return self.result
-
-    def _waiting(self) -> _Signal:
-        if self._signal is None:
-            self._signal = _Signal()
-        return self._signal
+        return self.result if self._unhappy is None else self._unhappy.result()
 
     def _cancel(self) -> None:
-        self._waiting().cancel()
-        if self._done:
-            self.result = None
-        else:
+        if not self._done and self._unhappy is None:
+            self._unhappy = asyncio.Future()
+            self._unhappy.cancel()
             self._abort(self.id)
 
     def send(self, value: Any) -> Any:
@@ -80,20 +105,23 @@ class Call(Coroutine[Any, Any, Any]):
             self._steps.close()
 
     def fail(self, error: Exception) -> None:
-        signal = self._waiting()
-        self._done = True
-        self.result = self.held = self.on_reply = None
-        if not signal.done():
-            signal.set_exception(self.failure or error)
+        if self._unhappy is None:
+            self._unhappy = asyncio.Future()
+            self._unhappy.set_exception(self.failure or error)
+        self.settle()
 
-    def succeed(self) -> _Signal | None:
-        """Gives the future that is left to settle, if a task waits."""
-        self._done = True
+    def settle(self) -> None:
+        for waiter in self.end():
+            waiter.wake_soon()
+
+    def end(self) -> tuple[_Waiter, ...]:
+        """Gives the tasks that are left to wake."""
+        waiters = self._waiters
+        self._done, self._waiters = True, ()
         self.held = self.on_reply = None
-        signal = self._signal
-        if signal is not None and signal.done():
-            self.result = signal = None
-        return signal
+        if self._unhappy is not None:
+            self.result = None
+        return waiters
 
 
 pending: dict[int, Call] = {}
@@ -105,32 +133,18 @@ def finish(*ids: int) -> None:
     The first waiting task goes on right here. The way through Pyodide's event loop takes as long as
     a small model does.
     """
-    signals = [signal for id in ids if (signal := pending.pop(id).succeed()) is not None]
-    if not signals:
-        return
-    first = signals[0]
-    waiter = first.waiter if _is_like_a_callback(first.get_loop()) else None
-    if waiter:
-        first.remove_done_callback(waiter[0])
-    for signal in signals:
-        signal.set_result(None)
-    if waiter:
+    first = None
+    for id in ids:
+        for waiter in pending.pop(id).end():
+            if first is None and not waiter.woken and waiter.loop is _get_running_loop():
+                first, waiter.woken = waiter, True
+            else:
+                waiter.wake_soon()
+    if first is not None:
         try:
-            waiter[1].run(waiter[0], first)
+            first.context.run(first.resume, first)
         except BaseException as error:  # SystemExit and KeyboardInterrupt are the loop's to handle.
-            first.get_loop().call_soon(_raise, error)
-
-
-def _is_like_a_callback(loop: asyncio.AbstractEventLoop) -> bool:
-    """Whether a task would find things as they are in a callback of `loop`.
-
-    While another task blocks with JSPI, the thread state may be one that the loop has not set up.
-    """
-    return (
-        asyncio._get_running_loop() is loop
-        and asyncio.current_task(loop) is None
-        and sys.get_asyncgen_hooks()[0] is not None
-    )
+            first.loop.call_soon(_raise, error)
 
 
 def _raise(error: BaseException) -> None:

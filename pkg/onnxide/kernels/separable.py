@@ -1,0 +1,111 @@
+"""A depthwise convolution and the pointwise ones after it, in one dispatch.
+
+At a small batch each of them takes less time than its dispatch. See compiler/chains.py.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from onnxide.compiler.chains import Link
+from onnxide.compiler.context import options
+from onnxide.compiler.kernel import Pass, Result, Target, u32, vector
+from onnxide.compiler.sizes import ceil_div, less_equal, product
+from onnxide.compiler.tensor import Tensor, unwrap
+
+_MOST_TAPS = 49
+_MOST_WEIGHTS = 1 << 19
+"""Every workgroup reads them all."""
+_MANY_WEIGHTS = 1 << 14
+_MOST_WORK = 1 << 28
+"""Beyond this, tiles that share their weights win back the dispatches."""
+_MOST_PRODUCTS = 2
+_HELD_VECTORS = 512
+"""What a workgroup's pixels should take in its widest stage."""
+
+
+class Stage(NamedTuple):
+    """A product's sizes and its places in workgroup memory, all in vectors of four."""
+
+    depth: int
+    columns: int
+    teams: int
+    """Groups of threads that share the depth, and add their sums at the end."""
+    source: int
+    target: int
+
+
+def offer_depthwise(y: Tensor, x: Tensor, w: Tensor, geometry: dict[str, Any]) -> None:
+    """`y` and `x` are [batch, ..., channels], and `w` is [taps, 1, channels]."""
+    if math.prod(geometry["kernel"]) <= _MOST_TAPS:
+        params = {"x": vector(x), "w": vector(w), **geometry}
+        _offer(y, Link(product(y.shape[:-1]), _channels(y), params, join=_join))
+
+
+def offer_pointwise(y: Tensor, x: Tensor, w: Tensor) -> None:
+    """`y` is the product of `x` [1, rows, depth] and `w` [1, depth, maps]."""
+    _, depth, maps = w.shape
+    fixed = isinstance(depth, int) and isinstance(maps, int)
+    if fixed and maps % 4 == 0:
+        _offer(y, Link(y.shape[1], _channels(w), {"w": vector(w)}, x))
+
+
+def _channels(x: Tensor) -> int:
+    assert isinstance(x.shape[-1], int)
+    return x.shape[-1]
+
+
+def _offer(y: Tensor, link: Link) -> None:
+    result = unwrap(y)
+    wanted = options().fuse and not options().software and y.dtype.kind == "f32" and link.columns
+    if wanted and isinstance(result, Result) and result.output.fuse:
+        result.kernel.tag = link
+
+
+def _join(links: Sequence[Link], targets: Sequence[Target]) -> Pass | None:
+    widths = [link.columns // 4 for link in links]
+    weights = 16 * sum(depth * columns for depth, columns in pairwise(widths))
+    if len(links) > 1 + _MOST_PRODUCTS or weights > _MOST_WEIGHTS:
+        return None
+    threads = options().wide_threads if weights >= _MANY_WEIGHTS else options().threads
+    height = next((n for n in (32, 16, 8) if n * max(widths) <= _HELD_VECTORS), 4)
+    stages, vectors = _lay_out(widths, height, threads)
+    rows = links[0].rows
+    work = 2 * rows * weights
+    when = less_equal(work, _MOST_WORK)
+    if when == 0 or 16 * vectors > options().shared_bytes:
+        return None
+    params = links[0].params | {
+        "rows": u32(rows),
+        "height": height,
+        "vectors": vectors,
+        "stages": stages,
+        "weights": [link.params["w"] for link in links[1:]],
+        "ys": list(targets),
+    }
+    return Pass("separable.wgsl", ceil_div(rows, height), threads, params, when, True, work)
+
+
+def _lay_out(widths: Sequence[int], height: int, threads: int) -> tuple[tuple[Stage, ...], int]:
+    """The stages, and the vectors of workgroup memory that they need.
+
+    Rows are one vector longer than their data, so that they start in different banks. The sums of
+    teams overwrite a stage's source, from the start of the memory.
+    """
+    room = options().shared_bytes // 16
+    held = [height * (width + 1) for width in widths[:-1]] + [0]
+    teams, vectors = [], 0
+    for depth, columns, source, target in zip(widths, widths[1:], held, held[1:]):
+        sums = height * columns
+        count = max(min(4 * threads // sums, depth // 2, (room - target) // sums), 1)
+        teams.append(count)
+        vectors = max(vectors, source, target + (sums * count if count > 1 else source))
+    stages, start = [], 0
+    for depth, columns, count, target in zip(widths, widths[1:], teams, held[1:]):
+        following = vectors - target if count > 1 or start == 0 else 0
+        stages.append(Stage(depth, columns, count, start, following))
+        start = following
+    return tuple(stages), vectors
