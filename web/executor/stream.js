@@ -71,7 +71,8 @@ export class Stream {
 
   /** Submit now if the GPU is idle, or else along with the runs that the caller goes on to queue. */
   submitSoon() {
-    if (this.isIdle || this.dispatches >= SHARED_DISPATCHES) this.submit();
+    if (this.isIdle) return this.submitAndWorkAhead();
+    if (this.dispatches >= SHARED_DISPATCHES) this.submit();
     if (this.#submitIsDue) return;
     this.#submitIsDue = true;
     Promise.resolve().then(() => {

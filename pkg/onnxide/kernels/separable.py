@@ -71,7 +71,8 @@ def _join(links: Sequence[Link], targets: Sequence[Target]) -> Pass | None:
     if len(links) > 1 + _MOST_PRODUCTS or weights > _MOST_WEIGHTS:
         return None
     threads = options().wide_threads if weights >= _MANY_WEIGHTS else options().threads
-    height = next((n for n in (32, 16, 8) if n * max(widths) <= _HELD_VECTORS), 4)
+    held = min(_HELD_VECTORS, options().shared_bytes // 32)
+    height = next((n for n in (32, 16, 8) if n * max(widths) <= held), 4)
     stages, vectors = _lay_out(widths, height, threads)
     rows = links[0].rows
     work = 2 * rows * weights
