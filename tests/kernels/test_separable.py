@@ -1,5 +1,7 @@
 """A depthwise convolution and the pointwise ones after it share a dispatch, where that is sound."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -12,7 +14,7 @@ def block(widths, kernel=(3, 3), dtype=np.float32, **window):
     weights = {"w0": random_array((widths[0], 1, *kernel)) / 3, "low": -1, "high": 2}
     nodes = [node("Conv", "x w0", "d0", group=widths[0], **window)]
     nodes.append(node("Clip", "d0 low high", "h0"))
-    for i, (depth, maps) in enumerate(zip(widths, widths[1:]), 1):
+    for i, (depth, maps) in enumerate(pairwise(widths), 1):
         weights[f"w{i}"] = random_array((maps, depth, *[1] * len(kernel)), seed=i) / depth**0.5
         weights[f"b{i}"] = random_array((maps,), seed=9 + i)
         nodes.append(node("Conv", f"h{i - 1} w{i} b{i}", f"p{i}"))

@@ -207,7 +207,8 @@ def test_results_survive_the_growth_of_pythons_memory(gpu):
 
 def test_from_javascript(gpu):
     source = """async (session, outcome) => {
-      const feed = (value) => ({ type: "float32", dims: [1, 4], data: new Float32Array(4).fill(value) });
+      const feed = (value) =>
+        ({ type: "float32", dims: [1, 4], data: new Float32Array(4).fill(value) });
       const first = await session.run({ x: feed(1) });
       first.y.dims[1] = 99;
       const { y } = await session.run({ x: feed(2) });
@@ -222,6 +223,7 @@ def test_from_javascript(gpu):
       for (let i = 0; i < 4; i++) kept = (await session.run({ x: kept }, { keep: ["y"] })).y;
       const late = outcome(session.run({ x }, { signal: controller.signal }));
       const fed = outcome(session.run({ x: kept }));
-      return [y.data[0], (await snapshot).y.dims, await outcome(snapshot), await stopped, await late, await fed];
+      const outcomes = await Promise.all([outcome(snapshot), stopped, late, fed]);
+      return [y.data[0], (await snapshot).y.dims, ...outcomes];
     }"""
     assert gpu.call(run_script, source, negation()) == [-2, [1, 4], -3, *["cancelled"] * 2, -4]

@@ -15,17 +15,13 @@ export class Groups {
     this.create = create;
   }
 
-  /**
-   * @param {import("./plan.js").Reference[]} bindings
-   * @param {(reference: import("./plan.js").Reference) => Store} find
-   */
-  get(bindings, find) {
+  /** @param {number[]} places Those of its bindings in `all`. @param {Store[]} all */
+  get(places, all) {
     const latest = this.#latest;
     let matched = 0;
-    while (matched < bindings.length && find(bindings[matched]).id === latest?.ids[matched])
-      matched++;
-    if (latest && matched === bindings.length) return latest.group;
-    const stores = bindings.map(find);
+    while (matched < places.length && all[places[matched]].id === latest?.ids[matched]) matched++;
+    if (latest && matched === places.length) return latest.group;
+    const stores = places.map((place) => all[place]);
     const ids = stores.map((store) => store.id);
     const key = ids.join();
     const bound = this.#all.get(key) ?? { ids, group: this.create(stores) };

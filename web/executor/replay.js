@@ -1,5 +1,6 @@
 // Replays a list of steps. Uniforms and bind groups are kept from one run to the next.
 
+import { Choice } from "./choice.js";
 import { OnnxideError } from "./errors.js";
 import { Groups } from "./groups.js";
 
@@ -25,18 +26,25 @@ const SLICE_WORK = 2 ** 38;
  * @typedef {object} Prepared
  * @property {Dispatch} step
  * @property {number} start Its first word in the uniform buffer.
+ * @property {number[]} bound Its bindings, as places in `#references`.
  * @property {import("./pipelines.js").Pipeline | null} pipeline
  * @property {Groups} groups
  */
 
 export class Replay {
-  /** @type {Map<Dispatch, Prepared>} */
-  #prepared = new Map();
+  /** For each step, if it is a dispatch. @type {(Prepared | null)[]} */
+  #prepared = [];
+  /** All that the dispatches bind, once each. @type {Reference[]} */
+  #references = [];
+  /** Pairs of a word of the uniforms and its expression. @type {number[]} */
+  #patches = [];
   /** @type {GPUBuffer | null} */
   #uniforms = null;
-  /** The sizes for which the uniforms were last written, and all pipelines found ready. */
-  #written = /** @type {Float64Array | null} */ (null);
-  #compiled = /** @type {Float64Array | null} */ (null);
+  /** The sizes for which the uniforms were last written. @type {Float64Array | null} */
+  #written = null;
+  #choice;
+  /** The choice of steps for which all pipelines were last found ready. @type {number[] | null} */
+  #compiled = null;
 
   /**
    * @param {import("./device.js").Device} device
@@ -47,31 +55,38 @@ export class Replay {
     this.device = device;
     this.steps = steps;
     this.shaders = shaders;
-    const dispatches = steps.filter((step) => "shader" in step).length;
-    const capacity = Math.max(LEAST_GROUPS, GROUPS_IN_ALL / dispatches);
+    this.#choice = new Choice(steps);
+    const dispatches = steps.filter((step) => "shader" in step);
+    const capacity = Math.max(LEAST_GROUPS, GROUPS_IN_ALL / dispatches.length);
+    /** @type {Map<string, number>} */
+    const places = new Map();
+    /** @param {Reference} reference */
+    const placeOf = (reference) => {
+      const key = reference[0] + reference[1];
+      if (!places.has(key)) places.set(key, this.#references.push(reference) - 1);
+      return places.get(key) ?? 0;
+    };
     let words = 0;
-    for (const step of steps) {
-      if (!("shader" in step)) continue;
+    this.#prepared = steps.map((step) => {
+      if (!("shader" in step)) return null;
       const groups = new Groups(capacity, (stores) => this.#bind(prepared, stores));
+      const bound = step.bindings.map(placeOf);
       /** @type {Prepared} */
-      const prepared = { step, start: words, pipeline: null, groups };
-      this.#prepared.set(step, prepared);
+      const prepared = { step, start: words, bound, pipeline: null, groups };
+      for (const [word, expression] of step.patches) this.#patches.push(words + word, expression);
       words += Math.ceil(step.words.length / UNIFORM_ALIGNMENT) * UNIFORM_ALIGNMENT;
-    }
+      return prepared;
+    });
+    /** The values of the run that its shaders bind. */
+    this.values = new Set(this.#references.flatMap(([place, id]) => (place === "value" ? id : [])));
     this.words = new Uint32Array(words);
-    for (const { step, start } of this.#prepared.values()) this.words.set(step.words, start);
+    for (const each of this.#prepared) if (each) this.words.set(each.step.words, each.start);
   }
 
   /** The positions of the deferred steps that these sizes need. @param {Float64Array} sizes */
   missing(sizes) {
-    if (sizes === this.#compiled) return [];
-    const { steps } = this;
-    const positions = [];
-    for (let i = 0; i < steps.length; i++) {
-      const step = steps[i];
-      if ("deferred" in step && sizes[step.groups] > 0) positions.push(i);
-    }
-    return positions;
+    const chosen = this.#choice.at(sizes);
+    return chosen === this.#compiled ? [] : chosen.filter((i) => "deferred" in this.steps[i]);
   }
 
   /**
@@ -79,9 +94,11 @@ export class Replay {
    * @param {Float64Array | null} sizes Without them, only the dispatches that are not variants.
    */
   compile(sizes) {
-    if (sizes && sizes === this.#compiled) return null;
+    const chosen = sizes && this.#choice.at(sizes);
+    if (chosen && chosen === this.#compiled) return null;
     const waiting = [];
-    for (const each of this.#prepared.values()) {
+    for (const each of this.#prepared) {
+      if (!each) continue;
       const { step } = each;
       if (each.pipeline?.compiled || (step.lazy && !sizes?.[step.when ?? step.groups])) continue;
       const shader = this.shaders.get(step.shader);
@@ -89,32 +106,40 @@ export class Replay {
       each.pipeline = this.device.pipelines.get(shader, step.label);
       if (!each.pipeline.compiled) waiting.push(each.pipeline.ready);
     }
-    if (!waiting.length) this.#compiled = sizes;
+    if (!waiting.length) this.#compiled = chosen;
     return waiting.length ? Promise.all(waiting) : null;
   }
 
   /**
    * @param {Float64Array} sizes The segment's expressions, evaluated.
    * @param {(reference: Reference) => Store} find
-   * @param {{profiler?: import("./profiler.js").Profiler, steps?: import("./plan.js").Steps["steps"], steady?: boolean}} [options]
+   * @param {{profiler?: import("./profiler.js").Profiler, from?: number, to?: number, steady?: boolean}} [options]
    */
-  encode(sizes, find, { profiler, steps = this.steps, steady = false } = {}) {
+  encode(sizes, find, { profiler, from = 0, to = this.steps.length, steady = false } = {}) {
     const { stream } = this.device;
+    const references = this.#references;
+    /** @type {Store[]} */
+    const stores = new Array(references.length);
     this.#writeUniforms(sizes);
     let batch = steady ? FIRST_STEADY_BATCH : FIRST_BATCH;
     let encoded = 0;
-    for (const step of steps) {
+    for (const position of this.#choice.at(sizes)) {
+      if (position < from || position >= to) continue;
+      const prepared = this.#prepared[position];
+      if (prepared) {
+        for (const place of prepared.bound) stores[place] ??= find(references[place]);
+        this.#dispatch(prepared, prepared.groups.get(prepared.bound, stores), sizes, profiler);
+        if (++encoded >= batch) {
+          stream.submit();
+          batch = Math.min(batch * 3, LARGEST_BATCH);
+          encoded = 0;
+        }
+        continue;
+      }
+      const step = this.steps[position];
       if ("clear" in step) stream.clear(find(step.clear), sizes[step.bytes]);
       else if ("copy" in step)
         stream.copy(find(step.copy), find(step.to), sizes[step.offset], sizes[step.bytes]);
-      else if (sizes[step.groups] > 0 && "shader" in step) {
-        const prepared = /** @type {Prepared} */ (this.#prepared.get(step));
-        this.#dispatch(prepared, prepared.groups.get(step.bindings, find), sizes, profiler);
-        if (++encoded >= batch) {
-          stream.submit();
-          [batch, encoded] = [Math.min(batch * 3, LARGEST_BATCH), 0];
-        }
-      }
     }
   }
 
@@ -122,13 +147,12 @@ export class Replay {
   #writeUniforms(sizes) {
     if (sizes === this.#written || !this.words.length) return;
     const { words, device } = this;
+    const patches = this.#patches;
     let changed = !this.#written;
-    for (const { step, start } of this.#prepared.values()) {
-      for (const [word, expression] of step.patches) {
-        const value = sizes[expression] >>> 0;
-        changed ||= words[start + word] !== value;
-        words[start + word] = value;
-      }
+    for (let i = 0; i < patches.length; i += 2) {
+      const value = sizes[patches[i + 1]] >>> 0;
+      changed ||= words[patches[i]] !== value;
+      words[patches[i]] = value;
     }
     const usage = GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST;
     this.#uniforms ??= device.createBuffer(words.byteLength, usage);

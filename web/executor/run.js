@@ -201,11 +201,7 @@ export class Run {
       reference[0] === "temporary" ? slots[reference[1]] : this.#find(reference, frame, state);
     device.checked("validation", () => {
       // Uploads first: each one would otherwise cut the commands before it into a submit.
-      if (frame.hosted.size > 0)
-        for (const step of segment.main.steps)
-          if ("shader" in step)
-            for (const each of step.bindings)
-              if (each[0] === "value" && frame.hosted.has(each[1])) find(each);
+      for (const id of frame.hosted.keys()) if (state.replay.values.has(id)) find(["value", id]);
       if (this.options.poison) for (const slot of slots) this.#poison(slot);
       if (workspace.faults.size > 0) {
         if (!this.#suspects.size) device.stream.clear(workspace.status, 4);

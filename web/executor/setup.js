@@ -67,8 +67,9 @@ export class Setup {
       made.add(id);
       return constants.create(id, bytes);
     };
-    const steps = this.segment.setup.steps.slice(this.#steps, end);
-    device.checked("validation", () => replay.encode(this.sizes, find, { steps }));
+    device.checked("validation", () =>
+      replay.encode(this.sizes, find, { from: this.#steps, to: end }),
+    );
     device.stream.submit();
     const error = (await device.settled()) ?? device.loss;
     if (error) throw error;
