@@ -1,9 +1,12 @@
 {% extends "product.wgsl" %}
 {# One row times a matrix. A team of threads shares K for four columns, and neighbouring threads
    read neighbouring memory whichever way the matrix is stored. With `gain`, the row is normalised
-   first: see kernels/prenorm.py. #}
+   first: see kernels/prenorm.py. With `twin`, it meets a second matrix: see compiler/pairs.py. #}
 {% block memory %}
 var<workgroup> sums: array<Quad, {{ threads }}>;
+{% if twin %}
+var<workgroup> twin_sums: array<Quad, {{ threads }}>;
+{% endif %}
 {% if gain %}
 var<workgroup> all_squares: array<f32, {{ threads }}>;
 {% endif %}
@@ -18,7 +21,7 @@ var<workgroup> all_squares: array<f32, {{ threads }}>;
   let column = (group % tiles * {{ quads }}u + quad) * 4u;
   let k_end = {{ "min((slice + 1u) * %s, %s)" % (span, k) if split else k }};
 
-  var sum = Quad();
+  var sum = Quad();{{ " var twin_sum = Quad();" if twin else "" }}
 {% if gain %}
   var squares = 0.0;
 {% endif %}
@@ -37,9 +40,18 @@ var<workgroup> all_squares: array<f32, {{ threads }}>;
 {% else %}
     sum += {% for lane in "xyzw" %}left.{{ lane }} * b_quad(batch, i + {{ loop.index0 }}u, column){{ "" if loop.last else " + " }}{% endfor %};
 {% endif %}
+{% if twin and b_flipped %}
+    twin_sum += Quad({% for j in range(4) %}dot(left, {{ twin[0].at("batch", "min(column + %du, %s - 1u)" % (j, n), "i") }}){{ "" if loop.last else ", " }}{% endfor %});
+{% elif twin %}
+    twin_sum += {% for lane in "xyzw" %}left.{{ lane }} * {{ twin[0].at("batch", "i + %du" % loop.index0, "min(column, %s - 4u)" % n) }}{{ "" if loop.last else " + " }}{% endfor %};
+{% endif %}
   }
 
 {% from "product_rows.wgsl" import add_team with context %}
 {{ add_team(quads) }}
+{% if twin %}
+  if column < {{ n }} { {{ twin[1].write("batch", "0u", "column", "twin_sum", given=y.write("batch", "0u", "column", "sum")) }}; }
+{% else %}
   finish(slice, batch, 0u, column, sum);
+{% endif %}
 {% endblock %}

@@ -1,10 +1,14 @@
 {% extends "kernel.wgsl" %}
 {# One row times block-quantised weights. A team of threads shares K for four columns. A member
    loads a chunk of each column, which is a word or four of one block, and unpacks it in registers.
-   With `gain`, the row is normalised first: see kernels/prenorm.py. #}
+   With `gain`, the row is normalised first: see kernels/prenorm.py. With `twin`, it meets a second
+   matrix: see compiler/pairs.py. #}
 {% block globals %}
 {% if team > 1 %}
 var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
+{% if twin %}
+var<workgroup> twin_sums: array<vec4<f32>, {{ threads }}>;
+{% endif %}
 {% if gain %}
 var<workgroup> all_squares: array<f32, {{ threads }}>;
 {% endif %}
@@ -14,6 +18,8 @@ var<workgroup> all_squares: array<f32, {{ threads }}>;
 {% set quads = threads // team %}
 {% set per_word = 32 // bits %}
 {% set per_chunk = per_word * words.lanes %}
+{# Each matrix: the prefix of its variables, its words, scales and zeros. #}
+{% set matrices = [("", words, scales, zeros)] + ([("twin_",) + twin[:3]] if twin else []) %}
 {% macro of_columns(operand, place) -%}
   vec4({% for j in range(4) %}{{ operand.at("columns[%d]" % j, place) }}{{ "" if loop.last else ", " }}{% endfor %})
 {%- endmacro %}
@@ -24,7 +30,7 @@ var<workgroup> all_squares: array<f32, {{ threads }}>;
   let column = (group % tiles * {{ quads }}u + quad) * 4u;
   let columns = min(column + vec4(0u, 1u, 2u, 3u), vec4({{ n }} - 1u));
 
-  var sum = vec4<f32>();
+  var sum = vec4<f32>();{{ " var twin_sum = vec4<f32>();" if twin else "" }}
 {% if gain %}
   var squares = 0.0;
 {% endif %}
@@ -33,22 +39,24 @@ var<workgroup> all_squares: array<f32, {{ threads }}>;
 {% if chunks % team %}
     if chunk >= {{ chunks }}u { break; }
 {% endif %}
-{% for j in range(4) %}
-    var chunk{{ j }} = {{ words.at("columns[%d]" % j, "chunk * %du" % words.lanes) }};
-{% endfor %}
     let block = chunk / {{ block_size // per_chunk }}u;
-    let scale = {{ of_columns(scales, "block") }};
-    let zero = {{ "vec4<f32>(%s)" % zeros if zeros is number else of_columns(zeros, "block") }};
-    var part = vec4<f32>();
+{% for own, words, scales, zeros in matrices %}
+{% for j in range(4) %}
+    var {{ own }}chunk{{ j }} = {{ words.at("columns[%d]" % j, "chunk * %du" % words.lanes) }};
+{% endfor %}
+    let {{ own }}scale = {{ of_columns(scales, "block") }};
+    let {{ own }}zero = {{ "vec4<f32>(%s)" % zeros if zeros is number else of_columns(zeros, "block") }};
+    var {{ own }}part = vec4<f32>();
+{% endfor %}
     for (var word = 0u; word < {{ words.lanes }}u; word++) {
       let first = chunk * {{ per_chunk }}u + word * {{ per_word }}u;
+{% for own, _, _, _ in matrices %}
+      let {{ own }}low = vec4({% for j in range(4) %}{{ own }}chunk{{ j }}{{ ".x" if words.lanes == 4 else "" }}{{ "" if loop.last else ", " }}{% endfor %});
 {% if words.lanes == 4 %}
-      let low = vec4(chunk0.x, chunk1.x, chunk2.x, chunk3.x);
-      chunk0 = chunk0.yzwx; chunk1 = chunk1.yzwx; chunk2 = chunk2.yzwx; chunk3 = chunk3.yzwx;
-{% else %}
-      let low = vec4(chunk0, chunk1, chunk2, chunk3);
+     {%+ for j in range(4) %} {{ own }}chunk{{ j }} = {{ own }}chunk{{ j }}.yzwx;{% endfor +%}
 {% endif %}
-      let high = low >> vec4(16u);
+      let {{ own }}high = {{ own }}low >> vec4(16u);
+{% endfor %}
 {% for i in range(per_word // 4) %}
 {% set at = "first + %du" % (i * 4) %}
 {% set inside = "min(%s, %s - 4u)" % (at, k) if ragged else at %}
@@ -60,19 +68,23 @@ var<workgroup> all_squares: array<f32, {{ threads }}>;
 {% endif %}
 {% endfor %}
       // Under the exponent that gives its lowest bit the value one, a code is a float as it lies.
+{% for own, _, _, _ in matrices %}
 {% for i in range(per_word) %}
 {% set shift = i * bits % 16 %}
-{% set raised = "bitcast<vec4<f32>>((%s & vec4(0x%xu)) | vec4(0x%xu))" % ("low" if i * bits < 16 else "high", (2 ** bits - 1) * 2 ** shift, (150 - shift) * 2 ** 23) %}
-      part += a{{ i // 4 }}.{{ "xyzw"[i % 4] }} * ({{ raised }} - {{ ("(%d.0 + zero)" if whole_zeros else "%d.0 - zero") % 2 ** (23 - shift) }});
+{% set raised = "bitcast<vec4<f32>>((%s & vec4(0x%xu)) | vec4(0x%xu))" % (own ~ ("low" if i * bits < 16 else "high"), (2 ** bits - 1) * 2 ** shift, (150 - shift) * 2 ** 23) %}
+      {{ own }}part += a{{ i // 4 }}.{{ "xyzw"[i % 4] }} * ({{ raised }} - {{ ("(%d.0 + %szero)" if whole_zeros else "%d.0 - %szero") % (2 ** (23 - shift), own) }});
+{% endfor %}
 {% endfor %}
     }
-    sum += part * scale;
+    sum += part * scale;{{ " twin_sum += twin_part * twin_scale;" if twin else "" }}
   }
 
 {% from "product_rows.wgsl" import add_team with context %}
 {{ add_team(quads) }}
   if column >= {{ n }} { return; }
-{% if y.lanes == 4 %}
+{% if twin %}
+  {{ twin[3].write("0u", "row", "column", "twin_sum", given=y.write("0u", "row", "column", "sum")) }};
+{% elif y.lanes == 4 %}
   {{ y.write("0u", "row", "column", "sum") }};
 {% else %}
   for (var i = 0u; i < min(4u, {{ n }} - column); i++) {

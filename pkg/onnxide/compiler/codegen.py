@@ -62,6 +62,7 @@ class Shader:
         self._snippets: dict[Element, str] = {}
         self._values: dict[tuple[Body, Tensor, Index], list[str]] = {}
         self._scalars: dict[Tensor, str] = {}
+        self._handed: Tensor | None = None
         self.fused: dict[Tensor, None] = {}
         """The work that it does besides the pass's own."""
         self.faults: dict[int, Fault] = {}
@@ -158,6 +159,10 @@ class Shader:
             offset = destination.tensor.head.size
             offset = offset * buffer.dtype.bits // 32 if target.words else offset
         places = [index]
+        if target.follows:
+            assert self._handed is not None
+            self._values[body, self._handed, index] = [x.replace("value", "given") for x in values]
+        self._handed = destination.tensor or destination.result
         if destination.result is not None and destination.tensor is not None:
             self._values[body, destination.result, index] = values
             values, places = self._epilogue(body, destination.tensor, destination.result, index)
@@ -168,7 +173,7 @@ class Shader:
             value = _gather(values, f"vec4<{stored.wgsl}>") if place.lanes == 4 else values[lane]
             position = body.dot([body.flat(place)], [1], offset)
             body.lines.append(f"{use}_{self._bind(buffer, stored, use)}({position}, {value});")
-        parameters += (f"value: {value_type}",)
+        parameters += (f"value: {value_type}", *[f"given: {value_type}"] * target.follows)
         returns = value_type if target.returns else None
         if returns:
             body.lines.append(f"return {_gather(values, returns)};")

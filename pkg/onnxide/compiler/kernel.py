@@ -130,6 +130,8 @@ class Target(NamedTuple):
     stores: bool = True
     returns: bool = False
     """Whether writing gives the value back, after the work that is fused into the write."""
+    follows: bool = False
+    """Whether writing also takes that of the target before, at the same place, as last argument."""
 
 
 class Pass(NamedTuple):
@@ -146,6 +148,8 @@ class Pass(NamedTuple):
     """Write fixed sizes into the text: faster code, but a pipeline for each shape."""
     work: Size = 0
     """Arithmetic operations in all, if far more than the threads. It bounds a submit."""
+    weights: tuple[str, ...] = ()
+    """If the template can do a second product as its `twin`: the parameters that are its own."""
 
 
 def worth_baking(work: Size) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from onnxide import dtypes
 from onnxide.compiler.blame import blame
 from onnxide.compiler.buffers import CONSTANT, VALUE, Buffer, Clear, Deferred, Dispatch, Step
-from onnxide.compiler.chains import Chain, find_chains
+from onnxide.compiler.chains import find_chains
 from onnxide.compiler.codegen import Destination, Shader
 from onnxide.compiler.context import Context, current, options, tracing
 from onnxide.compiler.fusion import Job, Schedule, expression
@@ -17,8 +17,10 @@ from onnxide.compiler.guards import present
 from onnxide.compiler.kernel import Fault, Kernel, Output, Pass, each, once
 from onnxide.compiler.likeness import Likeness
 from onnxide.compiler.packed import store_variants
+from onnxide.compiler.pairs import find_pairs
 from onnxide.compiler.render import render
-from onnxide.compiler.sizes import Size, all_of, any_of, ceil_div, product, select
+from onnxide.compiler.sharing import Flow, Shared
+from onnxide.compiler.sizes import Size, any_of, ceil_div, product, select
 from onnxide.compiler.tensor import (
     Alias,
     Append,
@@ -105,12 +107,12 @@ class Lowering:
         self.appends: list[tuple[Buffer, Buffer, list[Step]]] = []
         """The grown buffer, the one it grows from, and the steps that write its tail."""
         self._schedule = Schedule(self._roots, {*memory.values, *memory.constants.buffers})
-        chains = find_chains(self._schedule)
-        self._chained: list[_Bindings] = []
-        """Those of the jobs so far in the chain that is being lowered."""
+        sharing = _find_sharing(self._schedule)
+        self._members: list[_Bindings] = []
+        """Those of the jobs so far that share the dispatch that is being lowered."""
         for job in self._schedule.jobs:
             try:
-                self._lower(job, chains.get(job))
+                self._lower(job, sharing.get(job))
             except Exception as error:
                 owner = job.kernel or job.tensor
                 raise blame(
@@ -182,7 +184,7 @@ class Lowering:
         widen = free and not x.constant and x not in self._schedule.exact
         return dtypes.FLOAT32 if widen and x.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) else x.dtype
 
-    def _lower(self, job: Job, chain: Chain | None) -> None:
+    def _lower(self, job: Job, shared: Shared | None) -> None:
         steps: list[Step] = []
         destinations: dict[Output, Destination] = {}
         made: dict[Lazy, Buffer] = {}
@@ -198,17 +200,14 @@ class Lowering:
                 twin = self._store(job.twin, made[job.twin], destinations).params
                 passes = [plain._replace(params=plain.params | {"twin": (twin["x"], twin["y"])})]
         else:
-            passes = list(job.kernel.passes)
-            if chain:
-                apart = 1 - chain.step.when
-                passes = [x._replace(when=all_of(x.when, apart)) for x in passes if apart != 0]
+            passes = shared.apart(job.kernel.passes) if shared else list(job.kernel.passes)
             for result in job.kernel.results:
                 if job.tensor is not None:
                     destinations[result.output] = Destination(made[job.tensor], job.tensor, result)
                     continue
                 dtype = self._storage_type(result, free=result.output.fuse)
                 made[result] = self._allocate(result, dtype)
-                destinations[result.output] = Destination(made[result])
+                destinations[result.output] = Destination(made[result], None, result)
             for output, used in _scratch(job.kernel, destinations).items():
                 size = select(used, byte_size(product(output.shape), output.dtype), 0)
                 destinations[output] = Destination(Buffer.temporary(size, output.dtype))
@@ -216,7 +215,7 @@ class Lowering:
         owner = job.kernel or job.tensor
         assert owner is not None
         idle = [self._defer and job.kernel and not present(step.when) for step in passes]
-        read = self._sources(job) if any(idle) or chain else None
+        read = self._sources(job) if any(idle) or shared else None
         sources, bindings = read or ({}, 0)
         written = [to.buffer for to in destinations.values()]
         bound = [*sources.values(), *written]
@@ -227,10 +226,10 @@ class Lowering:
                 steps.append(self._later(step, sources, destinations, [owner.origin], bound))
             elif step.groups != 0:
                 steps += self._dispatch(step, self.buffer_of, destinations, [owner.origin])
-        if chain:
-            self._chained.append(_Bindings(sources, destinations))
-            if job is chain.jobs[-1]:
-                steps += self._lower_chain(chain)
+        if shared:
+            self._members.append(_Bindings(sources, destinations))
+            if job is shared.jobs[-1]:
+                steps += self._lower_shared(shared)
         self._buffers.update(made)
         self._memory.values.update((x, b) for x, b in made.items() if b.place == VALUE)
         for x in stored:
@@ -240,16 +239,17 @@ class Lowering:
                 self.appends.append((made[x], head, steps))
         (self.setup if owner.constant else self.steps).extend(steps)
 
-    def _lower_chain(self, chain: Chain) -> list[Step]:
-        members, self._chained = self._chained, []
+    def _lower_shared(self, shared: Shared) -> list[Step]:
+        members, self._members = self._members, []
         destinations = {key: to for each in members for key, to in each.destinations.items()}
         made = {to.buffer for to in destinations.values()}
         sources = {x: b for each in members for x, b in each.sources.items() if b not in made}
-        origins = [job.kernel.origin for job in chain.jobs if job.kernel]
-        if self._defer and not present(chain.step.when):
-            bound = [*sources.values(), *[destinations[y.output].buffer for y in chain.stored]]
-            return [self._later(chain.step, sources, destinations, origins, bound)]
-        return self._dispatch(chain.step, sources.get, destinations, origins)
+        origins = [job.kernel.origin for job in shared.jobs if job.kernel]
+        if self._defer and not present(shared.step.when):
+            written = [destinations[y.output].buffer for y in shared.targets if y.stores]
+            bound = [*sources.values(), *written]
+            return [self._later(shared.step, sources, destinations, origins, bound)]
+        return self._dispatch(shared.step, sources.get, destinations, origins)
 
     def _store(self, x: Tensor, buffer: Buffer, destinations: dict[Output, Destination]) -> Pass:
         """A pass that evaluates `x`, one word of its buffer a thread."""
@@ -336,6 +336,14 @@ class Lowering:
 
     def _fault_code(self, fault: Fault) -> int:
         return self.faults.setdefault(fault, self._first_fault + len(self.faults))
+
+
+def _find_sharing(schedule: Schedule) -> dict[Job, Shared]:
+    if not options().fuse:
+        return {}
+    flow = Flow(schedule)
+    chained = {job: chain for chain in find_chains(flow) for job in chain.jobs}
+    return chained | {job: pair for pair in find_pairs(flow, chained) for job in pair.jobs}
 
 
 def _scratch(kernel: Kernel, results: dict[Output, Destination]) -> dict[Output, Size]:

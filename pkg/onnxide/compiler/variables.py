@@ -74,12 +74,13 @@ class Variable:
         """The value at a variable of type `Index`."""
         return self.at(*(f"{index}[{axis}]" for axis in range(self.rank)))
 
-    def write(self, *arguments: Any) -> str:
+    def write(self, *arguments: Any, given: str = "") -> str:
         """A statement that takes the coordinates, then the value."""
         if not self.writable:
             raise TypeError(f"{self.name} cannot be written")
         coordinates = self._arguments(arguments[:-1])
-        return f"write_{self.name}({coordinates}{', ' if coordinates else ''}{arguments[-1]})"
+        passed = filter(None, [coordinates, str(arguments[-1]), given])
+        return f"write_{self.name}({', '.join(passed)})"
 
     def word(self, index: str) -> str:
         """A pointer to one of an atomic output's 32-bit words."""

@@ -97,7 +97,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
             row = one_row("matvec.wgsl", problem, flipped=b_flipped)
             whole_rows = not stacked and row.slices == 1
             left, folded = fold_norm(left, row.when if whole_rows else 0)
-            special.append(row._replace(params=row.params | folded))
+            in_vectors = whole_rows and divides(4, k) == 1 and a.dtype.kind == "f32"
+            special.append(row._replace(params=row.params | folded, weights=("b",) * in_vectors))
         if a.dtype is b.dtype is dtypes.FLOAT16:
             special += on_matrix_units("matmul_f16.wgsl", problem)
         y = multiply("matmul.wgsl", problem, a.dtype, operands, special=special)
@@ -204,6 +205,10 @@ def _passes(
         )
 
     whole = step(1, all_of(variant.when, less_equal(slices, 1)), y=y.target(lanes=lanes), split="")
+    # A twin needs room for a second four sums a thread, and the squares of a folded norm.
+    fits = y.fuse and lanes == 4 and 36 * variant.threads <= options().shared_bytes
+    if variant.weights and fits:
+        whole = whole._replace(weights=variant.weights)
     split = all_of(variant.when, less(1, slices))
     if split == 0:
         return [whole]

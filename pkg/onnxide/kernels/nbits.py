@@ -93,6 +93,7 @@ def _by_rows(m: Size, weights: BlockWeights) -> Variant:
     params = {
         "b": None,
         "gain": None,
+        "twin": (),
         "words": vector(words, lanes),
         "bits": bits,
         "team": team,
@@ -100,4 +101,5 @@ def _by_rows(m: Size, weights: BlockWeights) -> Variant:
         "whole_zeros": weights.zeros is None or weights.zeros.dtype.is_integer,
     }
     groups = m * ceil_div(n, quads * 4)
-    return Variant("nbits_matvec.wgsl", team * quads, groups, per_chunk, params, few)
+    own = ("words", "scales", "zeros")
+    return Variant("nbits_matvec.wgsl", team * quads, groups, per_chunk, params, few, weights=own)

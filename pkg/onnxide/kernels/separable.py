@@ -14,7 +14,7 @@ from onnxide.compiler.chains import Link
 from onnxide.compiler.context import options
 from onnxide.compiler.kernel import Pass, Result, Target, u32, vector
 from onnxide.compiler.sizes import ceil_div, less_equal, product
-from onnxide.compiler.tensor import Tensor, unwrap
+from onnxide.compiler.tensor import Tensor
 
 _MOST_TAPS = 49
 _MOST_WEIGHTS = 1 << 19
@@ -41,28 +41,22 @@ class Stage(NamedTuple):
 def offer_depthwise(y: Tensor, x: Tensor, w: Tensor, geometry: dict[str, Any]) -> None:
     """`y` and `x` are [batch, ..., channels], and `w` is [taps, 1, channels]."""
     if math.prod(geometry["kernel"]) <= _MOST_TAPS:
-        params = {"x": vector(x), "w": vector(w), **geometry}
-        _offer(y, Link(product(y.shape[:-1]), _channels(y), params, join=_join))
+        _offer(y, {"x": vector(x), "w": vector(w), **geometry}, None)
 
 
 def offer_pointwise(y: Tensor, x: Tensor, w: Tensor) -> None:
     """`y` is the product of `x` [1, rows, depth] and `w` [1, depth, maps]."""
-    _, depth, maps = w.shape
-    fixed = isinstance(depth, int) and isinstance(maps, int)
-    if fixed and maps % 4 == 0:
-        _offer(y, Link(y.shape[1], _channels(w), {"w": vector(w)}, x))
+    _offer(y, {"w": vector(w)}, x)
 
 
-def _channels(x: Tensor) -> int:
-    assert isinstance(x.shape[-1], int)
-    return x.shape[-1]
-
-
-def _offer(y: Tensor, link: Link) -> None:
-    result = unwrap(y)
-    wanted = options().fuse and not options().software and y.dtype.kind == "f32" and link.columns
-    if wanted and isinstance(result, Result) and result.output.fuse:
-        result.kernel.tag = link
+def _offer(y: Tensor, params: dict[str, Any], source: Tensor | None) -> None:
+    columns = y.shape[-1]
+    if not isinstance(y, Result) or not isinstance(columns, int) or not columns or columns % 4:
+        return
+    if y.dtype.kind == "f32" and y.output.fuse and not options().software:
+        rows = product(y.shape[:-1])
+        result = y.output.target((rows, columns), 4)
+        y.kernel.tag = Link(result, rows, columns, params, source, None if source else _join)
 
 
 def _join(links: Sequence[Link], targets: Sequence[Target]) -> Pass | None:

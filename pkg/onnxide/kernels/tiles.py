@@ -96,6 +96,8 @@ class Variant(NamedTuple):
     slices: Size = 1
     aligned: bool = False
     """Whether `when` makes sure that a free N and K are multiples of 4."""
+    weights: tuple[str, ...] = ()
+    """As in `Pass`."""
 
 
 def slices_of_k(tiles: Size, k: Size) -> Size:
@@ -155,7 +157,7 @@ def one_row(template: str, problem: Problem, *, flipped: bool) -> Variant:
         columns = 32 if less_equal(2048, problem.n) == 1 else 16
     tiles = problem.batch * ceil_div(problem.n, columns)
     when = less_equal(problem.m, 1)
-    params = {"team": threads // (columns // 4), "gain": None}
+    params = {"team": threads // (columns // 4), "gain": None, "twin": ()}
     slices = 1 if wide else slices_of_k(tiles, problem.k)
     return Variant(template, threads, tiles, 4, params, when, slices)
 
