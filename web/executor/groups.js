@@ -6,7 +6,7 @@
 export class Groups {
   /** @type {Bound | null} */
   #latest = null;
-  /** Oldest first. @type {Map<string, Bound>} */
+  /** By a hash of the ids, oldest first. @type {Map<number, Bound>} */
   #all = new Map();
 
   /** @param {number} capacity @param {(stores: Store[]) => GPUBindGroup} create */
@@ -17,17 +17,22 @@ export class Groups {
 
   /** @param {number[]} places Those of its bindings in `all`. @param {Store[]} all */
   get(places, all) {
-    const latest = this.#latest;
-    let matched = 0;
-    while (matched < places.length && all[places[matched]].id === latest?.ids[matched]) matched++;
-    if (latest && matched === places.length) return latest.group;
-    const stores = places.map((place) => all[place]);
-    const ids = stores.map((store) => store.id);
-    const key = ids.join();
-    const bound = this.#all.get(key) ?? { ids, group: this.create(stores) };
-    this.#all.delete(key);
-    this.#all.set(key, (this.#latest = bound));
-    if (this.#all.size > this.capacity) this.#all.delete(this.#all.keys().next().value ?? "");
-    return bound.group;
+    if (this.#latest && binds(this.#latest, places, all)) return this.#latest.group;
+    let hash = 0;
+    for (const place of places) hash = (Math.imul(hash, 0x9e3779b1) + all[place].id) & 0x3fffffff;
+    let bound = this.#all.get(hash);
+    if (!bound || !binds(bound, places, all)) {
+      const stores = places.map((place) => all[place]);
+      bound = { ids: stores.map((store) => store.id), group: this.create(stores) };
+      this.#all.set(hash, bound);
+      if (this.#all.size > this.capacity) this.#all.delete(this.#all.keys().next().value ?? 0);
+    }
+    return (this.#latest = bound).group;
   }
+}
+
+/** @param {Bound} bound @param {number[]} places @param {Store[]} all */
+function binds({ ids }, places, all) {
+  for (let i = 0; i < places.length; i++) if (all[places[i]].id !== ids[i]) return false;
+  return true;
 }

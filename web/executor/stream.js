@@ -9,9 +9,9 @@ import { sizeClass } from "./pool.js";
 
 const SMALL_STAGING = 1 << 16;
 /** How many staging buffers wait for another use: of any size, and if all are small. */
-const [IDLE_STAGING, IDLE_SMALL_STAGING] = [4, 16];
-/** While the GPU is busy, short runs share a submit until it has this many dispatches. */
-const SHARED_DISPATCHES = 16;
+const [IDLE_STAGING, IDLE_SMALL_STAGING] = [4, 8];
+/** While the GPU is busy, short runs share submits: first of this many dispatches, then of more. */
+const FIRST_SHARED = 12;
 
 /** @param {number} bytes */
 const wholeWords = (bytes) => Math.ceil(bytes / 4) * 4;
@@ -29,6 +29,7 @@ export class Stream {
   /** @type {(() => void)[]} */
   #afterSubmit = [];
   #submitIsDue = false;
+  #shared = FIRST_SHARED;
   /** Dispatches and arithmetic operations since the last submit. */
   dispatches = 0;
   work = 0;
@@ -72,11 +73,15 @@ export class Stream {
   /** Submit now if the GPU is idle, or else along with the runs that the caller goes on to queue. */
   submitSoon() {
     if (this.isIdle) return this.submitAndWorkAhead();
-    if (this.dispatches >= SHARED_DISPATCHES) this.submit();
+    if (this.dispatches >= this.#shared) {
+      this.#shared *= 2;
+      this.submit();
+    }
     if (this.#submitIsDue) return;
     this.#submitIsDue = true;
     Promise.resolve().then(() => {
       this.#submitIsDue = false;
+      this.#shared = FIRST_SHARED;
       this.submitAndWorkAhead();
     });
   }

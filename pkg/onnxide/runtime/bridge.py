@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import itertools
 import json
 import sys
 from collections.abc import Callable, Coroutine, Sequence
@@ -28,7 +27,6 @@ class Transport(Protocol):
 
 
 _transport: Transport | None = None
-_ids = itertools.count(1)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().raw_decode
 sessions: dict[int, Callable[[Any, list[Array]], Reply]] = {}
@@ -98,6 +96,7 @@ def _copy(view: Any) -> Array:
 def install(transport: Transport) -> None:
     global _transport
     _transport = transport
+    Call.abort = transport.abort
 
 
 async def connect() -> None:
@@ -130,13 +129,6 @@ def ask(method: str, **message: Any) -> Any:
     return _opened(json.loads(_transport.ask(method, _encode(message))))
 
 
-def new_call() -> Call:
-    assert _transport is not None
-    id = next(_ids)
-    call = calls.pending[id] = Call(id, _transport.abort)
-    return call
-
-
 def start(
     method: str,
     message: dict[str, Any],
@@ -150,8 +142,9 @@ def start(
     """
     assert _transport is not None
     text = _encode(message)
-    call = new_call()
-    call.on_event, call.on_reply = on_event, on_reply
+    call = Call()
+    call.id, call.on_event, call.on_reply = next(calls.numbers), on_event, on_reply
+    calls.pending[call.id] = call
     _transport.start(call.id, method, text, blobs)
     return call
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 from asyncio import CancelledError, _get_running_loop, get_running_loop
 from collections.abc import Callable, Coroutine, Generator
 from contextvars import Context
-from typing import Any
+from typing import Any, ClassVar
 
 from onnxide.dtypes import Array
 
@@ -52,6 +53,9 @@ class _Waiter:
 class Call(Coroutine[Any, Any, Any]):
     """Awaits a call. An `async def` would never hear of a task cancelled before its first step."""
 
+    id: int
+    abort: ClassVar[Callable[[int], None]]
+    """The transport's."""
     on_event: Handler | None = None
     on_reply: Handler | None = None
     failure: BaseException | None = None
@@ -65,10 +69,6 @@ class Call(Coroutine[Any, Any, Any]):
     _unhappy: asyncio.Future[None] | None = None
     """Its error or cancellation. A future logs an error that nobody collects."""
     _steps: Generator[Any, Any, Any] | None = None
-
-    def __init__(self, id: int, abort: Callable[[int], None]) -> None:
-        self.id = id
-        self._abort = abort
 
     def __await__(self) -> Generator[Any, Any, Any]:
         if not self._done and self._unhappy is None:
@@ -87,7 +87,7 @@ class Call(Coroutine[Any, Any, Any]):
         if not self._done and self._unhappy is None:
             self._unhappy = asyncio.Future()
             self._unhappy.cancel()
-            self._abort(self.id)
+            Call.abort(self.id)
 
     def send(self, value: Any) -> Any:
         if self._steps is None:
@@ -116,15 +116,15 @@ class Call(Coroutine[Any, Any, Any]):
 
     def end(self) -> tuple[_Waiter, ...]:
         """Gives the tasks that are left to wake."""
-        waiters = self._waiters
-        self._done, self._waiters = True, ()
+        self._done = True
         self.held = self.on_reply = None
         if self._unhappy is not None:
             self.result = None
-        return waiters
+        return self._waiters
 
 
 pending: dict[int, Call] = {}
+numbers = itertools.count(1)
 
 
 def finish(*ids: int) -> None:

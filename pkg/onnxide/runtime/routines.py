@@ -8,9 +8,9 @@ from typing import Any
 from numpy import empty, ndarray
 
 from onnxide.runtime import bridge
-from onnxide.runtime.calls import Call, pending
+from onnxide.runtime.calls import Call, numbers, pending
 from onnxide.runtime.feeds import PLAIN_TYPES
-from onnxide.runtime.tensor import Tensor, flush_released, released, take_released
+from onnxide.runtime.tensor import Tensor, flush_released, released
 
 MOST_ROUTINES = 256
 _MOST_FEEDS = 16
@@ -46,11 +46,13 @@ def form_of(feeds: Any, outputs: Any, keep: Any, items: list[int]) -> Hashable:
 class Routine:
     """The outline of a run's results, and the number under which the executor knows the run."""
 
-    def __init__(self, session: int, number: int, results: dict[str, Any]) -> None:
-        self._address = session, number
+    def __init__(self, session: int, number: int, feeds: int, results: dict[str, Any]) -> None:
+        self._session, self._number = session, number
         self._blank = dict.fromkeys(results)
         arrays = {name: x for name, x in results.items() if not isinstance(x, Tensor)}
         self._arrays = [(name, x.shape, x.dtype) for name, x in arrays.items()]
+        self._count = feeds + len(arrays)
+        """The items of a call that come before the released handles."""
         self._kept = [
             (name, x._dtype, x.shape) for name, x in results.items() if name not in arrays
         ]
@@ -64,16 +66,22 @@ class Routine:
             except MemoryError:
                 return None
             items.append(id(array))
-        if len(released) > _MOST_RELEASED:
-            flush_released()
-        freed = take_released() if released else ()
-        call = bridge.new_call()
-        call.result, call.held = results, owner
-        handle = bridge.repeat_run(call.id, *self._address, *items, *freed)
+        # A model of one dispatch takes about as long as this method, so it calls few others.
+        call = Call()
+        call.id = number = next(numbers)
+        call.result = results
+        call.held = owner
+        pending[number] = call
+        if released:
+            if len(released) > _MOST_RELEASED:
+                flush_released()
+            items += released
+        handle = bridge.repeat_run(number, self._session, self._number, *items)
         if handle < 0:
-            del pending[call.id]
-            released.extend(freed)  # Releasing twice does no harm.
+            del pending[number]
             return None
+        if released:
+            del released[: len(items) - self._count]
         for name, kept_type, shape in self._kept if handle else ():
             results[name] = Tensor(handle, kept_type, shape)
             handle += 1

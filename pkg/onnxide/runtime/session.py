@@ -22,7 +22,7 @@ from onnxide.errors import ClosedError, Error, InputError, LoadError
 from onnxide.graph import ir
 from onnxide.graph.order import all_nodes
 from onnxide.runtime import bridge, values
-from onnxide.runtime.calls import Handler
+from onnxide.runtime.calls import Handler, numbers
 from onnxide.runtime.device import Device, default_device
 from onnxide.runtime.feeds import describe_feeds
 from onnxide.runtime.reports import Placements, Profile, Shaders, Timing, ValueInfo
@@ -30,7 +30,6 @@ from onnxide.runtime.routines import MOST_ROUTINES, Routine, form_of
 from onnxide.runtime.tensor import flush_released, take_released
 
 Progress = Callable[[int, int | None], object]
-_form_numbers = itertools.count(1)
 
 
 async def load(
@@ -147,8 +146,9 @@ class Session:
             return call
         if form is None:
             return self._start(feeds, outputs, keep, seed, self._results)
-        number = next(_form_numbers)
-        return self._start(feeds, outputs, keep, seed, partial(self._learn, form, number), number)
+        number = next(numbers)
+        learn = partial(self._learn, form, number, len(feeds))
+        return self._start(feeds, outputs, keep, seed, learn, number)
 
     def profile(
         self,
@@ -184,10 +184,12 @@ class Session:
     def _results(self, reply: Any, blobs: list[Array]) -> dict[str, Any]:
         return dict(zip(reply["names"], values.revive(reply["values"], blobs), strict=True))
 
-    def _learn(self, form: Hashable, number: int, reply: Any, blobs: list[Array]) -> dict[str, Any]:
+    def _learn(
+        self, form: Hashable, number: int, feeds: int, reply: Any, blobs: list[Array]
+    ) -> dict[str, Any]:
         results, routines = self._results(reply, blobs), self._routines
         if reply.get("repeatable"):
-            routines[form] = Routine(self._id, number, results)
+            routines[form] = Routine(self._id, number, feeds, results)
             if len(routines) > MOST_ROUTINES:
                 del routines[next(iter(routines))]
         return results
