@@ -83,3 +83,28 @@ def test_a_residual_block_is_two_dispatches_and_keeps_one_copy_of_its_weights(gp
     assert dispatches == 2
     activations = 2048 * 36 * 4
     assert live < 1.3 * sum(weight.nbytes for weight in weights.values()) + activations
+
+
+@pytest.mark.parametrize(
+    ("pads", "fill", "folds"),
+    [
+        ([0, 0, 0, 1, 0, 0, 1, 2], 0, True),
+        ([0] * 8, 5, True),
+        ([0, 0, 0, 1, 0, 0, 1, 2], 5, False),
+        ([0, 0, -1, 1, 0, 0, 1, 0], 0, False),
+        ([1, 0, 0, 1, 0, 0, 1, 2], 0, False),
+    ],
+)
+def test_padding_with_zeros_joins_the_window(gpu, pads, fill, folds):
+    async def run(model, feeds):
+        async with await onnxide.load(model, cpu_fallback=False) as session:
+            return await session.run(feeds), "".join(session.shaders())
+
+    feeds = {"x": random_array((1, 4, 7, 6))}
+    constants = {"pads": pads, "fill": np.float32(fill), "w": random_array((4, 1, 3, 3))}
+    window = {"group": 4, "strides": [2, 2], "auto_pad": "SAME_LOWER"}
+    nodes = [node("Pad", "x pads fill", "padded"), node("Conv", "padded w", **window)]
+    model = make_model(nodes, feeds, constants)
+    outputs, code = gpu.call(run, model, feeds)
+    assert_close(outputs, oracle(model, feeds), atol=1e-4)
+    assert ("fn pad" not in code) == folds

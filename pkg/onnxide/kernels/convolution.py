@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from onnxide.compiler.sizes import Size, ceil_div, equal, less_equal, product
 from onnxide.compiler.tensor import Tensor, View
 from onnxide.compiler.views import contiguous, move_axis, reshape
 from onnxide.kernels.matmul import Problem, matmul, multiply
+from onnxide.kernels.movement import ZeroPadded
 from onnxide.kernels.separable import offer_depthwise
 from onnxide.kernels.weights import repack
 from onnxide.kernels.window import Window
@@ -28,6 +30,7 @@ def convolve(x: Tensor, w: Tensor, window: Window, groups: int = 1) -> Tensor:
     require(groups > 0 and maps % groups == 0, f"{maps} maps cannot form {groups} groups")
     message = f"the input has {x.shape[1]} channels, but the weights expect {depth * groups}"
     require(equal(x.shape[1], depth * groups), message)
+    x, window = _unpadded(x, window)
     pixels = move_axis(reshape(x, (x.shape[0], depth * groups, *x.shape[2:])), 1, -1)
     w = reshape(w, (maps, depth, *window.kernel))
     taps, spatial = math.prod(window.kernel), range(2, x.rank)
@@ -45,6 +48,16 @@ def convolve(x: Tensor, w: Tensor, window: Window, groups: int = 1) -> Tensor:
             pixels, reshape(repack(w, (*spatial, 1, 0)), (taps * depth, maps)), window, groups
         )
     return move_axis(reshape(y, shape), -1, 1)
+
+
+def _unpadded(x: Tensor, window: Window) -> tuple[Tensor, Window]:
+    """Models that come from TensorFlow pad with a node of their own."""
+    padded = x.tag
+    if not isinstance(padded, ZeroPadded) or padded.before[:2] + padded.after[:2] != (0,) * 4:
+        return x, window
+    before = tuple(map(operator.add, window.before, padded.before[2:]))
+    after = tuple(map(operator.add, window.after, padded.after[2:]))
+    return padded.x, window._replace(before=before, after=after)
 
 
 def _moves(window: Window) -> bool:

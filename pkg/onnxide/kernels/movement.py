@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -220,6 +220,14 @@ def _gathered(x: Tensor, indices: Tensor, axis: int, fault: Fault | None) -> Ten
     )
 
 
+class ZeroPadded(NamedTuple):
+    """Tags a padded tensor, so that a convolution can take the padding into its window."""
+
+    x: Tensor
+    before: Shape
+    after: Shape
+
+
 def pad(
     x: Tensor,
     before: Sequence[Size],
@@ -231,6 +239,8 @@ def pad(
     if mode not in ("constant", "reflect", "edge", "wrap"):
         raise ModelError(f"the mode {mode!r} is not constant, reflect, edge or wrap")
     sides = list(zip(x.shape, before, after, strict=True))
+    if all(amount == 0 for amount in (*before, *after)):
+        return x
     shape = checked_shape([extent + low + high for extent, low, high in sides], x.dtype)
     fill = zero(x.dtype) if fill is None else fill
     params: dict[str, Any] = {"x": once(x), "mode": mode}
@@ -246,7 +256,11 @@ def pad(
     if x.host is not None and fill.host is not None and folds(shape) and is_static(tuple(before)):
         return literal(_pad_on_host(x.host, before, shape, mode, fill.host), x.dtype)
     cost = 2 if mode == "constant" else 4
-    return per_element("pad.wgsl", shape, x.dtype, cost=cost, order=memory_order(x), **params)
+    result = per_element("pad.wgsl", shape, x.dtype, cost=cost, order=memory_order(x), **params)
+    with_zeros = mode == "constant" and fill.host is not None and fill.host.item() == 0
+    if with_zeros and all(less_equal(0, amount) == 1 for amount in (*before, *after)):
+        result.tag = ZeroPadded(x, tuple(before), tuple(after))
+    return result
 
 
 def _pad_on_host(x: Array, before: Sequence[Any], shape: Any, mode: Any, fill: Array) -> Array:
