@@ -1,10 +1,11 @@
 {% extends "kernel.wgsl" %}
 {# A workgroup takes `height` pixels through a depthwise convolution and the pointwise ones after
-   it. Each leaves all channels of those pixels in workgroup memory, for the next. In a product, a
+   it, or with no `kernel` through products alone. Each leaves all channels of those pixels in workgroup memory, for the next. In a product, a
    thread makes four channels of four pixels. #}
 {% block globals %}
 var<workgroup> held: array<vec4<f32>, {{ vectors }}>;
 {% set rank = kernel | length %}
+{% if rank %}
 
 fn depthwise(pixel: u32, channel: u32) -> vec4<f32> {
   var rest = pixel;
@@ -26,6 +27,7 @@ fn depthwise(pixel: u32, channel: u32) -> vec4<f32> {
   {{ "}" * rank }}
   return sum;
 }
+{% endif %}
 {% for stage in stages %}
 
 fn finish{{ loop.index }}(first: u32, row: u32, quad: u32, sum: vec4<f32>) {
@@ -52,7 +54,7 @@ fn finish{{ loop.index }}(first: u32, row: u32, quad: u32, sum: vec4<f32>) {
     let row = item / {{ quads }}u;
     let quad = item % {{ quads }}u;
     if first + row >= {{ rows }} { break; }
-    held[row * {{ quads + 1 }}u + quad] = {{ ys[0].write("first + row", "quad * 4u", "depthwise(first + row, quad * 4u)") }};
+    held[row * {{ quads + 1 }}u + quad] = {{ ys[0].write("first + row", "quad * 4u", "depthwise(first + row, quad * 4u)") if kernel else x.at("0u", "first + row", "quad * 4u") }};
 {% endcall %}
 {% for stage in stages %}
 {% set number, w, items = loop.index, weights[loop.index0], down * stage.columns %}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import onnxide
+from tests.kernels.test_norm_patterns import dispatches_of
 from tests.rig.models import assert_close, make_model, node, oracle, random_array
 
 
@@ -96,3 +97,38 @@ def test_one_plan_serves_sizes_on_both_sides_of_the_limit(gpu, kernels, lengths)
         assert_close(outputs, oracle(model, feeds), atol=1e-4)
         assert bool(chains) == (kernels == "gpu" and length == 8)
     assert traces == 1
+
+
+def test_a_squeezed_gate_and_the_projection_that_it_feeds(gpu, kernels):
+    """The two small products share a dispatch, and the gating fuses into the last."""
+    sizes = {"wd": (48, 1, 3, 3), "w1": (12, 48, 1, 1), "w2": (48, 12, 1, 1), "w3": (20, 48, 1, 1)}
+    weights = {name: random_array(shape, seed=len(name)) / 4 for name, shape in sizes.items()}
+    nodes = [
+        node("Conv", "x wd", "d", group=48),
+        node("Tanh", "d", "h"),
+        node("GlobalAveragePool", "h", "mean"),
+        node("Conv", "mean w1", "narrow"),
+        node("Relu", "narrow", "active"),
+        node("Conv", "active w2", "wide"),
+        node("Sigmoid", "wide", "gate"),
+        node("Mul", "h gate", "gated"),
+        node("Conv", "gated w3"),
+    ]
+    feeds = {"x": random_array((2, 48, 7, 6))}
+    model = make_model(nodes, feeds, weights)
+    ((outputs, count, _),), _ = gpu.call(dispatches_of, model, [feeds])
+    assert_close(outputs, oracle(model, feeds), atol=1e-4)
+    assert count == (5 if kernels == "gpu" else 6)  # The first puts the input channels last.
+
+
+@pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
+def test_a_product_that_took_a_norm_over_starts_no_chain(gpu):
+    weights = {"scale": random_array((40,)), "w1": random_array((40, 24))}
+    weights["w2"] = random_array((24, 12))
+    nodes = [node("RMSNormalization", "x scale", "n"), node("MatMul", "n w1", "h")]
+    nodes.append(node("MatMul", "h w2"))
+    all_feeds = [{"x": random_array((rows, 40))} for rows in (1, 6)]
+    model = make_model(nodes, all_feeds[0], weights, free={"x": ["rows", 40]})
+    found, _ = gpu.call(dispatches_of, model, all_feeds)
+    for feeds, (outputs, _, _) in zip(all_feeds, found, strict=True):
+        assert_close(outputs, oracle(model, feeds), atol=1e-3)

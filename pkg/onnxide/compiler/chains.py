@@ -14,6 +14,8 @@ from onnxide.compiler.sharing import Flow, Shared, made_by
 from onnxide.compiler.sizes import Size
 from onnxide.compiler.tensor import Tensor, unwrap
 
+_LONGEST = 3
+
 
 class Link(NamedTuple):
     """Tags a kernel that can be part of a chain."""
@@ -23,26 +25,32 @@ class Link(NamedTuple):
     rows: Size
     columns: int
     params: dict[str, Any]
-    source: Tensor | None = None
-    """The operand of which it needs only its own rows."""
-    join: Callable[[Sequence[Link], Sequence[Target]], Pass | None] | None = None
-    """For one that can start a chain: the pass that does all of it, if the device allows one."""
+    source: Tensor | None
+    """The operand of which it needs only its own rows. Without one, it can only start a chain."""
+    join: Callable[[Sequence[Link], Sequence[Target]], Pass | None]
+    """Gives the pass for a chain that starts with it, if one pays and the device allows it."""
 
 
 def find_chains(flow: Flow) -> Iterator[Shared]:
-    jobs = flow.jobs
+    jobs, end = flow.jobs, 0
     for start, job in enumerate(jobs):
         first = _link(job)
-        if not first or not first.join:
+        if not first or start < end:
             continue
         links = [first]
-        while link := _following(flow, jobs[start : start + len(links) + 1], links):
+        while len(links) < _LONGEST and (
+            link := _following(flow, jobs[start : start + len(links) + 1], links)
+        ):
             links.append(link)
         for count in range(len(links), 1, -1):
             members = jobs[start : start + count]
-            targets = flow.targets(members, [link.result for link in links[:count]])
+            own = [link.result for link in links[:count]]
+            if not first.join(links[:count], own):  # Finding out who reads what takes time.
+                continue
+            targets = flow.targets(members, own)
             step = first.join(links[:count], targets)
             if step and flow.allows(chain := Shared(members, step, targets)):
+                end = start + count
                 yield chain
                 break
 

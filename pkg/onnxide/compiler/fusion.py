@@ -19,6 +19,7 @@ from onnxide.compiler.tensor import (
     Tensor,
     View,
     byte_size,
+    under_views,
     unwrap,
 )
 from onnxide.compiler.views import memory_order
@@ -98,16 +99,23 @@ class Schedule:
         self._after_kernel: set[Lazy] = set()
         self._bloated: set[Lazy] = set()
         source_bytes: dict[Lazy, int] = {}
+        # What follows one kernel and feeds another will be stored, so it costs others nothing.
+        read = {under_views(y) for x in self._order if isinstance(x, Kernel) for y in x.operands}
+        passed_on: dict[Lazy, int] = {}
         for x in self._order:
             if isinstance(x, Result):
                 self._after_kernel.add(x)
             if x in self.stored or not isinstance(x, (Map, Element, View)):
                 continue
-            cost = x.cost + sum([self._cost.get(operand, 0) for operand in x.operands])
+            cost = x.cost + sum([passed_on.get(operand, 0) for operand in x.operands])
             self._cost[x] = min(cost, 1000)
             same_index = isinstance(x, Map) or (isinstance(x, View) and x.flat)
             if same_index and not self._after_kernel.isdisjoint(x.operands):
                 self._after_kernel.add(x)
+            # So will costly work under a broadcast, such as a gate for each channel.
+            spread = cost > REREAD and isinstance(x, View) and not x.constant and _spreads(x)
+            if not spread and not (x in read and x in self._after_kernel):
+                passed_on[x] = self._cost[x]
             if x.constant:
                 # Storing a dequantised or repeated constant would undo its packing.
                 parts = [source_bytes.get(part) or _bytes(part) for part in x.operands]
@@ -165,7 +173,7 @@ class Schedule:
                 for region in mine:
                     enter_operands(x, region)
             elif isinstance(x, View) and not x.flat:
-                spreads = any(stride == 0 for _, stride in x.runs) and x.size != x.base.size
+                spreads = _spreads(x)
                 for region in mine:
                     direct = region.entry is x and region.writes and memory_order(x)
                     writes = region.writes if direct and _is_outermost(region) else None
@@ -261,6 +269,10 @@ class Schedule:
         small = max(_bytes(first), _bytes(x)) <= options().page_bytes
         aliased = any(isinstance(source, Alias) for source in self._reads[x])
         return alike and apart and room and small and not aliased and options().fuse
+
+
+def _spreads(x: View) -> bool:
+    return any(stride == 0 for _, stride in x.runs) and x.size != x.base.size
 
 
 def _is_outermost(region: Region) -> bool:

@@ -22,8 +22,8 @@ from onnxide.compiler.tensor import (
     Tensor,
     Uniform,
     Value,
-    View,
     storage_root,
+    under_views,
 )
 from onnxide.compiler.tracer import Resume, Tracer, Waiting
 from onnxide.dtypes import Array
@@ -234,7 +234,7 @@ class Compiler:
         # A boundary that only looks at feeds runs nothing, so fusion carries on across it.
         computes = not all(isinstance(storage_root(x), Arrival) for x in roots)
         if computes:
-            live = [_under_views(x) for x in tensors_in(tracer.live())]
+            live = [under_views(x) for x in tensors_in(tracer.live())]
             roots += [x for x in live if not isinstance(x, Uniform) and not x.constant]
         lowering = Lowering(roots, memory, self._faults, defer=self._defer)
         writer = SegmentWriter(lowering, self._shaders)
@@ -335,9 +335,3 @@ def _request(request: Read | Repeat | Fallback, values: list[Any]) -> Json:
     if isinstance(request, Repeat):
         return {"loop": values, "carried": len(request.carried), "scans": request.scans}
     return {"read" if isinstance(request, Read) else "cpu": values}
-
-
-def _under_views(x: Tensor) -> Tensor:
-    while isinstance(x, View):
-        x = x.base
-    return x

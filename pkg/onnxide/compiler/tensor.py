@@ -177,6 +177,12 @@ def unwrap(x: Tensor) -> Tensor:
     return x
 
 
+def under_views(x: Tensor) -> Tensor:
+    while isinstance(x, View):
+        x = x.base
+    return x
+
+
 def storage_root(x: Tensor) -> Tensor:
     """The tensor whose buffer holds the bytes of `x`."""
     x = unwrap(x)

@@ -92,7 +92,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
                 **_operand("b", right, b_flipped, lanes),
             }
 
-        special = []
+        special, folded = [], dict[str, Any]()
         if not options().software:
             row = one_row("matvec.wgsl", problem, flipped=b_flipped)
             whole_rows = not stacked and row.slices == 1
@@ -102,7 +102,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         if a.dtype is b.dtype is dtypes.FLOAT16:
             special += on_matrix_units("matmul_f16.wgsl", problem)
         y = multiply("matmul.wgsl", problem, a.dtype, operands, special=special)
-        if not stacked and not b_flipped:
+        if not stacked and not b_flipped and not folded:
             offer_pointwise(y, left, right)
     y.tag = Product(a, b)
     return reshape(y, (*outer, m, n))

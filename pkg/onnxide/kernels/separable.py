@@ -1,4 +1,4 @@
-"""A depthwise convolution and the pointwise ones after it, in one dispatch.
+"""Two small products in one dispatch, or a depthwise convolution and the pointwise ones after it.
 
 At a small batch each of them takes less time than its dispatch. See compiler/chains.py.
 """
@@ -56,32 +56,35 @@ def _offer(y: Tensor, params: dict[str, Any], source: Tensor | None) -> None:
     if y.dtype.kind == "f32" and y.output.fuse and not options().software:
         rows = product(y.shape[:-1])
         result = y.output.target((rows, columns), 4)
-        y.kernel.tag = Link(result, rows, columns, params, source, None if source else _join)
+        y.kernel.tag = Link(result, rows, columns, params, source, _join)
 
 
 def _join(links: Sequence[Link], targets: Sequence[Target]) -> Pass | None:
-    widths = [link.columns // 4 for link in links]
+    first, widths = links[0], [link.columns // 4 for link in links]
+    if first.source is None:
+        products, params, share = links[1:], first.params | {"ys": list(targets)}, 1
+    else:
+        depth = first.source.shape[-1]
+        if not isinstance(depth, int) or not depth or depth % 4:
+            return None
+        widths.insert(0, depth // 4)
+        # This saves one dispatch, not two, and so may cost less.
+        products, share = links, 4
+        params = {"x": vector(first.source), "kernel": (), "ys": [None, *targets]}
     weights = 16 * sum(depth * columns for depth, columns in pairwise(widths))
-    if len(links) > 1 + _MOST_PRODUCTS or weights > _MOST_WEIGHTS:
+    if len(products) > _MOST_PRODUCTS or weights > _MOST_WEIGHTS // share:
         return None
     threads = options().wide_threads if weights >= _MANY_WEIGHTS else options().threads
     held = min(_HELD_VECTORS, options().shared_bytes // 32)
     height = next((n for n in (32, 16, 8) if n * max(widths) <= held), 4)
     stages, vectors = _lay_out(widths, height, threads)
-    rows = links[0].rows
-    work = 2 * rows * weights
-    when = less_equal(work, _MOST_WORK)
+    work = 2 * first.rows * weights
+    when = less_equal(work, _MOST_WORK // share)
     if when == 0 or 16 * vectors > options().shared_bytes:
         return None
-    params = links[0].params | {
-        "rows": u32(rows),
-        "height": height,
-        "vectors": vectors,
-        "stages": stages,
-        "weights": [link.params["w"] for link in links[1:]],
-        "ys": list(targets),
-    }
-    return Pass("separable.wgsl", ceil_div(rows, height), threads, params, when, True, work)
+    params |= {"rows": u32(first.rows), "height": height, "vectors": vectors, "stages": stages}
+    params["weights"] = [link.params["w"] for link in products]
+    return Pass("separable.wgsl", ceil_div(first.rows, height), threads, params, when, True, work)
 
 
 def _lay_out(widths: Sequence[int], height: int, threads: int) -> tuple[tuple[Stage, ...], int]:
