@@ -166,6 +166,8 @@ CASES = [
     ),
     _model("minilm-int8", agreement=ROUNDED, target=2, small=True),
     _model("mobilenet", target=2, small=True),
+    _model("mobilenet-v1", target=2),
+    _model("efficientnet"),
     Case("one-dispatch", _one_dispatch, _picture, small=True),
     _matmul(4096, 4096, 4096, target=1.5),
     _matmul(4096, 4096, 4096, "float16", target=1.3),

@@ -68,6 +68,8 @@ RESNET = Model("resnet50-legacy", Export("resnet50_legacy"), feeds.pictures, Sam
 Model("resnet50-qdq", Export("qdq", RESNET), feeds.pictures, Correlation(0.99))
 MOBILENET = Model("mobilenet", Export("mobilenet"), feeds.pictures, Within(of_peak=1e-4))
 Model("mobilenet-qlinear", Export("qlinear", MOBILENET), feeds.pictures, Cosine(0.99))
+Model("mobilenet-v1", Export("mobilenet_v1"), feeds.pictures, Within(of_peak=1e-4))
+Model("efficientnet", Export("efficientnet"), feeds.pictures, Within(of_peak=1e-4))
 Model("dinov2", Export("dinov2"), feeds.pictures, Within(1e-3))
 
 Model("whisper-encoder", Export("whisper_encoder"), feeds.spectrogram, Within(of_peak=1e-3))

@@ -57,13 +57,12 @@ def resnet50_legacy(target):
     resnet50(target, dynamo=False)
 
 
-def mobilenet(target):
-    """MobileNetV2 with random weights, its batch norms fitted so that activations stay alive."""
+def _untrained(make, target):
+    """Export random weights, with batch norms fitted so that activations stay alive."""
     import torch
-    from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
 
     torch.manual_seed(0)
-    model = MobileNetV2ForImageClassification(MobileNetV2Config(num_labels=1000, tf_padding=False))
+    model = make()
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
@@ -73,6 +72,30 @@ def mobilenet(target):
     with torch.no_grad():
         model.train()(torch.randn(4, 3, 224, 224))
     _classifier(model, target, dynamo=False)
+
+
+def mobilenet(target):
+    from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
+
+    config = MobileNetV2Config(num_labels=1000, tf_padding=False)
+    _untrained(lambda: MobileNetV2ForImageClassification(config), target)
+
+
+def mobilenet_v1(target):
+    """With a Pad before each convolution, as TensorFlow's models have."""
+    from transformers import MobileNetV1Config, MobileNetV1ForImageClassification
+
+    config = MobileNetV1Config(num_labels=1000)
+    _untrained(lambda: MobileNetV1ForImageClassification(config), target)
+
+
+def efficientnet(target):
+    """B0, whose blocks have a gate for each channel."""
+    from transformers import EfficientNetConfig, EfficientNetForImageClassification
+
+    sizes = {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280}
+    config = EfficientNetConfig(num_labels=1000, image_size=224, **sizes)
+    _untrained(lambda: EfficientNetForImageClassification(config), target)
 
 
 def dinov2(target):
