@@ -1,7 +1,8 @@
 {% extends "kernel.wgsl" %}
 {# A workgroup takes `height` pixels through a depthwise convolution and the pointwise ones after
    it, or with no `kernel` through products alone. Each leaves all channels of those pixels in workgroup memory, for the next. In a product, a
-   thread makes four channels of four pixels. #}
+   thread makes four channels of four pixels. The columns of a single product may be cut into
+   `parts`, each for a workgroup of its own. #}
 {% block globals %}
 var<workgroup> held: array<vec4<f32>, {{ vectors }}>;
 {% set rank = kernel | length %}
@@ -48,7 +49,8 @@ fn finish{{ loop.index }}(first: u32, row: u32, quad: u32, sum: vec4<f32>) {
 {% endmacro %}
 {# Sums have names: on NVIDIA, an array declared in a loop was not zeroed for the next turn. #}
 {% set down = height // 4 %}
-  let first = group * {{ height }}u;
+  let first = group / {{ parts }}u * {{ height }}u;
+  let first_quad = group % {{ parts }}u * {{ stages[-1].columns }}u;
 {% set quads = stages[0].depth %}
 {% call each_item(height * quads) %}
     let row = item / {{ quads }}u;
@@ -66,7 +68,7 @@ fn finish{{ loop.index }}(first: u32, row: u32, quad: u32, sum: vec4<f32>) {
       if k >= {{ stage.depth }}u { break; }
 {% endif %}
 {% for lane in "xyzw" %}
-      let w{{ lane }} = {{ w.at("0u", "k * 4u + %du" % loop.index0, "quad * 4u") }};
+      let w{{ lane }} = {{ w.at("0u", "k * 4u + %du" % loop.index0, "(first_quad + quad) * 4u") }};
 {% endfor %}
 {% for i in range(4) %}
       let a{{ i }} = held[{{ stage.source + i * down * (stage.depth + 1) }}u + row * {{ stage.depth + 1 }}u + k];
@@ -83,7 +85,7 @@ fn finish{{ loop.index }}(first: u32, row: u32, quad: u32, sum: vec4<f32>) {
    {%+ for i in range(4) %} var sum{{ i }} = vec4<f32>();{% endfor +%}
 {{ multiply("0u") -}}
 {% for i in range(4) %}
-    finish{{ number }}(first, row + {{ i * down }}u, quad, sum{{ i }});
+    finish{{ number }}(first, row + {{ i * down }}u, first_quad + quad, sum{{ i }});
 {% endfor %}
 {% endcall %}
 {% else %}
@@ -105,7 +107,7 @@ fn finish{{ loop.index }}(first: u32, row: u32, quad: u32, sum: vec4<f32>) {
 {% call each_item(4 * items) %}
     var sum = held[item];
     for (var team = 1u; team < {{ stage.teams }}u; team++) { sum += held[team * {{ 4 * items }}u + item]; }
-    finish{{ number }}(first, item / {{ stage.columns }}u, item % {{ stage.columns }}u, sum);
+    finish{{ number }}(first, item / {{ stage.columns }}u, first_quad + item % {{ stage.columns }}u, sum);
 {% endcall %}
 {% endif %}
 {% endfor %}

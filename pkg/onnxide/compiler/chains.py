@@ -45,7 +45,8 @@ def find_chains(flow: Flow) -> Iterator[Shared]:
         for count in range(len(links), 1, -1):
             members = jobs[start : start + count]
             own = [link.result for link in links[:count]]
-            if not first.join(links[:count], own):  # Finding out who reads what takes time.
+            # Finding out who reads what takes time, so the best case is tried first.
+            if not first.join(links[:count], [each._replace(stores=False) for each in own]):
                 continue
             targets = flow.targets(members, own)
             step = first.join(links[:count], targets)

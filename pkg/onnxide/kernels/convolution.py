@@ -37,12 +37,14 @@ def convolve(x: Tensor, w: Tensor, window: Window, groups: int = 1) -> Tensor:
     shape = (x.shape[0], *window.outputs, maps)
     if taps > 1 and depth * groups >= 16 and isinstance(pixels, View) and pixels.strides[-1] != 1:
         pixels = contiguous(pixels)
-    if maps // groups < _NARROW:
+    pointwise = groups == 1 and taps == 1 and window.outputs == x.shape[2:] and not _moves(window)
+    narrow = maps // groups < _NARROW
+    if pointwise and not (narrow and product(window.outputs) != 1):
+        y = matmul(pixels, reshape(repack(w, (*spatial, 1, 0)), (depth, maps)))
+    elif narrow:
         y = _direct(
             pixels, reshape(repack(w, (*spatial, 1, 0)), (taps, depth, maps)), window, shape
         )
-    elif groups == 1 and taps == 1 and window.outputs == x.shape[2:] and not _moves(window):
-        y = matmul(pixels, reshape(repack(w, (*spatial, 1, 0)), (depth, maps)))
     else:
         y = _implicit(
             pixels, reshape(repack(w, (*spatial, 1, 0)), (taps * depth, maps)), window, groups

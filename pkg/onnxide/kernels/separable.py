@@ -19,6 +19,7 @@ from onnxide.compiler.tensor import Tensor
 _MOST_TAPS = 49
 _MOST_WEIGHTS = 1 << 19
 """Every workgroup reads them all."""
+_PART_WEIGHTS, _MOST_PARTS = 1 << 16, 8
 _MANY_WEIGHTS = 1 << 14
 _MOST_WORK = 1 << 28
 """Beyond this, tiles that share their weights win back the dispatches."""
@@ -72,7 +73,12 @@ def _join(links: Sequence[Link], targets: Sequence[Target]) -> Pass | None:
         products, share = links, 4
         params = {"x": vector(first.source), "kernel": (), "ys": [None, *targets]}
     weights = 16 * sum(depth * columns for depth, columns in pairwise(widths))
-    if len(products) > _MOST_PRODUCTS or weights > _MOST_WEIGHTS // share:
+    parts = 1
+    if len(products) == 1 and not targets[0].stores:
+        # Redoing a depthwise convolution costs less than reading many weights in few workgroups.
+        while weights > parts * _PART_WEIGHTS and parts < _MOST_PARTS and widths[-1] % 2 == 0:
+            parts, widths[-1] = 2 * parts, widths[-1] // 2
+    if len(products) > _MOST_PRODUCTS or weights > parts * _MOST_WEIGHTS // share:
         return None
     threads = options().wide_threads if weights >= _MANY_WEIGHTS else options().threads
     held = min(_HELD_VECTORS, options().shared_bytes // 32)
@@ -83,8 +89,9 @@ def _join(links: Sequence[Link], targets: Sequence[Target]) -> Pass | None:
     if when == 0 or 16 * vectors > options().shared_bytes:
         return None
     params |= {"rows": u32(first.rows), "height": height, "vectors": vectors, "stages": stages}
-    params["weights"] = [link.params["w"] for link in products]
-    return Pass("separable.wgsl", ceil_div(first.rows, height), threads, params, when, True, work)
+    params |= {"weights": [link.params["w"] for link in products], "parts": parts}
+    groups = ceil_div(first.rows, height) * parts
+    return Pass("separable.wgsl", groups, threads, params, when, True, work)
 
 
 def _lay_out(widths: Sequence[int], height: int, threads: int) -> tuple[tuple[Stage, ...], int]:
