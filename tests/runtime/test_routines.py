@@ -69,6 +69,19 @@ def test_queued_runs_on_kept_and_host_feeds(gpu):
     gpu.call(run, two_by_two())
 
 
+def test_bursts_of_runs_allocate_nothing_after_the_first(gpu):
+    async def run(model):
+        async with await onnxide.load(model) as session:
+            counts = []
+            for _ in range(4):
+                await asyncio.gather(*[session.run({"x": X}) for _ in range(30)])
+                counts.append(session.device._counters()["buffers"])
+            return counts
+
+    counts = gpu.call(run, negation())
+    assert counts[1] == counts[3]
+
+
 def test_feeds_that_only_look_alike(gpu):
     async def run(model):
         device = await onnxide.request_device()

@@ -8,8 +8,8 @@ import { sizeClass } from "./pool.js";
 /** @typedef {import("./pool.js").Store} Store */
 
 const SMALL_STAGING = 1 << 16;
-/** How many staging buffers wait for another use: of any size, and if all are small. */
-const [IDLE_STAGING, IDLE_SMALL_STAGING] = [4, 8];
+/** How many staging buffers wait for another use. A new one takes longer than a small run. */
+const [IDLE_LARGE_STAGING, IDLE_SMALL_STAGING] = [4, 64];
 /** While the GPU is busy, short runs share submits: first of this many dispatches, then of more. */
 const FIRST_SHARED = 12;
 
@@ -25,7 +25,9 @@ export class Stream {
   /** The latest that was submitted. @type {Arrival | null} */
   #awaited = null;
   /** @type {Staging[]} */
-  #idle = [];
+  #idleSmall = [];
+  /** @type {Staging[]} */
+  #idleLarge = [];
   /** @type {(() => void)[]} */
   #afterSubmit = [];
   #submitIsDue = false;
@@ -176,9 +178,9 @@ export class Stream {
     const open = filling.at(-1);
     if (open && open.filled + 8 + length <= open.size) return open;
     const size = Math.min(sizeClass(Math.max(wanted, SMALL_STAGING)), this.device.pageBytes);
-    const position = this.#idle.findLastIndex((each) => each.size >= size && each.size <= 2 * size);
-    const staging =
-      position < 0 ? new Staging(this.device, size) : this.#idle.splice(position, 1)[0];
+    const idle = size <= SMALL_STAGING ? this.#idleSmall : this.#idleLarge;
+    const position = idle.findLastIndex((each) => each.size >= size && each.size <= 2 * size);
+    const staging = position < 0 ? new Staging(this.device, size) : idle.splice(position, 1)[0];
     filling.push(staging);
     return staging;
   }
@@ -190,15 +192,22 @@ export class Stream {
       if (staging.memory) staging.buffer.unmap();
       staging.memory = null;
       staging.filled = 0;
-      if (reusable) this.#idle.push(staging);
+      if (reusable) this.#keep(staging);
       else this.device.destroyBuffer(staging.buffer);
     }
-    const small = this.#idle.every(({ size }) => size <= SMALL_STAGING);
-    this.trim(!this.device.sessions ? 0 : small ? IDLE_SMALL_STAGING : IDLE_STAGING);
+    if (!this.device.sessions) this.trim();
   }
 
-  trim(keep = 0) {
-    while (this.#idle.length > keep)
-      this.device.destroyBuffer(/** @type {Staging} */ (this.#idle.shift()).buffer);
+  /** @param {Staging} staging */
+  #keep(staging) {
+    const isSmall = staging.size <= SMALL_STAGING;
+    const idle = isSmall ? this.#idleSmall : this.#idleLarge;
+    if (idle.push(staging) > (isSmall ? IDLE_SMALL_STAGING : IDLE_LARGE_STAGING))
+      this.device.destroyBuffer(/** @type {Staging} */ (idle.shift()).buffer);
+  }
+
+  trim() {
+    for (const { buffer } of [...this.#idleSmall.splice(0), ...this.#idleLarge.splice(0)])
+      this.device.destroyBuffer(buffer);
   }
 }

@@ -19,7 +19,8 @@ from onnxide.compiler.tensor import Tensor
 _MOST_TAPS = 49
 _MOST_WEIGHTS = 1 << 19
 """Every workgroup reads them all."""
-_PART_WEIGHTS, _MOST_PARTS = 1 << 16, 8
+_PART_WEIGHTS = 1 << 17
+_MOST_PARTS = 8
 _MANY_WEIGHTS = 1 << 14
 _MOST_WORK = 1 << 28
 """Beyond this, tiles that share their weights win back the dispatches."""
