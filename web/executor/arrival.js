@@ -49,9 +49,11 @@ export class Arrival {
     const { device, stagings } = this;
     device.watchers.add(this.#reject);
     device.counters.readbacks += stagings.length;
-    const maps = stagings.map(({ buffer, filled }) => buffer.mapAsync(GPUMapMode.READ, 0, filled));
     let refusal;
     try {
+      const maps = stagings.map(({ buffer, filled }) =>
+        buffer.mapAsync(GPUMapMode.READ, 0, filled),
+      );
       await (maps.length === 1 ? maps[0] : Promise.all(maps));
       for (const each of stagings) each.memory = each.buffer.getMappedRange(0, each.filled);
     } catch (cause) {

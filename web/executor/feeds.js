@@ -40,6 +40,14 @@ export function checkFeeds(inputs, feeds) {
   return { names: fed.map(({ name }) => name), values };
 }
 
+/** @param {string} option @param {unknown} names */
+export function checkNames(option, names) {
+  if (names == null) return null;
+  if (!Array.isArray(names) || names.some((name) => typeof name !== "string"))
+    throw invalid(`${option} must be a list of names`);
+  return /** @type {string[]} */ ([...new Set(names)]);
+}
+
 /** @param {Declared} input @param {Value} value */
 function checkFeed({ name, type, dims, sequence, optional }, value) {
   if (!value) {

@@ -1,12 +1,12 @@
 // A model on a device: queues runs, and hands their results over.
 
 import { OnnxideError } from "./errors.js";
-import { GpuTensor, checkFeeds, expectPublic, fromPublic, listed } from "./feeds.js";
+import { GpuTensor, checkFeeds, checkNames, listed } from "./feeds.js";
 import { programKey } from "./plan.js";
 import { Profiler } from "./profiler.js";
-import { Routine, formOf } from "./routine.js";
+import { runPublic } from "./public.js";
+import { Routine } from "./routine.js";
 import { Run } from "./run.js";
-import { withSnapshot } from "./snapshot.js";
 import { mapTensors, release, retain, tensorsIn } from "./values.js";
 import { Workspace } from "./workspace.js";
 
@@ -26,7 +26,6 @@ const MOST_SEGMENTS = 512;
 const MOST_ROUTINES = 256;
 /** Errors after which the compiler and the executor are known to agree on what has been traced. */
 const ORDERLY = new Set(["input", "model", "unsupported", "device", "closed", "cancelled"]);
-const RUN_OPTIONS = ["outputs", "keep", "seed", "signal"];
 
 export class Session {
   /** @type {Declared[]} */
@@ -80,56 +79,15 @@ export class Session {
    * @param {Record<string, any>} feeds @param {RunOptions} [options]
    */
   run(feeds, options = {}) {
-    return this.#runPublic(feeds, options, false).then(({ outputs }) => outputs);
+    return runPublic(this, feeds, options, false).then(({ outputs }) => outputs);
   }
 
   /** The GPU time of each dispatch of one run. @param {Record<string, any>} feeds @param {RunOptions} [options] */
   async profile(feeds, options = {}) {
-    const { outputs, timings } = await this.#runPublic(feeds, options, true);
+    const { outputs, timings } = await runPublic(this, feeds, options, true);
     for (const output of Object.values(outputs).flat())
       if (output instanceof GpuTensor) output.close();
     return timings;
-  }
-
-  /** @param {Record<string, any>} feeds @param {RunOptions} options @param {boolean} profile */
-  async #runPublic(feeds, options, profile) {
-    if (!feeds || typeof feeds !== "object")
-      throw new OnnxideError("input", "feeds must be an object of tensors by name");
-    const unknown = Object.keys(options ?? {}).find((name) => !RUN_OPTIONS.includes(name));
-    if (unknown)
-      throw new OnnxideError(
-        "input",
-        `a run has no option ${unknown}; there are ${RUN_OPTIONS.join(", ")}`,
-      );
-    const values = new Map(
-      (feeds instanceof Map ? [...feeds] : Object.entries(feeds)).map(([name, feed]) => [
-        name,
-        fromPublic(name, feed),
-      ]),
-    );
-    /** @type {Expect<{outputs: Record<string, any>, timings: import("./profiler.js").Timing[]}>} */
-    const expect = (names, expected) => {
-      const complete = expectPublic(expected);
-      return (fetched, timings = []) => {
-        const results = complete(fetched);
-        return { outputs: Object.fromEntries(names.map((name, i) => [name, results[i]])), timings };
-      };
-    };
-    const { outputs, keep, seed, signal } = options ?? {};
-    const isLive = !signal || (signal instanceof AbortSignal && !signal.aborted);
-    const usual = isLive && !profile && seed == null;
-    const form = usual
-      ? formOf(values, checkNames("outputs", outputs), checkNames("keep", keep))
-      : "";
-    const routine = this.routines.get(form);
-    if (routine) {
-      const inputs = tensorsIn([...values.values()]).map((tensor) => tensor.bytes ?? tensor);
-      const repeated = this.repeat(routine, inputs, expect, signal);
-      if (repeated) return repeated;
-    }
-    return withSnapshot(this.device, values, (snapshot) =>
-      this.execute(snapshot, { ...options, profile, form }, expect),
-    );
   }
 
   /**
@@ -378,14 +336,6 @@ function unlessCancelled(promise, signal) {
     signal.addEventListener("abort", cancel);
     promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", cancel));
   });
-}
-
-/** @param {string} option @param {unknown} names */
-function checkNames(option, names) {
-  if (names == null) return null;
-  if (!Array.isArray(names) || names.some((name) => typeof name !== "string"))
-    throw new OnnxideError("input", `${option} must be a list of names`);
-  return /** @type {string[]} */ ([...new Set(names)]);
 }
 
 /** @param {Run} run @param {Value} value */
