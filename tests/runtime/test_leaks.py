@@ -18,7 +18,8 @@ from tests.runtime.samples import X, assert_near, growing_cache, layers, negatio
 def count_proxies():
     """Start counting the proxies of Python objects that JavaScript has made and not destroyed.
 
-    Pyodide registers each for finalisation, and unregisters it when it is destroyed.
+    Pyodide registers each for finalisation, and unregisters it when it is destroyed. Dawn's Node
+    package registers its buffers too.
     """
     if sys.platform != "emscripten":
         return int, int
@@ -27,7 +28,7 @@ def count_proxies():
       const { register, unregister } = prototype;
       const tokens = new Set();
       prototype.register = function (target, held, token) {
-        tokens.add(token ?? {});
+        if (!(target instanceof GPUBuffer)) tokens.add(token ?? {});
         return register.call(this, target, held, token);
       };
       prototype.unregister = function (token) {

@@ -44,11 +44,7 @@ def find_chains(flow: Flow) -> Iterator[Shared]:
             links.append(link)
         for count in range(len(links), 1, -1):
             members = jobs[start : start + count]
-            own = [link.result for link in links[:count]]
-            # Finding out who reads what takes time, so the best case is tried first.
-            if not first.join(links[:count], [each._replace(stores=False) for each in own]):
-                continue
-            targets = flow.targets(members, own)
+            targets = flow.targets(members, [link.result for link in links[:count]])
             step = first.join(links[:count], targets)
             if step and flow.allows(chain := Shared(members, step, targets)):
                 end = start + count

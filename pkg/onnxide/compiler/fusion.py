@@ -78,7 +78,11 @@ class Schedule:
         regions = self._divide()
         if self._cut():
             regions = self._divide()
+        self._regions = regions
         self.jobs = self._host(regions)
+
+    def has_one_reader(self, x: Tensor) -> bool:
+        return x not in self.exact and len(self._regions.get(x, ())) == 1
 
     def is_ready(self, x: Lazy) -> bool:
         return isinstance(x, _LEAVES) or x in self._available

@@ -6,9 +6,7 @@ at which they do better apart.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from onnxide import dtypes
@@ -49,14 +47,6 @@ class Flow:
         self._schedule = schedule
         self.jobs = [job for job in schedule.jobs if not made_by(job).constant]
 
-    @cached_property
-    def _readers(self) -> dict[Tensor, list[Job]]:
-        readers = defaultdict(list)
-        for job in self.jobs:
-            for x in self.reads(job, _parts(job)):
-                readers[x].append(job)
-        return readers
-
     def reads(self, job: Job, roots: Iterable[Lazy | None]) -> set[Tensor]:
         """The stored tensors that `job` reads to evaluate `roots`."""
         return {storage_root(x) for x in self._reach(job, roots)[0]}
@@ -89,9 +79,10 @@ class Flow:
     def targets(self, jobs: Sequence[Job], own: Sequence[Target]) -> list[Target]:
         """How one shader writes each job's result. It stores only what is read elsewhere."""
         targets = []
-        for job, target in zip(jobs[:-1], own):
+        for job, following, target in zip(jobs, jobs[1:], own):
             x = made_by(job)
-            wanted = x in self._schedule.exact or any(r not in jobs for r in self._readers[x])
+            wanted = not self._schedule.has_one_reader(x)
+            wanted = wanted or x not in self.reads(following, _parts(following))
             targets.append(target._replace(stores=wanted, returns=True))
         return [*targets, own[-1]]
 
