@@ -44,7 +44,7 @@ def chained_products(gpu, nodes, weights, shape, outputs=None, limits=None, **to
 
 SHAPES = {
     "narrow": ((16, 12, 24), (2, 9, 7), {"pads": [1] * 4, "strides": [2, 1]}),
-    "more items than threads": ((12, 20, 1100), (1, 3, 3), {"pads": [1] * 4}),
+    "more items than threads": ((12, 20, 2100), (1, 3, 3), {"pads": [1] * 4}),
     "teams in both products": ((200, 44, 120), (1, 5, 3), {"pads": [2] * 4, "dilations": [2, 2]}),
     "columns in parts": ((260, 520), (1, 3, 2), {"pads": [1] * 4}),
     "one axis": ((24, 12), (3, 21), {"kernel": (5,), "auto_pad": "SAME_LOWER"}),
