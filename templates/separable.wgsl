@@ -1,8 +1,8 @@
 {% extends "kernel.wgsl" %}
 {# A workgroup takes `height` pixels through a depthwise convolution and the pointwise ones after
-   it, or with no `kernel` through products alone. Each leaves all channels of those pixels in workgroup memory, for the next. In a product, a
-   thread makes four channels of four pixels. The columns of a single product may be cut into
-   `parts`, each for a workgroup of its own. #}
+   it, or with no `kernel` through products alone. Each leaves all channels of those pixels in
+   workgroup memory, for the next. In a product, a thread makes four channels of four pixels. The
+   columns of a single product may be cut into `parts`, each for a workgroup of its own. #}
 {% block globals %}
 var<workgroup> held: array<vec4<f32>, {{ vectors }}>;
 {% set rank = kernel | length %}
@@ -47,7 +47,6 @@ fn finish{{ loop.index }}(first: u32, row: u32, quad: u32, sum: vec4<f32>) {
 {% endif %}
 {{ caller() }}  }
 {% endmacro %}
-{# Sums have names: on NVIDIA, an array declared in a loop was not zeroed for the next turn. #}
 {% set down = height // 4 %}
   let first = group / {{ parts }}u * {{ height }}u;
   let first_quad = group % {{ parts }}u * {{ stages[-1].columns }}u;
@@ -78,6 +77,7 @@ fn finish{{ loop.index }}(first: u32, row: u32, quad: u32, sum: vec4<f32>) {
 {% endmacro %}
 
   workgroupBarrier();
+{# Sums have names: on NVIDIA, an array declared in a loop is not zeroed for the next turn. #}
 {% if stage.teams == 1 %}
 {% call each_item(items) %}
     let row = item / {{ stage.columns }}u;

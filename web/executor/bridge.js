@@ -2,10 +2,10 @@
 
 import { methods as loaderMethods } from "../loader/methods.js";
 import { Cancellation } from "./cancellation.js";
+import { announce, announceTo } from "./completions.js";
 import * as crossing from "./crossing.js";
 import { Device, requestDevice } from "./device.js";
 import { OnnxideError } from "./errors.js";
-import { announce, announceTo } from "./completions.js";
 import { readTensor } from "./feeds.js";
 import { Session } from "./session.js";
 import { withSnapshot } from "./snapshot.js";

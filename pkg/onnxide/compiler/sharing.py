@@ -28,8 +28,11 @@ class Shared(NamedTuple):
     def apart(self, passes: Sequence[Pass]) -> list[Pass]:
         """One job's `passes`, for the sizes that `step` leaves."""
         when = self.step.when
-        if when == 1 or any(each.when == when for each in passes):
-            return [each for each in passes if when not in (1, each.when)]
+        if when == 1:
+            return []
+        others = [each for each in passes if each.when != when]
+        if len(others) < len(passes):  # It replaces a variant, which the others exclude already.
+            return others
         return [each._replace(when=all_of(each.when, 1 - when)) for each in passes]
 
 
