@@ -14,6 +14,7 @@ KERNELS = ["gpu", "software"]
 def pytest_addoption(parser):
     parser.addoption("--runtime", choices=KINDS, default="chromium", help="where onnxide runs")
     parser.addoption("--models", action="store_true", help="also test the large real models")
+    parser.addoption("--slow", action="store_true", help="also run the slow suites")
     parser.addoption("--kernels", choices=KERNELS, help="by default, those that suit the adapter")
 
 
@@ -22,7 +23,8 @@ def pytest_collection_modifyitems(config, items):
         only = item.get_closest_marker("runtimes")
         if only and config.getoption("--runtime") not in only.args:
             return False
-        return config.getoption("--models") or not item.get_closest_marker("models")
+        asked = ("models", "slow")
+        return all(config.getoption(name) or not item.get_closest_marker(name) for name in asked)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)

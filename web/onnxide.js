@@ -2,5 +2,5 @@
 
 export { requestDevice } from "./api/device.js";
 export { load } from "./api/session.js";
-export { OnnxideError } from "./executor/errors.js";
+export { OnnxideError } from "./common/errors.js";
 export { python } from "./python/start.js";

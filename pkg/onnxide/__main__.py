@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from onnxide.compiler.context import DEFAULT_LIMITS, Options
 from onnxide.dtypes import Array
 from onnxide.errors import Error
-from onnxide.saved.export import export
+from onnxide.ir.context import Options
+from onnxide.ir.target import DEFAULT_LIMITS, Target
+from onnxide.plan.export import export
 
 
 def _numbers(text: str) -> dict[str, int]:
@@ -68,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         export(
             arguments.model,
             target,
-            Options(limits, frozenset(arguments.feature)),
+            Options(Target.of(limits, arguments.feature)),
             sizes=arguments.size,
             feeds=arguments.example,
             keep=arguments.keep,

@@ -12,7 +12,7 @@ import numpy as np
 from onnxide import dtypes
 from onnxide.dtypes import Array
 from onnxide.errors import Error, InputError
-from onnxide.graph import ir, order, write
+from onnxide.onnx_io import ir, order, write
 from onnxide.runtime.session import Session, load
 
 _TOLERANCES = {"float16": 1e-2, "bfloat16": 5e-2}
@@ -85,7 +85,7 @@ async def compare(
 
 class _Search:
     def __init__(self, session: Session, feeds: Mapping[str, Any], tolerance: float | None) -> None:
-        from onnxide.compiler.program import select_outputs
+        from onnxide.compiler.compiler import select_outputs
 
         session._check_open()
         self._session = session
@@ -120,14 +120,14 @@ class _Search:
         return Comparison(await self._search_fused(), checked, skipped)
 
     async def _inputs(self, node: ir.Node) -> list[Any]:
-        from onnxide.saving import _read
+        from onnxide.runtime.save import _read
 
         known, constants = self._values, self._graph.constants
         names = (*node.inputs, *node.captures.values())
         inputs = [known[name] if name in known else constants.get(name) for name in names]
         inputs += write.weights_in(node)
         for position, x in enumerate(inputs):
-            if isinstance(x, ir.Weight):
+            if isinstance(x, ir.WeightInfo):
                 inputs[position] = dtypes.unpack(await _read(x, self._session), x.dtype, x.shape)
             elif isinstance(x, (np.ndarray, list)):
                 inputs[position] = x.copy()  # Some of the reference's operators work in place.
@@ -174,7 +174,7 @@ class _Search:
 
 
 def _reference(node: ir.Node, inputs: Sequence[Any]) -> dict[str, Any]:
-    from onnxide.compiler.reference import evaluate
+    from onnxide.compiler.cpu_fallback import evaluate
 
     if _lacks_condition(node):
         node = replace(node, inputs=(node.inputs[0], f"{node.name} goes on", *node.inputs[2:]))

@@ -57,6 +57,12 @@ class DeviceLostError(DeviceError):
     code = "device-lost"
 
 
+class InternalError(Error):
+    """A bug in onnxide, not in the model. `__cause__` is what went wrong."""
+
+    code = "internal"
+
+
 _KINDS: list[type[Error]] = [*Error.__subclasses__(), DeviceLostError]
 _BY_CODE = {kind.code: kind for kind in _KINDS}
 

@@ -62,7 +62,7 @@ _SELDOM_IMPORTED = re.compile(
 
 _COMPILE_TEMPLATES = """
 import sys
-from onnxide.compiler.library import environment
+from onnxide.codegen.wgsl_library import environment
 environment().compile_templates(sys.argv[1], zip=None, ignore_errors=False)
 """
 

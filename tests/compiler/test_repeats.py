@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import onnxide
-from onnxide.compiler import lowering, tracer
-from onnxide.compiler.context import Options
-from onnxide.compiler.program import Compiler
-from onnxide.saved.export import read_file
-from onnxide.saved.rehearsal import Example, Rehearsal, from_array
+from onnxide.compiler import tracer
+from onnxide.compiler.compiler import Compiler
+from onnxide.ir.context import Options
+from onnxide.passes import lower
+from onnxide.plan.dry_run import Example, Rehearsal, from_array
+from onnxide.plan.export import read_file
 from tests.models import tiny
 from tests.rig.models import check, make_model, node, random_array
 
@@ -75,14 +76,14 @@ def calls(function):
     ids=["bert", "llama", "switching"],
 )
 def test_the_plan_is_the_same_when_nothing_is_reused(rehearse, monkeypatch, build, feeds):
-    class Unlike(lowering.Likeness):
+    class Unlike(lower.Likeness):
         def __init__(self, *arguments):
             super().__init__(*arguments)
             self.key = object()
 
     trace = rehearse(build(), feeds)
     reusing = comparable(trace())
-    monkeypatch.setattr(lowering, "Likeness", Unlike)
+    monkeypatch.setattr(lower, "Likeness", Unlike)
     monkeypatch.setattr(tracer, "repeat_key", lambda *_: None)
     assert comparable(trace()) == reusing
 

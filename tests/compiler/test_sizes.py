@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 
-from onnxide.compiler import guards, sizes
-from onnxide.compiler.context import Context, Options, tracing
 from onnxide.compiler.segment import Expressions
-from onnxide.compiler.sizes import MAX_EXACT, OPERATIONS, Expr, symbol
+from onnxide.ir import guards, symbolic
+from onnxide.ir.context import Context, Options, tracing
+from onnxide.ir.symbolic import MAX_EXACT, OPERATIONS, Expr, symbol
 from onnxide_build.node import runtime_node
 from onnxide_build.shell import ROOT
 
@@ -64,12 +64,12 @@ STEPS = [
     (operator.mul, operator.mul),
     (operator.floordiv, OPERATIONS["div"]),
     (operator.mod, OPERATIONS["mod"]),
-    (sizes.minimum, min),
-    (sizes.maximum, max),
-    (sizes.less, operator.lt),
-    (sizes.less_equal, operator.le),
-    (sizes.equal, operator.eq),
-    (lambda a, b: sizes.select(sizes.less(a, 3), a, b), lambda a, b: a if a < 3 else b),
+    (symbolic.minimum, min),
+    (symbolic.maximum, max),
+    (symbolic.less, operator.lt),
+    (symbolic.less_equal, operator.le),
+    (symbolic.equal, operator.eq),
+    (lambda a, b: symbolic.select(symbolic.less(a, 3), a, b), lambda a, b: a if a < 3 else b),
 ]
 
 
@@ -91,7 +91,7 @@ def in_javascript(tables):
     """The executor's values for each pair of rows and symbols."""
     script = f"""
         import {{ readFileSync }} from "node:fs";
-        import {{ evaluate }} from "{(ROOT / "web/executor/expressions.js").as_uri()}";
+        import {{ evaluate }} from "{(ROOT / "web/executor/plan/expressions.js").as_uri()}";
         const tables = JSON.parse(readFileSync(0, "utf8"));
         console.log(JSON.stringify(tables.map((table) => Array.from(evaluate(...table), String))));
     """
@@ -119,7 +119,7 @@ def test_simplified_expressions_keep_their_value_and_bounds_in_both_languages():
         values, made = random_expressions(seed)
         known, table = dict(zip(SYMBOLS, values, strict=True)), Expressions()
         for size, expected in made:
-            low, high = sizes.bounds(size)
+            low, high = symbolic.bounds(size)
             assert low <= guards.evaluate(size, known) == expected <= high, seed
         wanted.append({table.add(size): expected for size, expected in made})
         tables.append((table.rows, values))
@@ -133,10 +133,10 @@ def test_equal_sizes_are_one_object():
     assert (A * B * 384) // (B * 12) is A * 32
     assert (A * B + A) // (B + 1) is A
     assert (A - 3) // 2 + 1 is (A - 1) // 2
-    assert sizes.minimum(A + B, A) is A
-    assert (A + B - A - B, (4 * A + 6) % 4, sizes.less(-1, A)) == (0, 2, 1)
-    assert sizes.exact_quotient(A * 6, 4) is None
-    assert isinstance(sizes.maximum(C, 0), Expr)
+    assert symbolic.minimum(A + B, A) is A
+    assert (A + B - A - B, (4 * A + 6) % 4, symbolic.less(-1, A)) == (0, 2, 1)
+    assert symbolic.exact_quotient(A * 6, 4) is None
+    assert isinstance(symbolic.maximum(C, 0), Expr)
 
 
 @pytest.mark.parametrize("misuse", [int, bool, range, lambda size: size < 1])
@@ -147,8 +147,8 @@ def test_a_size_cannot_be_pinned_by_accident(misuse):
 
 def test_only_decisions_leave_guards():
     with tracing(Context(Options(), {A: 5, B: 2})) as context:
-        assert guards.present(A * B) == 10 and guards.decide(sizes.less(-1, A))
+        assert guards.present(A * B) == 10 and guards.decide(symbolic.less(-1, A))
         assert not context.guards
-        assert not guards.decide(sizes.less(A, B))
+        assert not guards.decide(symbolic.less(A, B))
         assert guards.specialize(B, "the test asks") == 2
-    assert context.guards == {sizes.less(A, B): False, sizes.equal(B, 2): True}
+    assert context.guards == {symbolic.less(A, B): False, symbolic.equal(B, 2): True}

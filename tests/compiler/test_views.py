@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from onnxide import dtypes
-from onnxide.compiler import guards, views
-from onnxide.compiler.context import Context, Options, tracing
-from onnxide.compiler.sizes import ceil_div, symbol
-from onnxide.compiler.tensor import Arrival, View
 from onnxide.errors import ModelError
+from onnxide.ir import guards, views
+from onnxide.ir.context import Context, Options, tracing
+from onnxide.ir.nodes import Input, View
+from onnxide.ir.symbolic import ceil_div, symbol
 
 A, B = symbol(1), symbol(2)
 
@@ -23,7 +23,7 @@ def context():
 
 @pytest.fixture
 def x(context):
-    return Arrival((A, 4, B), dtypes.FLOAT32, 0)
+    return Input((A, 4, B), dtypes.FLOAT32, 0)
 
 
 def elements(x, known):
@@ -91,7 +91,7 @@ def test_splitting_heads_is_one_view(x):
 
 def test_a_free_size_may_broadcast_in_one_run_and_not_in_the_next():
     with tracing(Context(Options(), {A: 1, B: 5})) as context:
-        spread = views.broadcast_to(Arrival((A,), dtypes.FLOAT32, 0), (B,))
+        spread = views.broadcast_to(Input((A,), dtypes.FLOAT32, 0), (B,))
 
     def allowed(known):
         return all(guards.evaluate(guard, known) == held for guard, held in context.guards.items())

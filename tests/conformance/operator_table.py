@@ -11,14 +11,14 @@ import numpy as np
 import onnx
 
 from onnxide import dtypes
-from onnxide.compiler import registry
-from onnxide.compiler.context import Context, Options, tracing
-from onnxide.compiler.outcomes import Inline
-from onnxide.compiler.tensor import Arrival, literal
 from onnxide.compiler.tracer import Resume, Subject, Tracer
 from onnxide.errors import ModelError, UnsupportedError
-from onnxide.graph import projections
-from onnxide.graph.read import read_model
+from onnxide.ir.context import Context, Options, tracing
+from onnxide.ir.nodes import Input, literal
+from onnxide.ir.outcomes import Inline
+from onnxide.onnx_io.read import read_model
+from onnxide.ops import registry
+from onnxide.passes import projections
 from onnxide_build.shell import ROOT
 from tests.conformance import cases
 from tests.rig.models import make_model, node
@@ -74,7 +74,7 @@ def _runs_on_the_gpu(graph, feeds, retyped, dtype):
         tracer, values = Tracer(context, frozenset(), narrow_doubles=False), []
         for name, array in feeds.items():
             own = dtypes.from_numpy(array.dtype)
-            x = Arrival(array.shape, dtype if name in retyped else own, len(values))
+            x = Input(array.shape, dtype if name in retyped else own, len(values))
             if x.dtype.kind and own.kind:  # The answer, should the operator read it back.
                 with np.errstate(all="ignore"):
                     known = literal(array.astype(x.dtype.numpy))

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
-from onnxide.compiler.context import Options
-from onnxide.compiler.program import Compiler
+from onnxide.compiler.compiler import Compiler
 from onnxide.errors import Error
-from onnxide.saved.export import read_file
-from onnxide.saved.rehearsal import Example, Rehearsal, from_array
+from onnxide.ir.context import Options
+from onnxide.ir.target import Target
+from onnxide.ir.tuning import TUNINGS
+from onnxide.plan.dry_run import Example, Rehearsal, from_array
+from onnxide.plan.export import read_file
 from tests.conformance import cases
 from tests.conformance.lists import KNOWN_FAILURES, MAY_FALL_BACK
 
@@ -33,6 +35,6 @@ def test_every_plain_case_compiles_for_a_gpu(tmp_path):
         except Error as error:
             # A rehearsal guesses the values that a run reads back, and may guess wrongly.
             with pytest.raises(Error) as other:
-                shaders_of(case, path, Options(info={"isFallbackAdapter": True}))
+                shaders_of(case, path, Options(Target(tuning=TUNINGS["software"])))
             assert str(other.value) == str(error), name
     assert staging > 500

@@ -56,13 +56,13 @@ def test_spelled_out_attention_never_stores_scores(
 
 async def with_tall_tiles(model, feeds):
     """Only long sequences reach them by themselves, which is too slow to test."""
-    from onnxide.kernels import attention
+    from onnxide.kernels.attention import fused
 
-    usual, attention._MANY_SCORES = attention._MANY_SCORES, 0
+    usual, fused._MANY_SCORES = fused._MANY_SCORES, 0
     try:
         return await kernels_of(model, feeds)
     finally:
-        attention._MANY_SCORES = usual
+        fused._MANY_SCORES = usual
 
 
 @pytest.mark.parametrize("kernels", ["gpu"], indirect=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxide
-from onnxide.kernels.tiles import TILES
+from onnxide.ir.tuning import Tuning
 from tests.rig.models import assert_close, check, make_model, node, oracle, random_array
 
 
@@ -14,19 +14,15 @@ def operands(a, b, dtype=np.float32):
 
 async def with_tile(model, feeds, tile):
     """Only large products reach the large tiles by themselves, which is too slow to test."""
-    from onnxide.kernels import tiles
+    from onnxide.ir.tuning import Tile
 
-    usual = tiles.TILES
-    tiles.TILES = ((tile, 0),)
-    try:
-        async with await onnxide.load(model, cpu_fallback=False) as session:
-            return await session.run(feeds)
-    finally:
-        tiles.TILES = usual
+    debug = {"tuning": {"product_tiles": ((Tile(*tile), 0),)}}
+    async with await onnxide.load(model, cpu_fallback=False, _debug=debug) as session:
+        return await session.run(feeds)
 
 
 @pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
-@pytest.mark.parametrize("tile", [tile for tile, _ in TILES])
+@pytest.mark.parametrize("tile", [tuple(tile) for tile, _ in Tuning().product_tiles])
 def test_each_tile_with_ragged_edges(gpu, tile):
     feeds = operands((131, 140), (140, 132))
     model = make_model(node("MatMul", "a b"), feeds)

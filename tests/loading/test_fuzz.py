@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 import onnxide
-from onnxide.compiler.context import Options
-from onnxide.compiler.program import Compiler
+from onnxide.compiler.compiler import Compiler
 from onnxide.compiler.support import check_operators
-from onnxide.graph import diagnose, order
-from onnxide.graph.read import read_model
+from onnxide.ir.context import Options
+from onnxide.onnx_io import diagnose, order
+from onnxide.onnx_io.read import read_model
+from onnxide.plan.dry_run import Example, Rehearsal, flatten, from_array
 from onnxide.runtime.feeds import clean
-from onnxide.saved.rehearsal import Example, Rehearsal, flatten, from_array
 from tests.loading.mutants import mutant
 
 BATCH = 250

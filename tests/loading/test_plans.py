@@ -12,7 +12,7 @@ import pytest
 import onnxide
 from onnxide.__main__ import main
 from onnxide.errors import Error, InputError, LoadError, UnsupportedError
-from onnxide.saved.plan import _share, file_head
+from onnxide.plan.file import _share, file_head
 from onnxide_build.node import node_modules, runtime_node
 from onnxide_build.server import Server
 from tests.loading import plans

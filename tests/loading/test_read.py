@@ -11,8 +11,8 @@ from onnx.reference import ReferenceEvaluator
 
 from onnxide import dtypes
 from onnxide.errors import LimitError, ModelError, UnsupportedError
-from onnxide.graph import functions, infer, ir, limits, schemas, write
-from onnxide.graph.read import read_model
+from onnxide.onnx_io import functions, infer, ir, limits, schemas, write
+from onnxide.onnx_io.read import read_model
 from tests.loading.samples import bare, call, function, graph, referring
 from tests.rig.models import assert_close, make_model, node, oracle, random_array
 
@@ -228,7 +228,7 @@ def test_newest_opsets_are_those_of_onnx():
 
 def test_reading_does_not_import_onnx():
     script = (
-        "import sys; from onnxide.graph.read import read_model;"
+        "import sys; from onnxide.onnx_io.read import read_model;"
         "read_model(sys.stdin.buffer.read()); assert 'onnx' not in sys.modules"
     )
     source = f"import sys; sys.path[:] = {sys.path!r}; {script}"

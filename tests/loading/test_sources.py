@@ -137,14 +137,14 @@ def test_large_tensors_bypass_python_wherever_they_are(gpu):
     model.functions.append(function("Shift", "a", "b", [constant("c", 8), node("Add", "a c", "b")]))
 
     async def decoded_bytes_and_results(content):
-        from onnxide.graph import wire
+        from onnxide.onnx_io import protobuf
 
-        decode, sizes = wire.decode, []
-        wire.decode = lambda kind, data: sizes.append(len(data)) or decode(kind, data)
+        decode, sizes = protobuf.decode, []
+        protobuf.decode = lambda kind, data: sizes.append(len(data)) or decode(kind, data)
         try:
             session = await onnxide.load(content, cpu_fallback=False)
         finally:
-            wire.decode = decode
+            protobuf.decode = decode
         async with session:
             return sum(sizes), [await session.run({**FEEDS, "go": go}) for go in (True, False)]
 

@@ -9,7 +9,7 @@ import pytest
 
 import onnxide
 from onnxide.errors import InputError, LoadError, ModelError, UnsupportedError
-from onnxide.graph import external
+from onnxide.onnx_io import external
 from tests.loading.samples import FEEDS, call, function, move_out, point_at, weighted
 from tests.rig.models import assert_close, node, random_array
 

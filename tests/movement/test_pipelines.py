@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from onnxide.compiler.registry import operators
+from onnxide.ops.registry import operators
 from tests.movement.helpers import expected, i64, observe
 from tests.rig.models import assert_close, make_model, node, random_array
 

@@ -4,6 +4,8 @@ from onnxide.runtime.link import link
 from onnxide_build.archives import read_folder
 from onnxide_build.shell import WEB
 
+FOLDERS = ("bridge", "common", "executor", "loader")
+
 
 def published(folder, entry):
     texts = []
@@ -38,8 +40,8 @@ def test_a_cycle_is_named(tmp_path):
 
 
 def test_the_executor_needs_only_folders_that_the_wheel_has():
-    names = [text.rpartition("sourceURL=")[2] for text in published(WEB, "executor/bridge.js")]
-    assert {name.split("/")[1] for name in names} <= {"executor", "loader"}
+    names = [text.rpartition("sourceURL=")[2] for text in published(WEB, "bridge/bridge.js")]
+    assert {name.split("/")[1] for name in names} <= set(FOLDERS)
 
 
 @pytest.mark.runtimes("node")  # test_wheel.py covers browsers.
@@ -53,7 +55,7 @@ def test_node_imports_the_linked_executor(gpu):
             path.write_bytes(data)
         return (await link.import_bridge()).ask("describeDevice", '{"device": 0}')
 
-    files = read_folder(WEB / "executor", "web/executor") | read_folder(
-        WEB / "loader", "web/loader"
-    )
+    files = {}
+    for folder in FOLDERS:
+        files |= read_folder(WEB / folder, f"web/{folder}")
     assert "the device was closed" in gpu.call(import_from, files)

@@ -44,7 +44,7 @@ def requirements_of(wheel):
 def test_it_holds_the_package_and_nothing_else(wheel):
     names = set(read_zip(wheel))
     assert {name.split("/")[0].split("-")[0] for name in names} == {"onnxide"}
-    assert {"onnxide/web/executor/bridge.js", "onnxide/py.typed"} <= names
+    assert {"onnxide/web/bridge/bridge.js", "onnxide/py.typed"} <= names
     templates = [path for path in (ROOT / "templates").rglob("*") if path.is_file()]
     assert {f"onnxide/{path.relative_to(ROOT).as_posix()}" for path in templates} <= names
 

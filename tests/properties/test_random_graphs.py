@@ -8,7 +8,7 @@ import os
 import onnx
 import pytest
 
-from onnxide.compiler.context import DEFAULT_LIMITS
+from onnxide.ir.target import DEFAULT_LIMITS
 from tests.properties.graphs import inside_a_loop, sample
 from tests.rig.models import assert_close
 from tests.rig.remote import device

@@ -4,7 +4,7 @@ import "./dawn.mjs";
 
 import { writeSync } from "node:fs";
 
-import * as bridge from "../../web/executor/bridge.js";
+import * as bridge from "../../web/bridge/bridge.js";
 
 const [, , asksFd] = process.argv;
 const answers = new Map();

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import onnxide
-from onnxide.compiler import lowering, segment
+from onnxide.compiler import segment
+from onnxide.passes import lower
 from tests.rig.models import make_model, node
 from tests.rig.remote import raises
 from tests.runtime.samples import X, assert_near, layers, negation, rows
@@ -105,15 +106,15 @@ def test_a_trace_that_fails_late_changes_nothing(gpu, stage):
             raise KeyError("planted")
 
         owner, name = {
-            "rendering": (lowering, "render"),
+            "rendering": (lower, "render"),
             "writing": (segment.SegmentWriter, "body"),
-            "guards": (onnxide.compiler.program, "signature"),
+            "guards": (onnxide.compiler.compiler, "signature"),
         }[stage]
         async with await onnxide.load(model) as session:
             real = getattr(owner, name)
             setattr(owner, name, broken)
             try:
-                named = r"node .*\(Conv on .*" if owner is lowering else ""
+                named = r"node .*\(Conv on .*" if owner is lower else ""
                 with raises(onnxide.ModelError, named + "planted"):
                     await session.run({"x": rows(2)})
             finally:

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from onnxide.compiler.library import TEMPLATES, functions
+from onnxide.codegen.wgsl_library import TEMPLATES, functions
 from onnxide.dtypes import FLOAT32
 from tests.rig.models import make_model, node
 from tests.types.samples import edges, full_range, pairs

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from onnxide.compiler.uniforms import Uniforms
+from onnxide.codegen.uniforms import Uniforms
 from tests.rig.remote import device
 
 

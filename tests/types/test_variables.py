@@ -5,7 +5,7 @@ import pytest
 
 import onnxide
 from onnxide import dtypes
-from onnxide.compiler.variables import variable_type
+from onnxide.codegen.variables import variable_type
 from tests.rig.models import make_model, node
 
 ATOMIC = {("int32", 1): "i32", ("uint32", 1): "u32"}
@@ -33,13 +33,13 @@ def test_types_that_no_variable_can_have(name, lanes):
 
 async def run_with_atomic_negation(model, feeds):
     """Runs a model whose Neg is, for the moment, a kernel that declares its output atomic."""
-    from onnxide.compiler import registry
-    from onnxide.compiler.kernel import Output, each, launch
+    from onnxide.codegen.dispatch import Output, each, launch
+    from onnxide.ops import registry
 
     def atomic_neg(x):
         y = Output(x.shape, x.dtype, fuse=False)
         target = y.target((x.size,), atomic=True)
-        return launch(y, each("store.wgsl", x.size, x=x, y=target, stored=x.dtype))
+        return launch(y, each("base/store.wgsl", x.size, x=x, y=target, stored=x.dtype))
 
     (operator,) = registry.operators()["", "Neg"]
     usual, operator.function = operator.function, atomic_neg

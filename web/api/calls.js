@@ -1,6 +1,6 @@
 // Calls into onnxide/runtime/javascript.py.
 
-import { OnnxideError, throwIfCancelled } from "../executor/errors.js";
+import { OnnxideError, throwIfCancelled } from "../common/errors.js";
 import { python } from "../python/start.js";
 
 /** @type {{ask: (...args: unknown[]) => string, perform: (...args: unknown[]) => Promise<string>}} */

@@ -1,7 +1,7 @@
 // The device as JavaScript sees it. None of this needs Python.
 
-import { adoptDevice, deviceById, methods } from "../executor/bridge.js";
-import { OnnxideError } from "../executor/errors.js";
+import { adoptDevice, deviceById, methods } from "../bridge/bridge.js";
+import { OnnxideError } from "../common/errors.js";
 
 /** @import * as api from "../npm/onnxide.js" */
 

@@ -1,8 +1,8 @@
 // `load`, and the session that it gives. Python reads and compiles the model; a run goes straight
 // to the executor, which calls Python only when it has no plan for the feeds.
 
-import { sessionById } from "../executor/bridge.js";
-import { OnnxideError } from "../executor/errors.js";
+import { sessionById } from "../bridge/bridge.js";
+import { OnnxideError } from "../common/errors.js";
 import { ask, perform } from "./calls.js";
 import { deviceId, wrapDevice } from "./device.js";
 
@@ -14,6 +14,7 @@ const PLAIN_OPTIONS = {
   cache: "cache",
   emulateF16: "emulate_f16",
   splitK: "split_k",
+  precision: "precision",
 };
 
 const abandoned = new FinalizationRegistry((id) => ask("close", id));
@@ -77,7 +78,7 @@ class Session {
   }
 }
 
-/** @param {import("../executor/plan.js").Declared} declared */
+/** @param {import("../executor/plan/format.js").Declared} declared */
 function describe({ name, type, dims, sequence = false, optional = false }) {
   return /** @type {api.ValueInfo} */ ({ name, type, dims: dims && [...dims], sequence, optional });
 }

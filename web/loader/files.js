@@ -1,6 +1,6 @@
 /** The places that a file can come from, behind one interface. */
 
-import { OnnxideError } from "../executor/errors.js";
+import { OnnxideError } from "../common/errors.js";
 
 /**
  * @typedef {object} OpenFile

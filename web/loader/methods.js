@@ -113,7 +113,7 @@ export const methods = {
    * For a saved plan: a weight's bytes or, if it was freed, those of what it was repacked into.
    * @param {{id: number}} message
    * @param {unknown[]} _blobs
-   * @param {{session: import("../executor/session.js").Session}} context
+   * @param {{session: import("../executor/run/session.js").Session}} context
    */
   async readWeight({ id }, _blobs, { session: { constants, workspace } }) {
     const holder = constants.stores.has(id) ? id : (workspace.replaced.get(id) ?? id);

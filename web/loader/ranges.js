@@ -1,6 +1,6 @@
 /** Send stretches of a file to the GPU or to memory, as the file goes by. */
 
-import { OnnxideError } from "../executor/errors.js";
+import { OnnxideError } from "../common/errors.js";
 import { count } from "./files.js";
 
 /** @import { OpenFile } from "./files.js" */

@@ -3,7 +3,7 @@
  * model in which each of them has a number in place of its data.
  */
 
-import { OnnxideError } from "../executor/errors.js";
+import { OnnxideError } from "../common/errors.js";
 import { count } from "./files.js";
 import { gpuSink } from "./ranges.js";
 
@@ -44,7 +44,7 @@ const [VARINT, FIXED64, DELIMITED, FIXED32] = [0, 1, 2, 5];
 const [OP_TYPE, INITIALIZER, DATA_TYPE, RAW_DATA] = [4, 5, 2, 9];
 /** @type {Record<number, number>} Packed `float_data` and `double_data` are raw data too. */
 const PACKED_FIELD = { 1: 4, 11: 10 };
-/** The field of `Tensor.weight_id` in graph/messages.py. */
+/** The field of `Tensor.weight_id` in onnx_io/messages.py. */
 const WEIGHT_ID = 2000;
 
 const MAX_DEPTH = 200;

@@ -34,6 +34,8 @@ export interface LoadOptions {
   emulateF16?: boolean;
   /** How the slices of a deep matrix product are summed. Default: "two-pass". */
   splitK?: "two-pass" | "atomic";
+  /** With "float32", doubles narrow and `accuracy_level` is ignored. Default: "model". */
+  precision?: "model" | "float32";
   signal?: AbortSignal;
 }
 

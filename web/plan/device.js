@@ -1,7 +1,7 @@
 // Finds a device for a saved plan, or says what this one lacks.
 
-import { Device, requestDevice } from "../executor/device.js";
-import { OnnxideError } from "../executor/errors.js";
+import { Device, requestDevice } from "../executor/gpu/device.js";
+import { OnnxideError } from "../common/errors.js";
 
 /** @import { Needs } from "./file.js" */
 

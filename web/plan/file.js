@@ -1,9 +1,9 @@
-// Reads a saved plan's file. docs/saved-plans.md describes it, and saved/plan.py writes it.
+// Reads a saved plan's file. docs/saved-plans.md describes it, and plan/file.py writes it.
 
-import { OnnxideError } from "../executor/errors.js";
+import { OnnxideError } from "../common/errors.js";
 import { peek } from "../loader/files.js";
 
-/** @import { Declared, Segment } from "../executor/plan.js" */
+/** @import { Declared, Segment } from "../executor/plan/format.js" */
 /** @import { OpenFile } from "../loader/files.js" */
 
 /**

@@ -1,8 +1,8 @@
 // The entry point of `onnxide/plan`: the executor alone. npm/plan.d.ts describes it.
 
-import { OnnxideError, throwIfCancelled } from "../executor/errors.js";
-import { programKey } from "../executor/plan.js";
-import { Session } from "../executor/session.js";
+import { OnnxideError, throwIfCancelled } from "../common/errors.js";
+import { programKey } from "../executor/plan/format.js";
+import { Session } from "../executor/run/session.js";
 import { openUrl } from "../loader/cache.js";
 import { localFile, resolveUrl, urlName, watch } from "../loader/files.js";
 import { gpuSink, readRanges } from "../loader/ranges.js";
@@ -11,8 +11,8 @@ import { allSegments, readDescription } from "./file.js";
 
 export { OnnxideError };
 
-/** @import { Declared } from "../executor/plan.js" */
-/** @import { Device } from "../executor/device.js" */
+/** @import { Declared } from "../executor/plan/format.js" */
+/** @import { Device } from "../executor/gpu/device.js" */
 /** @import { PlanOptions, PlanSession, Source } from "../npm/plan.js" */
 
 const PROGRESS_INTERVAL_MS = 50;

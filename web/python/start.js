@@ -2,8 +2,8 @@
 
 import { info } from "pyodide/pyodide-lock.json";
 
-import * as bridge from "../executor/bridge.js";
-import { OnnxideError } from "../executor/errors.js";
+import * as bridge from "../bridge/bridge.js";
+import { OnnxideError } from "../common/errors.js";
 import { assets } from "./assets.js";
 import { fetchPackages } from "./packages.js";
 

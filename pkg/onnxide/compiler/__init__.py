@@ -1,1 +1,1 @@
-"""From a graph to a plan: sizes, lazy tensors, fusion, buffers and rendering."""
+"""Traces a graph into the segments of a plan."""

@@ -1,4 +1,4 @@
-"""Writes one segment of a plan as plain data. web/executor/plan.js describes the format."""
+"""Writes one segment of a plan as plain data. web/executor/plan/format.js describes the format."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.compiler.buffers import VALUE, Buffer, Clear, Copy, Deferred, Step, assign_slots
-from onnxide.compiler.lowering import Lowering
-from onnxide.compiler.sizes import MAX_EXACT, Expr, Real, ceil_div
-from onnxide.compiler.tensor import Append, Literal, Tensor, Value, View, storage_root, unwrap
-from onnxide.compiler.views import memory_order
 from onnxide.dtypes import Array
+from onnxide.ir.nodes import Append, Literal, Tensor, Value, View, storage_root, unwrap
+from onnxide.ir.symbolic import MAX_EXACT, Expr, Real, ceil_div
+from onnxide.ir.views import memory_order
+from onnxide.passes.lower import Lowering
+from onnxide.passes.memory import VALUE, Buffer, Clear, Copy, Deferred, Step, assign_slots
 
 Json = dict[str, Any]
 

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from onnxide import dtypes
-from onnxide.compiler import registry
-from onnxide.compiler.context import Options
-from onnxide.compiler.placing import NO_F16, Placement
+from onnxide.compiler.placement import NO_F16, Placement
 from onnxide.errors import UnsupportedError
-from onnxide.graph.ir import Model, Node
-from onnxide.graph.order import all_nodes
+from onnxide.ir.context import Options
+from onnxide.onnx_io.ir import Model, Node
+from onnxide.onnx_io.order import all_nodes
+from onnxide.ops import registry
 
 _SHAPE_ONLY = ("Shape", "Size")
 
@@ -21,7 +21,7 @@ def check_operators(nodes: Sequence[Node]) -> None:
     strangers = [node for node in nodes if registry.find(node) is None]
     if not strangers:
         return
-    from onnxide.graph.schemas import is_known
+    from onnxide.onnx_io.schemas import is_known
 
     unknown = Counter(
         f"{node.domain}.{node.op}" if node.domain else node.op
@@ -35,12 +35,12 @@ def check_operators(nodes: Sequence[Node]) -> None:
 
 def foresee_fallback(model: Model, options: Options) -> list[Placement]:
     """The nodes that are known to need the CPU. With the fallback off, an error lists them."""
-    from onnxide.graph import functions
+    from onnxide.onnx_io import functions
 
     nodes = list(all_nodes(model.graph))
     reasons: dict[Node, str] = {}
-    if not options.emulate_f16 and "shader-f16" not in options.features:
-        from onnxide.graph.infer import value_types
+    if not options.emulate_f16 and "shader-f16" not in options.target.features:
+        from onnxide.onnx_io.infer import value_types
 
         halves = {name for name, dtype in value_types(model).items() if dtype is dtypes.FLOAT16}
         for node in nodes:

@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnxide.compiler.blame import Subject, blame
-from onnxide.compiler.context import Context
-from onnxide.compiler.outcomes import Fallback, Inline, Outcome, Read, Repeat
-from onnxide.compiler.placing import Placement, place
-from onnxide.compiler.repeats import does_no_work, repeat_key
-from onnxide.compiler.tensor import Tensor, Value, from_constant
+from onnxide.compiler.cse import does_no_work, repeat_key
+from onnxide.compiler.diagnostics import Subject, blame
+from onnxide.compiler.placement import Placement, place
 from onnxide.errors import LimitError, ModelError
-from onnxide.graph.ir import Constant, Node
-from onnxide.graph.limits import MAX_NODES, MAX_RANK
+from onnxide.ir.context import Context
+from onnxide.ir.nodes import Tensor, Value, from_constant
+from onnxide.ir.outcomes import Fallback, Inline, Outcome, Read, Repeat
+from onnxide.onnx_io.ir import Constant, Node
+from onnxide.onnx_io.limits import MAX_NODES, MAX_RANK
 
 _NONE_KEPT: frozenset[int] = frozenset()
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from onnxide.compiler.guards import require, same_shape
-from onnxide.compiler.sizes import Size
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import reshape
 from onnxide.errors import ModelError, UnsupportedError
+from onnxide.ir.guards import require, same_shape
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import Size
+from onnxide.ir.views import reshape
 
 
 def require_float32(*tensors: Tensor | None) -> None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, where
-from onnxide.compiler.guards import require
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import all_of, divides, equal
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import broadcast_to, narrow, reshape
 from onnxide.errors import ModelError
+from onnxide.ir.elementwise import apply, cast, where
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import all_of, divides, equal
+from onnxide.ir.views import broadcast_to, narrow, reshape
 from onnxide.ops.elementwise import require_one_type
+from onnxide.ops.registry import op
 
 MICROSOFT = "com.microsoft"
 

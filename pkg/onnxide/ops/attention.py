@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, full, retype
-from onnxide.compiler.guards import decide, require
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import Size, equal, less
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import broadcast_to, reshape
-from onnxide.kernels.attention import Step, attend, biased, capped, masked, probabilities, scores
-from onnxide.kernels.heads import (
+from onnxide.ir.elementwise import apply, full, retype
+from onnxide.ir.guards import decide, require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import Size, equal, less
+from onnxide.ir.views import broadcast_to, reshape
+from onnxide.kernels.attention.fused import (
+    Step,
+    attend,
+    biased,
+    capped,
+    masked,
+    probabilities,
+    scores,
+)
+from onnxide.kernels.attention.heads import (
     extend_cache,
     join_heads,
     per_batch,
@@ -19,7 +26,8 @@ from onnxide.kernels.heads import (
     split_heads,
     window_steps,
 )
-from onnxide.kernels.movement import concat, iota
+from onnxide.kernels.movement.rearrange import concat, iota
+from onnxide.ops.registry import op
 
 
 @op(since=23)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, call, cast, where
-from onnxide.compiler.registry import op
-from onnxide.compiler.tensor import Tensor, literal
-from onnxide.compiler.views import reinterpret
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError, UnsupportedError
+from onnxide.ir.elementwise import apply, call, cast, where
+from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.views import reinterpret
+from onnxide.ops.registry import op
 
 
 def _zero_outside_range(x: Tensor, dtype: DType) -> Tensor:

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from onnxide import dtypes
-from onnxide.compiler.context import current
-from onnxide.compiler.elementwise import cast, full
-from onnxide.compiler.guards import decide, require, specialize
-from onnxide.compiler.outcomes import Inline, Outcome, Read, Repeat
-from onnxide.compiler.placing import followed_by
-from onnxide.compiler.registry import HostSize, op
-from onnxide.compiler.sizes import Shape, Size, all_of, equal, less_equal
-from onnxide.compiler.tensor import Tensor, Value, literal
-from onnxide.compiler.views import axis_index, move_axis, narrow, reshape
+from onnxide.compiler.placement import followed_by
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError
-from onnxide.graph.ir import Graph, ValueInfo
-from onnxide.kernels.movement import concat
+from onnxide.ir.context import current
+from onnxide.ir.elementwise import cast, full
+from onnxide.ir.guards import decide, require, specialize
+from onnxide.ir.nodes import Tensor, Value, literal
+from onnxide.ir.outcomes import Inline, Outcome, Read, Repeat
+from onnxide.ir.symbolic import Shape, Size, all_of, equal, less_equal
+from onnxide.ir.views import axis_index, move_axis, narrow, reshape
+from onnxide.kernels.movement.rearrange import concat
+from onnxide.onnx_io.ir import Graph, ValueInfo
+from onnxide.ops.registry import HostSize, op
 
 Captures = dict[str, Value]
 _SIZE_TYPES = (dtypes.BOOL, dtypes.INT32, dtypes.INT64)

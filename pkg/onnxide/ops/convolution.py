@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnxide.compiler.elementwise import apply, where
-from onnxide.compiler.guards import require, specialize
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import equal
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import reshape
 from onnxide.errors import UnsupportedError
-from onnxide.kernels.convolution import convolve
-from onnxide.kernels.window import window
+from onnxide.ir.elementwise import apply, where
+from onnxide.ir.guards import require, specialize
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import equal
+from onnxide.ir.views import reshape
+from onnxide.kernels.conv.convolution import convolve
+from onnxide.kernels.conv.window import window
+from onnxide.ops.registry import op
 
 
 @op()

@@ -6,20 +6,20 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from onnxide.compiler.elementwise import apply, full
-from onnxide.compiler.guards import require, specialize
-from onnxide.compiler.kernel import i32, per_element, u32
-from onnxide.compiler.registry import HostInts, HostSizes, op
-from onnxide.compiler.sizes import all_of, divides, equal, less_equal, product
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import move_axis, narrow, permute, reshape
+from onnxide.codegen.dispatch import i32, per_element, u32
+from onnxide.ir.elementwise import apply, full
+from onnxide.ir.guards import require, specialize
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import all_of, divides, equal, less_equal, product
+from onnxide.ir.views import move_axis, narrow, permute, reshape
 from onnxide.kernels.checks import require_choice, require_float32, shaped
-from onnxide.kernels.convolution import convolve
-from onnxide.kernels.matmul import matmul
-from onnxide.kernels.movement import concat
-from onnxide.kernels.overlap import overlap_add, transposed_window
-from onnxide.kernels.weights import repack
-from onnxide.kernels.window import window
+from onnxide.kernels.conv.convolution import convolve
+from onnxide.kernels.conv.overlap import overlap_add, transposed_window
+from onnxide.kernels.conv.window import window
+from onnxide.kernels.matmul.product import matmul
+from onnxide.kernels.matmul.weights import repack
+from onnxide.kernels.movement.rearrange import concat
+from onnxide.ops.registry import HostInts, HostSizes, op
 
 
 def _kernel(x: Tensor, w: Tensor, kernel_shape: Sequence[int] | None) -> tuple[int, ...]:
@@ -103,7 +103,7 @@ def DeformConv(
     require(offset_group > 0 and divides(offset_group, channels), message)
     fields = offset_group * taps
     samples = per_element(
-        "deformed_window.wgsl",
+        "conv/deformed_window.wgsl",
         (batch, group, *outputs, taps, depth),
         x.dtype,
         cost=64,

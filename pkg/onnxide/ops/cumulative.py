@@ -6,13 +6,13 @@ import itertools
 import operator
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import retype
-from onnxide.compiler.guards import require
-from onnxide.compiler.registry import HostInt, op
-from onnxide.compiler.sizes import Expr
-from onnxide.compiler.tensor import Tensor, literal
-from onnxide.compiler.views import axis_index, narrow
-from onnxide.kernels.scan import scan
+from onnxide.ir.elementwise import retype
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.symbolic import Expr
+from onnxide.ir.views import axis_index, narrow
+from onnxide.kernels.reduce.scan import scan
+from onnxide.ops.registry import HostInt, op
 
 
 def _flipped(x: Tensor, axis: int) -> Tensor:

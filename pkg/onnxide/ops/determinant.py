@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from onnxide import dtypes
-from onnxide.compiler.guards import require
-from onnxide.compiler.kernel import Output, launch, once
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import equal, product
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import reshape
+from onnxide.codegen.dispatch import Output, launch, once
 from onnxide.errors import UnsupportedError
-from onnxide.kernels.rows import rows_pass, team_size
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import equal, product
+from onnxide.ir.views import reshape
+from onnxide.kernels.reduce.rows import rows_pass, team_size
+from onnxide.ops.registry import op
 
 
 @op()
@@ -23,5 +23,5 @@ def Det(x: Tensor) -> Tensor:
     work = Output((count, n, n), dtypes.FLOAT32, fuse=False)
     team = team_size(count, n * n, strided=False)
     matrices = once(reshape(x, work.shape))
-    step = rows_pass("determinant.wgsl", count, team, strided=False, x=matrices, a=work, y=y)
+    step = rows_pass("reduce/determinant.wgsl", count, team, strided=False, x=matrices, a=work, y=y)
     return reshape(launch(y, step._replace(work=count * n * n * n)), x.shape[:-2])

@@ -8,14 +8,14 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, retype
-from onnxide.compiler.guards import present, require
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import Size, equal, product
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import broadcast_extent, broadcast_to, layout, permute, reshape, view
-from onnxide.kernels.matmul import matmul
-from onnxide.kernels.rows import reduce
+from onnxide.ir.elementwise import apply, cast, retype
+from onnxide.ir.guards import present, require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import Size, equal, product
+from onnxide.ir.views import broadcast_extent, broadcast_to, layout, permute, reshape, view
+from onnxide.kernels.matmul.product import matmul
+from onnxide.kernels.reduce.rows import reduce
+from onnxide.ops.registry import op
 
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 

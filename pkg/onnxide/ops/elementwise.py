@@ -7,13 +7,13 @@ from functools import partial, reduce
 import numpy as np
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, full, retype, scalar_value, where
-from onnxide.compiler.guards import require
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import equal
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import reshape
 from onnxide.errors import ModelError
+from onnxide.ir.elementwise import apply, cast, full, retype, scalar_value, where
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import equal
+from onnxide.ir.views import reshape
+from onnxide.ops.registry import op
 
 # Each operator's function in templates/lib/.
 _UNARY = {

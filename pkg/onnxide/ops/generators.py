@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, retype
-from onnxide.compiler.guards import decide, present, require
-from onnxide.compiler.kernel import per_element
-from onnxide.compiler.outcomes import Outcome, Read
-from onnxide.compiler.registry import HostSize, HostSizes, op
-from onnxide.compiler.sizes import (
+from onnxide.codegen.dispatch import per_element
+from onnxide.dtypes import Array, DType
+from onnxide.errors import UnsupportedError
+from onnxide.ir.elementwise import apply, cast, retype
+from onnxide.ir.guards import decide, present, require
+from onnxide.ir.nodes import Tensor, Uniform, literal
+from onnxide.ir.outcomes import Outcome, Read
+from onnxide.ir.symbolic import (
     MAX_EXACT,
     MAX_EXTENT,
     Expr,
@@ -26,11 +28,16 @@ from onnxide.compiler.sizes import (
     select,
     whole,
 )
-from onnxide.compiler.tensor import Tensor, Uniform, literal
-from onnxide.compiler.views import axis_index, reshape
-from onnxide.dtypes import Array, DType
-from onnxide.errors import UnsupportedError
-from onnxide.kernels.movement import as_scalar, checked_shape, expand, fixed_values, folds, iota
+from onnxide.ir.views import axis_index, reshape
+from onnxide.kernels.movement.rearrange import (
+    as_scalar,
+    checked_shape,
+    expand,
+    fixed_values,
+    folds,
+    iota,
+)
+from onnxide.ops.registry import HostSize, HostSizes, op
 
 
 @op(since=9)
@@ -54,7 +61,7 @@ def OneHot(indices: Tensor, depth: HostSize, values: Tensor, *, axis: int = -1) 
     require(equal(values.size, 2), f"values must hold an off and an on value, not {values}")
     shape = checked_shape((*indices.shape[:axis], depth, *indices.shape[axis:]), values.dtype)
     return per_element(
-        "one_hot.wgsl",
+        "movement/one_hot.wgsl",
         shape,
         values.dtype,
         cost=2,

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from onnxide import dtypes
-from onnxide.compiler.context import current
-from onnxide.compiler.elementwise import apply, full, retype, where
-from onnxide.compiler.guards import decide, require
-from onnxide.compiler.kernel import Fault, once, per_element
-from onnxide.compiler.registry import HostSize, op
-from onnxide.compiler.sizes import Size, all_of, equal, less_equal, maximum
-from onnxide.compiler.tensor import Tensor, literal
-from onnxide.compiler.views import broadcast_to, narrow, reshape
+from onnxide.codegen.dispatch import Fault, once, per_element
 from onnxide.errors import UnsupportedError
-from onnxide.kernels.attention import attend, biased, capped, masked, probabilities, scores
-from onnxide.kernels.heads import (
+from onnxide.ir.context import current
+from onnxide.ir.elementwise import apply, full, retype, where
+from onnxide.ir.guards import decide, require
+from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.symbolic import Size, all_of, equal, less_equal, maximum
+from onnxide.ir.views import broadcast_to, narrow, reshape
+from onnxide.kernels.attention.fused import attend, biased, capped, masked, probabilities, scores
+from onnxide.kernels.attention.heads import (
     extend_cache,
     join_heads,
     per_batch,
@@ -22,8 +21,9 @@ from onnxide.kernels.heads import (
     split_heads,
     window_steps,
 )
-from onnxide.kernels.movement import conform, iota
-from onnxide.kernels.rows import normalize
+from onnxide.kernels.movement.rearrange import conform, iota
+from onnxide.kernels.reduce.rows import normalize
+from onnxide.ops.registry import HostSize, op
 
 
 @op(domain="com.microsoft")
@@ -89,7 +89,7 @@ def GroupQueryAttention(
         fault = Fault("a kept cache needs seqlens_k + 1 to equal the total length; drop keep")
         holds = broadcast_to(apply("equal", start, cached), v.shape)
         v = per_element(
-            "verified.wgsl", v.shape, v.dtype, x=once(v), holds=once(holds), fault=fault
+            "attention/verified.wgsl", v.shape, v.dtype, x=once(v), holds=once(holds), fault=fault
         )
         start = cached
 
@@ -158,7 +158,7 @@ def _insert(past: Tensor | None, new: Tensor, start: Tensor, length: Size) -> Te
     """A cache of `length` with `new` at each batch entry's own `start`."""
     shape = (*new.shape[:2], length, new.shape[3])
     return per_element(
-        "cache_insert.wgsl",
+        "attention/cache_insert.wgsl",
         shape,
         new.dtype,
         past=past and once(past),

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast
-from onnxide.compiler.guards import require
-from onnxide.compiler.kernel import vector
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import Size, all_of, any_of, equal, less
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import broadcast_to, reshape, unsqueeze
+from onnxide.codegen.dispatch import vector
+from onnxide.ir.elementwise import apply, cast
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import Size, all_of, any_of, equal, less
+from onnxide.ir.views import broadcast_to, reshape, unsqueeze
 from onnxide.kernels.checks import require_float32, shaped
-from onnxide.kernels.matmul import multiply
-from onnxide.kernels.movement import check_index_type, gather
-from onnxide.kernels.tiles import Problem, one_row
+from onnxide.kernels.matmul.product import multiply
+from onnxide.kernels.matmul.tiles import Problem, one_row
+from onnxide.kernels.movement.rearrange import check_index_type, gather
+from onnxide.ops.registry import op
 
 
 @op(since=29)
@@ -43,7 +43,7 @@ def GroupedMatMul(
             "chosen": cast(reshape(indices, (count,)), dtypes.UINT32),
         }
 
-    template, problem = "grouped_matvec.wgsl", Problem(count, 1, n, k)
+    template, problem = "matmul/grouped_matvec.wgsl", Problem(count, 1, n, k)
     by_rows = one_row(template, problem, flipped=bool(transB))
     y = multiply(template, problem, x.dtype, operands, special=[by_rows])
     y = reshape(y, (m, selections, n))

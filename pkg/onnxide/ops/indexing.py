@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, full
-from onnxide.compiler.guards import require, same_shape, specialize
-from onnxide.compiler.kernel import Fault, once, per_element
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import less_equal, maximum, product
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import axis_index, memory_order, reshape
-from onnxide.kernels.movement import gather, take
-from onnxide.kernels.scatter import element_positions, scatter, tuple_positions
+from onnxide.codegen.dispatch import Fault, once, per_element
+from onnxide.ir.elementwise import apply, cast, full
+from onnxide.ir.guards import require, same_shape, specialize
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import less_equal, maximum, product
+from onnxide.ir.views import axis_index, memory_order, reshape
+from onnxide.kernels.movement.rearrange import gather, take
+from onnxide.kernels.movement.scatter import element_positions, scatter, tuple_positions
+from onnxide.ops.registry import op
 
 
 @op()
@@ -98,7 +98,7 @@ def TensorScatter(
     else:
         fault = Fault("a write index is out of range: the update does not fit in the cache")
     return per_element(
-        "cache_update.wgsl",
+        "movement/cache_update.wgsl",
         cache.shape,
         cache.dtype,
         order=memory_order(cache),

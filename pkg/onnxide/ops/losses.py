@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, full, retype
-from onnxide.compiler.guards import require, same_shape
-from onnxide.compiler.kernel import Fault, once, per_element
-from onnxide.compiler.registry import op
-from onnxide.compiler.tensor import Tensor, literal
-from onnxide.compiler.views import broadcast_to, reshape
-from onnxide.kernels.rows import reduce, softmax
+from onnxide.codegen.dispatch import Fault, once, per_element
+from onnxide.ir.elementwise import apply, cast, full, retype
+from onnxide.ir.guards import require, same_shape
+from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.views import broadcast_to, reshape
+from onnxide.kernels.reduce.rows import reduce, softmax
+from onnxide.ops.registry import op
 
 
 @op()
@@ -35,7 +35,9 @@ def NegativeLogLikelihoodLoss(
     def at_labels(values: Tensor) -> Tensor:
         params: dict[str, Any] = {"x": once(values), "labels": once(labels), "ignored": ignored}
         fault = Fault("a label is not one of the classes")
-        return per_element("labelled.wgsl", labels.shape, x.dtype, out_of_range=fault, **params)
+        return per_element(
+            "reduce/labelled.wgsl", labels.shape, x.dtype, out_of_range=fault, **params
+        )
 
     by_class = reshape(weights or full([classes], 1, x.dtype), (classes, *[1] * (x.rank - 2)))
     weight = at_labels(broadcast_to(by_class, x.shape))

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from itertools import accumulate
 
-from onnxide.compiler.elementwise import apply, full
-from onnxide.compiler.guards import require
-from onnxide.compiler.registry import op
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import broadcast_to, move_axis, narrow, permute
-from onnxide.graph.projections import DOMAIN
-from onnxide.kernels.matmul import matmul
-from onnxide.kernels.patterns import attention
-from onnxide.kernels.weights import join
+from onnxide.ir.elementwise import apply, full
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.views import broadcast_to, move_axis, narrow, permute
+from onnxide.kernels.matmul.product import matmul
+from onnxide.kernels.matmul.weights import join
+from onnxide.ops.registry import op
+from onnxide.passes.patterns import attention
+from onnxide.passes.projections import DOMAIN
 
 
 @op()

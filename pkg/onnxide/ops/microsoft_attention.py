@@ -5,15 +5,14 @@ from __future__ import annotations
 from itertools import accumulate
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, full, retype, where
-from onnxide.compiler.guards import decide, require, specialize
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import Size, equal
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import narrow, permute, reshape, unsqueeze
 from onnxide.errors import UnsupportedError
-from onnxide.kernels.attention import Step, attend, biased, scores
-from onnxide.kernels.heads import (
+from onnxide.ir.elementwise import apply, cast, full, retype, where
+from onnxide.ir.guards import decide, require, specialize
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import Size, equal
+from onnxide.ir.views import narrow, permute, reshape, unsqueeze
+from onnxide.kernels.attention.fused import Step, attend, biased, scores
+from onnxide.kernels.attention.heads import (
     extend_cache,
     join_heads,
     per_batch,
@@ -21,8 +20,9 @@ from onnxide.kernels.heads import (
     scale_step,
     split_heads,
 )
-from onnxide.kernels.matmul import matmul
-from onnxide.kernels.movement import concat, iota
+from onnxide.kernels.matmul.product import matmul
+from onnxide.kernels.movement.rearrange import concat, iota
+from onnxide.ops.registry import op
 
 _DOMAIN = "com.microsoft"
 

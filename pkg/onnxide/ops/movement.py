@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from onnxide import dtypes
-from onnxide.compiler.context import current
-from onnxide.compiler.elementwise import cast
-from onnxide.compiler.guards import decide, present, require
-from onnxide.compiler.kernel import Fault, once, per_element
-from onnxide.compiler.registry import HostInts, HostSizes, UniformTensor, op
-from onnxide.compiler.sizes import (
+from onnxide.codegen.dispatch import Fault, once, per_element
+from onnxide.ir.context import current
+from onnxide.ir.elementwise import cast
+from onnxide.ir.guards import decide, present, require
+from onnxide.ir.nodes import Input, Tensor, View, literal
+from onnxide.ir.symbolic import (
     Size,
     ceil_div,
     clamp,
@@ -21,15 +21,23 @@ from onnxide.compiler.sizes import (
     maximum,
     select,
 )
-from onnxide.compiler.tensor import Arrival, Tensor, View, literal
-from onnxide.compiler.views import axis_index, broadcast_shape, memory_order, narrow
-from onnxide.kernels.movement import as_scalar, checked_shape, concat, expand, folds, pad, zero
+from onnxide.ir.views import axis_index, broadcast_shape, memory_order, narrow
+from onnxide.kernels.movement.rearrange import (
+    as_scalar,
+    checked_shape,
+    concat,
+    expand,
+    folds,
+    pad,
+    zero,
+)
+from onnxide.ops.registry import HostInts, HostSizes, UniformTensor, op
 
 
 @op(since=4)
 def Concat(*parts: Tensor, axis: int) -> Tensor:
     source = parts[0].base if isinstance(parts[0], View) else parts[0]
-    return concat(parts, axis, growing=0 in current().kept and isinstance(source, Arrival))
+    return concat(parts, axis, growing=0 in current().kept and isinstance(source, Input))
 
 
 @op(since=2)
@@ -105,7 +113,7 @@ def Tile(x: Tensor, repeats: HostSizes) -> Tensor:
     shape = checked_shape([n * count for n, count in zip(x.shape, repeats, strict=True)], x.dtype)
     if x.host is not None and folds(shape):
         return literal(np.tile(x.host, [present(count) for count in repeats]), x.dtype)
-    return per_element("tile.wgsl", shape, x.dtype, order=memory_order(x), x=x)
+    return per_element("movement/tile.wgsl", shape, x.dtype, order=memory_order(x), x=x)
 
 
 def _chosen_axes(axes: list[int] | None, rank: int) -> list[int]:
@@ -152,7 +160,9 @@ def CenterCropPad(x: Tensor, shape: HostSizes, *, axes: list[int] | None = None)
 def Trilu(x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     require(x.rank >= 2, "the input needs at least two axes")
     k = zero(dtypes.INT64) if k is None else cast(as_scalar(k, "k"), dtypes.INT64)
-    return per_element("triangle.wgsl", x.shape, x.dtype, cost=1, x=once(x), k=k, upper=bool(upper))
+    return per_element(
+        "movement/triangle.wgsl", x.shape, x.dtype, cost=1, x=once(x), k=k, upper=bool(upper)
+    )
 
 
 @op(since=10)
@@ -164,7 +174,7 @@ def ReverseSequence(
     batch = x.shape[batch_axis]
     require(lengths.rank == 1 and equal(lengths.size, batch), f"expected {batch} lengths")
     return per_element(
-        "reverse_sequence.wgsl",
+        "movement/reverse_sequence.wgsl",
         x.shape,
         x.dtype,
         x=once(x),

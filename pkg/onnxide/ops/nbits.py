@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply
-from onnxide.compiler.guards import require
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import Size, ceil_div, equal, product
-from onnxide.compiler.tensor import Tensor, literal
-from onnxide.compiler.views import axis_index, narrow, reinterpret, reshape
 from onnxide.errors import UnsupportedError
-from onnxide.kernels.movement import gather
-from onnxide.kernels.nbits import CODES, BlockWeights, matmul_nbits
-from onnxide.kernels.quantization import dequantize, spread
+from onnxide.ir.elementwise import apply
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.symbolic import Size, ceil_div, equal, product
+from onnxide.ir.views import axis_index, narrow, reinterpret, reshape
+from onnxide.kernels.movement.rearrange import gather
+from onnxide.kernels.quant.linear import dequantize, spread
+from onnxide.kernels.quant.nbits import CODES, BlockWeights, matmul_nbits
+from onnxide.ops.registry import op
 
 
 def _check_bits(bits: int) -> None:

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast
-from onnxide.compiler.guards import require
-from onnxide.compiler.kernel import Output, Pass, each, launch, u32
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import clamp, product
-from onnxide.compiler.tensor import Tensor, literal
-from onnxide.compiler.views import reshape
+from onnxide.codegen.dispatch import Output, Pass, each, launch, u32
 from onnxide.errors import LimitError, UnsupportedError
+from onnxide.ir.elementwise import apply, cast
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.symbolic import clamp, product
+from onnxide.ir.views import reshape
+from onnxide.ops.registry import op
 
 MAX_COLUMNS = 1 << 26
 
@@ -60,7 +60,7 @@ def TfIdfVectorizer(
                 "columns": literal(targets[order], dtypes.UINT32),
             }
             params = {"x": tokens, "y": counts.target(atomic=True), "gaps": u32(gaps), **pool}
-            passes.append(each("ngrams.wgsl", rows * length * gaps, 1, **params))
+            passes.append(each("reduce/ngrams.wgsl", rows * length * gaps, 1, **params))
     result = cast(launch(counts, *passes), dtypes.FLOAT32)
     if mode != "TF":
         result = apply("min", result, 1.0) if mode == "IDF" else result

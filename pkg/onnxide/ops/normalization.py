@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, full, retype, where
-from onnxide.compiler.guards import require
-from onnxide.compiler.kernel import f32, per_element, u32
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import divides, less_equal, product
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import (
+from onnxide.codegen.dispatch import f32, per_element, u32
+from onnxide.errors import ModelError
+from onnxide.ir.elementwise import apply, cast, full, retype, where
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import divides, less_equal, product
+from onnxide.ir.views import (
     axis_index,
     broadcast_to,
     memory_order,
@@ -20,10 +20,10 @@ from onnxide.compiler.views import (
     narrow,
     reshape,
 )
-from onnxide.errors import ModelError
 from onnxide.kernels.checks import require_float32, shaped
-from onnxide.kernels.movement import gather
-from onnxide.kernels.rows import mean, normalize, reduce
+from onnxide.kernels.movement.rearrange import gather
+from onnxide.kernels.reduce.rows import mean, normalize, reduce
+from onnxide.ops.registry import op
 
 _SHORT_ROW = 4096
 """Up to this length one team of threads normalises a plane; a longer one is shared out."""
@@ -346,7 +346,7 @@ def LRN(
     require(x.rank >= 2, "the input must have a batch and a channel axis")
     require(size > 0, f"size is {size}, and must be positive")
     return per_element(
-        "local_response.wgsl",
+        "reduce/local_response.wgsl",
         x.shape,
         x.dtype,
         cost=32,

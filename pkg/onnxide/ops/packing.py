@@ -6,16 +6,16 @@ import math
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import cast
-from onnxide.compiler.guards import require
-from onnxide.compiler.kernel import once, per_element
-from onnxide.compiler.registry import HostSize, op
-from onnxide.compiler.sizes import Size, ceil_div, equal, less_equal
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import axis_index, reshape
+from onnxide.codegen.dispatch import once, per_element
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError, UnsupportedError
-from onnxide.kernels.movement import checked_shape
+from onnxide.ir.elementwise import cast
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import Size, ceil_div, equal, less_equal
+from onnxide.ir.views import axis_index, reshape
+from onnxide.kernels.movement.rearrange import checked_shape
+from onnxide.ops.registry import HostSize, op
 
 # The elements and the bytes in a block of each format.
 _GGUF = {
@@ -58,7 +58,9 @@ def DequantizePacked(x: Tensor, *, format: str, shape: list[int], output_dtype: 
     blocks = math.prod(checked_shape(shape, dtype)) // elements
     require(equal(x.size, blocks * size), f"{shape} takes {blocks * size} bytes, not {x.size}")
     data = once(reshape(x, (blocks, size)))
-    y = per_element("gguf.wgsl", (blocks, elements), dtypes.FLOAT32, cost=12, x=data, format=name)
+    y = per_element(
+        "quant/gguf.wgsl", (blocks, elements), dtypes.FLOAT32, cost=12, x=data, format=name
+    )
     return cast(reshape(y, shape), dtype)
 
 
@@ -102,7 +104,7 @@ def Pack(
     axis, storage = axis_index(axis, x.rank), dtypes.from_onnx(output_type)
     grouping = _grouping(bits, radix, group_size)
     return _along(
-        "pack.wgsl", x, axis, _words(x.shape[axis], grouping, storage), storage, **grouping
+        "quant/pack.wgsl", x, axis, _words(x.shape[axis], grouping, storage), storage, **grouping
     )
 
 
@@ -120,4 +122,4 @@ def Unpack(
     require(less_equal(0, count), "count cannot be negative")
     words = _words(count, grouping, x.dtype)
     require(equal(x.shape[axis], words), f"{count} codes take {words} words, not {x.shape[axis]}")
-    return _along("unpack.wgsl", x, axis, count, dtypes.UINT8, **grouping)
+    return _along("quant/unpack.wgsl", x, axis, count, dtypes.UINT8, **grouping)

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.compiler import library
-from onnxide.compiler.elementwise import apply, cast, retype
-from onnxide.compiler.guards import require
-from onnxide.compiler.kernel import Fault, Output, each, i32, launch, once, per_element, u32
-from onnxide.compiler.registry import HostSizes, op
-from onnxide.compiler.sizes import all_of, less_equal, product
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import memory_order, reshape
+from onnxide.codegen import wgsl_library
+from onnxide.codegen.dispatch import Fault, Output, each, i32, launch, once, per_element, u32
 from onnxide.dtypes import DType
+from onnxide.ir.elementwise import apply, cast, retype
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import all_of, less_equal, product
+from onnxide.ir.views import memory_order, reshape
 from onnxide.kernels.checks import require_float32, shaped
-from onnxide.kernels.overlap import transposed_window
-from onnxide.kernels.rows import mean, reduce
-from onnxide.kernels.window import Window, window
+from onnxide.kernels.conv.overlap import transposed_window
+from onnxide.kernels.conv.window import Window, window
+from onnxide.kernels.reduce.rows import mean, reduce
+from onnxide.ops.registry import HostSizes, op
 
 
 def _pool(template: str, x: Tensor, sliding: Window, dtype: DType, /, **params: Any) -> Tensor:
@@ -53,12 +53,12 @@ def _plane_axes(x: Tensor) -> range:
 def MaxPool(
     x: Tensor, *, kernel_shape: Sequence[int], storage_order: int = 0, **geometry: Any
 ) -> tuple[Tensor, Tensor]:
-    library.check_call(f"greater_{x.dtype.kind}", [x.dtype] * 2)
+    wgsl_library.check_call(f"greater_{x.dtype.kind}", [x.dtype] * 2)
     sliding = window(x.shape[2:], kernel_shape, **geometry)
     counted = tuple(reversed(range(2, x.rank)) if storage_order else range(2, x.rank))
     return (
-        _pool("pool_max.wgsl", x, sliding, x.dtype, index_axes=None),
-        _pool("pool_max.wgsl", x, sliding, dtypes.INT64, index_axes=(0, 1, *counted)),
+        _pool("conv/pool_max.wgsl", x, sliding, x.dtype, index_axes=None),
+        _pool("conv/pool_max.wgsl", x, sliding, dtypes.INT64, index_axes=(0, 1, *counted)),
     )
 
 
@@ -71,7 +71,7 @@ def AveragePool(
     if _covers_plane(x, sliding):
         return GlobalAveragePool(x)
     after = i32(sliding.after) if count_include_pad else None
-    return _pool("pool_average.wgsl", x, sliding, x.dtype, after=after)
+    return _pool("conv/pool_average.wgsl", x, sliding, x.dtype, after=after)
 
 
 def _powers(x: Tensor, p: float) -> Tensor:
@@ -90,7 +90,7 @@ def _root(total: Tensor, p: float) -> Tensor:
 @op()
 def LpPool(x: Tensor, *, kernel_shape: Sequence[int], p: float = 2, **geometry: Any) -> Tensor:
     sliding = window(x.shape[2:], kernel_shape, **geometry)
-    total = _pool("pool_sum.wgsl", _powers(x, p), sliding, dtypes.FLOAT32)
+    total = _pool("conv/pool_sum.wgsl", _powers(x, p), sliding, dtypes.FLOAT32)
     return retype(_root(total, p), x.dtype)
 
 
@@ -129,12 +129,12 @@ def MaxUnpool(
     count = product(output_shape)
     owners = Output((count,), dtypes.UINT32, zeroed=True)
     claim = each(
-        "unpool_claim.wgsl",
+        "conv/unpool_claim.wgsl",
         x.size,
         indices=once(reshape(shaped("I", indices, x.shape), (x.size,))),
         owners=owners.target(atomic=True),
         out_of_range=Fault("an index lies outside the output"),
     )
     values = once(reshape(x, (x.size,)))
-    y = per_element("unpool.wgsl", (count,), x.dtype, owners=launch(owners, claim), x=values)
+    y = per_element("conv/unpool.wgsl", (count,), x.dtype, owners=launch(owners, claim), x=values)
     return reshape(y, output_shape)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnxide.compiler.elementwise import apply, where
-from onnxide.compiler.guards import require
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import product
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import axis_index, move_axis, reshape
-from onnxide.graph.ir import Node
-from onnxide.kernels.movement import as_scalar, concat
-from onnxide.kernels.quantization import dequantize, quantize
-from onnxide.kernels.rows import softmax
+from onnxide.ir.elementwise import apply, where
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import product
+from onnxide.ir.views import axis_index, move_axis, reshape
+from onnxide.kernels.movement.rearrange import as_scalar, concat
+from onnxide.kernels.quant.linear import dequantize, quantize
+from onnxide.kernels.reduce.rows import softmax
+from onnxide.onnx_io.ir import Node
 from onnxide.ops.activation import LeakyRelu
 from onnxide.ops.pooling import AveragePool, GlobalAveragePool
+from onnxide.ops.registry import op
 
 MICROSOFT = "com.microsoft"
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast
-from onnxide.compiler.guards import require
-from onnxide.compiler.registry import op
-from onnxide.compiler.sizes import equal
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import permute, reshape
-from onnxide.kernels.integer_matmul import by_column, by_row, integer_matmul
-from onnxide.kernels.matmul import matmul
-from onnxide.kernels.quantization import (
+from onnxide.ir.elementwise import apply, cast
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import equal
+from onnxide.ir.views import permute, reshape
+from onnxide.kernels.matmul.product import matmul
+from onnxide.kernels.quant.integer_matmul import by_column, by_row, integer_matmul
+from onnxide.kernels.quant.linear import (
     centre,
     dequantize,
     is_zero,
@@ -24,6 +23,7 @@ from onnxide.kernels.quantization import (
     to_codes,
 )
 from onnxide.ops.convolution import Conv
+from onnxide.ops.registry import op
 
 MICROSOFT = "com.microsoft"
 

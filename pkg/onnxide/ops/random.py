@@ -10,17 +10,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.compiler.arrivals import SEED
-from onnxide.compiler.elementwise import apply, cast, full, where
-from onnxide.compiler.guards import decide, require
-from onnxide.compiler.kernel import per_element, u32
-from onnxide.compiler.registry import HostSize, op
-from onnxide.compiler.sizes import Size, equal, product, whole
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import reshape, unsqueeze
+from onnxide.codegen.dispatch import per_element, u32
+from onnxide.compiler.inputs import SEED
 from onnxide.dtypes import DType
-from onnxide.graph.ir import Node
-from onnxide.kernels.extremes import find_extreme
+from onnxide.ir.elementwise import apply, cast, full, where
+from onnxide.ir.guards import decide, require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import Size, equal, product, whole
+from onnxide.ir.views import reshape, unsqueeze
+from onnxide.kernels.reduce.extremes import find_extreme
+from onnxide.onnx_io.ir import Node
+from onnxide.ops.registry import HostSize, op
 
 
 def _draw(distribution: str, shape: Sequence[Size], node: Node, seed: float | None) -> Tensor:
@@ -34,7 +34,9 @@ def _draw(distribution: str, shape: Sequence[Size], node: Node, seed: float | No
         "iteration": u32(SEED // 2**32),
         "distribution": distribution,
     }
-    values = per_element("random.wgsl", [product(shape)], dtypes.FLOAT32, cost=16, **params)
+    values = per_element(
+        "movement/random.wgsl", [product(shape)], dtypes.FLOAT32, cost=16, **params
+    )
     return reshape(values, shape)
 
 

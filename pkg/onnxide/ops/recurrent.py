@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, full, where
-from onnxide.compiler.guards import require, specialize
-from onnxide.compiler.registry import op
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import narrow, permute, reshape
 from onnxide.errors import ModelError
+from onnxide.ir.elementwise import apply, cast, full, where
+from onnxide.ir.guards import require, specialize
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.views import narrow, permute, reshape
 from onnxide.kernels.checks import require_choice, require_float32, shaped
-from onnxide.kernels.matmul import matmul
-from onnxide.kernels.movement import concat
-from onnxide.kernels.recurrence import Activation, Cell, recur
-from onnxide.kernels.rows import reduce
-from onnxide.kernels.weights import repack
+from onnxide.kernels.matmul.product import matmul
+from onnxide.kernels.matmul.weights import repack
+from onnxide.kernels.movement.rearrange import concat
+from onnxide.kernels.recurrent.recurrence import Activation, Cell, recur
+from onnxide.kernels.reduce.rows import reduce
+from onnxide.ops.registry import op
 
 _BACKWARDS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
 _PARAMETERS: dict[str, tuple[float, ...]] = {
@@ -70,7 +70,7 @@ def _cell(
         values = [next(*pair) for pair in zip(given, _PARAMETERS[name], strict=False)]
         chosen.append(Activation(name, *[*values, 0.0, 0.0][:2]))
     by_function = tuple(tuple(chosen[i :: len(usual)]) for i in range(len(usual)))
-    return Cell(f"{kind}.wgsl", gates, hidden, backwards, by_function, clip)
+    return Cell(f"recurrent/{kind}.wgsl", gates, hidden, backwards, by_function, clip)
 
 
 def _biases(cell: Cell, b: Tensor | None) -> tuple[Tensor, Tensor] | None:

@@ -9,15 +9,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, retype, where
-from onnxide.compiler.guards import decide
-from onnxide.compiler.registry import HostInts, op
-from onnxide.compiler.sizes import equal, product
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import axis_index, narrow, reshape
-from onnxide.kernels.extremes import find_extreme
-from onnxide.kernels.movement import iota
-from onnxide.kernels.rows import as_rows, drop_axes, mean, reduce, softmax
+from onnxide.ir.elementwise import apply, cast, retype, where
+from onnxide.ir.guards import decide
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import equal, product
+from onnxide.ir.views import axis_index, narrow, reshape
+from onnxide.kernels.movement.rearrange import iota
+from onnxide.kernels.reduce.extremes import find_extreme
+from onnxide.kernels.reduce.rows import as_rows, drop_axes, mean, reduce, softmax
+from onnxide.ops.registry import HostInts, op
 
 _MOST_FOLDED = 64
 _Reduction = Callable[[Tensor, Sequence[int]], Tensor]

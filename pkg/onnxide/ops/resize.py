@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from onnxide.compiler.guards import decide, present, require
-from onnxide.compiler.registry import HostFloats, HostSizes, HostTensor, op
-from onnxide.compiler.sizes import Expr, Real, Size, any_of, equal, less, less_equal, real, whole
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import axis_index
+from onnxide.ir.guards import decide, present, require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import Expr, Real, Size, any_of, equal, less, less_equal, real, whole
+from onnxide.ir.views import axis_index
 from onnxide.kernels.checks import require_choice
-from onnxide.kernels.resize import Sampling, Stretch, in_float32, resize
+from onnxide.kernels.sampling.resize import Sampling, Stretch, in_float32, resize
+from onnxide.ops.registry import HostFloats, HostSizes, HostTensor, op
 
 _TRANSFORMATIONS = (
     "half_pixel",

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import cast, retype
-from onnxide.compiler.guards import require
-from onnxide.compiler.kernel import Fault, f32, per_element, u32
-from onnxide.compiler.registry import HostSizes, op
-from onnxide.compiler.sizes import all_of, any_of, equal, less, less_equal, product
-from onnxide.compiler.tensor import Tensor
-from onnxide.compiler.views import memory_order
+from onnxide.codegen.dispatch import Fault, f32, per_element, u32
 from onnxide.errors import LimitError, UnsupportedError
+from onnxide.ir.elementwise import cast, retype
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import all_of, any_of, equal, less, less_equal, product
+from onnxide.ir.views import memory_order
 from onnxide.kernels.checks import require_choice, require_float32, shaped
+from onnxide.ops.registry import HostSizes, op
 
 _TAPS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
 _MOST_SAMPLES = 256
@@ -41,7 +41,7 @@ def GridSample(
         raise UnsupportedError(f"the GPU interpolates in float32, and cannot take {x.dtype}")
     source = x if mode == "nearest" else cast(x, dtypes.FLOAT32)
     y = per_element(
-        "grid_sample.wgsl",
+        "sampling/grid_sample.wgsl",
         shape,
         source.dtype,
         cost=64,
@@ -62,7 +62,7 @@ def AffineGrid(theta: Tensor, size: HostSizes, *, align_corners: int = 0) -> Ten
     require(all_of(*(less_equal(0, n) for n in size)), "size has a negative entry")
     rank = len(size) - 2
     return per_element(
-        "affine_grid.wgsl",
+        "sampling/affine_grid.wgsl",
         (size[0], *size[2:], rank),
         theta.dtype,
         cost=32,
@@ -102,7 +102,7 @@ def RoiAlign(
         raise LimitError(f"sampling_ratio is {sampling_ratio}; the limit is {_MOST_SAMPLES}")
     rois = _regions(x, rois, 4, (output_height, output_width))
     return per_element(
-        "roi_align.wgsl",
+        "sampling/roi_align.wgsl",
         (rois.shape[0], x.shape[1], output_height, output_width),
         x.dtype,
         cost=128,
@@ -124,7 +124,7 @@ def MaxRoiPool(
 ) -> Tensor:
     rois = _regions(x, rois, 5, pooled_shape)
     return per_element(
-        "roi_max.wgsl",
+        "sampling/roi_max.wgsl",
         (rois.shape[0], x.shape[1], *pooled_shape),
         x.dtype,
         cost=128,

@@ -7,20 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxide import dtypes
-from onnxide.compiler.context import options
-from onnxide.compiler.elementwise import apply, cast
-from onnxide.compiler.guards import require, same_shape
-from onnxide.compiler.kernel import Output, Pass, launch, per_element, u32
-from onnxide.compiler.outcomes import Outcome
-from onnxide.compiler.registry import HostSize, HostSizes, UniformTensor, op
-from onnxide.compiler.sizes import Size, all_of, clamp, less_equal, minimum, product
-from onnxide.compiler.tensor import Tensor, literal
-from onnxide.compiler.views import axis_index, move_axis, narrow, permute, reshape
+from onnxide.codegen.dispatch import Output, Pass, launch, per_element, u32
 from onnxide.errors import UnsupportedError
-from onnxide.kernels.movement import as_scalar, concat, fixed_values, iota, take, zero
-from onnxide.kernels.scan import compact, ranks
-from onnxide.kernels.scatter import claims
-from onnxide.kernels.sort import argsort, sort_keys, sorting_order
+from onnxide.ir.context import target
+from onnxide.ir.elementwise import apply, cast
+from onnxide.ir.guards import require, same_shape
+from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.outcomes import Outcome
+from onnxide.ir.symbolic import Size, all_of, clamp, less_equal, minimum, product
+from onnxide.ir.views import axis_index, move_axis, narrow, permute, reshape
+from onnxide.kernels.movement.rearrange import as_scalar, concat, fixed_values, iota, take, zero
+from onnxide.kernels.movement.scatter import claims
+from onnxide.kernels.reduce.scan import compact, ranks
+from onnxide.kernels.reduce.sort import argsort, sort_keys, sorting_order
+from onnxide.ops.registry import HostSize, HostSizes, UniformTensor, op
 
 
 @op()
@@ -46,7 +46,12 @@ def TopK(
 def _coordinates(positions: Tensor, extents: Sequence[Size]) -> Tensor:
     shape = (len(extents), positions.size)
     return per_element(
-        "coordinates.wgsl", shape, dtypes.INT64, cost=2, positions=positions, extents=u32(extents)
+        "movement/coordinates.wgsl",
+        shape,
+        dtypes.INT64,
+        cost=2,
+        positions=positions,
+        extents=u32(extents),
     )
 
 
@@ -87,7 +92,12 @@ def Unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> Outcome:
     keys = sort_keys(reshape(slices, (1, items, values)))
     ordering = reshape(argsort(keys), (items,))
     is_new = per_element(
-        "differs_from_previous.wgsl", (items,), dtypes.BOOL, cost=16, keys=keys, ordering=ordering
+        "reduce/differs_from_previous.wgsl",
+        (items,),
+        dtypes.BOOL,
+        cost=16,
+        keys=keys,
+        ordering=ordering,
     )
 
     def finish(starts: Tensor) -> Outcome:
@@ -128,7 +138,7 @@ def NonMaxSuppression(
     limits = max_output_boxes_per_class or [0]
     require(len(limits) == 1, "max_output_boxes_per_class must be one value")
     rows, most = batch * classes, clamp(limits[0], 0, count)
-    threads = options().threads
+    threads = target().threads
     y = Output((rows, most), dtypes.UINT32, zeroed=True)
     params = {
         "boxes": boxes,
@@ -141,7 +151,9 @@ def NonMaxSuppression(
         "block": min(threads, 32),
         "y": y,
     }
-    step = Pass("suppress.wgsl", rows * minimum(most, 1), threads, params, work=rows * count * most)
+    step = Pass(
+        "reduce/suppress.wgsl", rows * minimum(most, 1), threads, params, work=rows * count * most
+    )
     selected = reshape(launch(y, step), (rows * most,))
 
     def finish(positions: Tensor) -> Tensor:

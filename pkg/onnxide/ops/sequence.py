@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.compiler.guards import require, specialize
-from onnxide.compiler.outcomes import Inline, Outcome
-from onnxide.compiler.registry import HostInt, HostTensor, op
-from onnxide.compiler.sizes import Size, ceil_div, equal, less, less_equal, minimum
-from onnxide.compiler.tensor import Tensor, Value, literal
-from onnxide.compiler.views import axis_index, narrow, unsqueeze
 from onnxide.errors import LimitError, ModelError
-from onnxide.graph.ir import Graph
-from onnxide.kernels.movement import concat
-from onnxide.kernels.rows import drop_axes
+from onnxide.ir.guards import require, specialize
+from onnxide.ir.nodes import Tensor, Value, literal
+from onnxide.ir.outcomes import Inline, Outcome
+from onnxide.ir.symbolic import Size, ceil_div, equal, less, less_equal, minimum
+from onnxide.ir.views import axis_index, narrow, unsqueeze
+from onnxide.kernels.movement.rearrange import concat
+from onnxide.kernels.reduce.rows import drop_axes
+from onnxide.onnx_io.ir import Graph
+from onnxide.ops.registry import HostInt, HostTensor, op
 
 MAX_LENGTH = 100_000
 

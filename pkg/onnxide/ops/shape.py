@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from onnxide import dtypes
-from onnxide.compiler import sizes
-from onnxide.compiler.guards import decide, require
-from onnxide.compiler.registry import HostInts, HostSizes, op
-from onnxide.compiler.sizes import divides, equal, less, product
-from onnxide.compiler.tensor import Tensor, Value, literal
-from onnxide.compiler.views import axis_index, permute, reshape
 from onnxide.errors import ModelError
+from onnxide.ir import symbolic
+from onnxide.ir.guards import decide, require
+from onnxide.ir.nodes import Tensor, Value, literal
+from onnxide.ir.symbolic import divides, equal, less, product
+from onnxide.ir.views import axis_index, permute, reshape
+from onnxide.ops.registry import HostInts, HostSizes, op
 
 
 @op()
@@ -29,7 +29,7 @@ def Size(x: Tensor) -> Tensor:
 
 @op()
 def Reshape(x: Tensor, shape: HostSizes, *, allowzero: int = 0) -> Tensor:
-    target: list[sizes.Size] = []
+    target: list[symbolic.Size] = []
     inferred = None
     for axis, extent in enumerate(shape):
         same = axis < x.rank and extent == x.shape[axis]

@@ -5,18 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from onnxide import dtypes
-from onnxide.compiler.elementwise import apply, cast, retype
-from onnxide.compiler.guards import require, specialize
-from onnxide.compiler.kernel import f32, per_element, u32
-from onnxide.compiler.registry import HostFloat, HostInt, HostSize, op
-from onnxide.compiler.sizes import Expr, Size, equal, less, less_equal, maximum, product
-from onnxide.compiler.tensor import Tensor, literal
-from onnxide.compiler.views import axis_index, layout, move_axis, narrow, reshape, unsqueeze, view
+from onnxide.codegen.dispatch import f32, per_element, u32
 from onnxide.errors import UnsupportedError
+from onnxide.ir.elementwise import apply, cast, retype
+from onnxide.ir.guards import require, specialize
+from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.symbolic import Expr, Size, equal, less, less_equal, maximum, product
+from onnxide.ir.views import axis_index, layout, move_axis, narrow, reshape, unsqueeze, view
 from onnxide.kernels.checks import require_float32
-from onnxide.kernels.fourier import complex_signal, transform
-from onnxide.kernels.movement import fixed_values
-from onnxide.kernels.short_frames import is_short, transform_short
+from onnxide.kernels.movement.rearrange import fixed_values
+from onnxide.kernels.signal.fourier import complex_signal, transform
+from onnxide.kernels.signal.short_frames import is_short, transform_short
+from onnxide.ops.registry import HostFloat, HostInt, HostSize, op
 
 
 def _parts(x: Tensor) -> Tensor:
@@ -111,7 +111,12 @@ def _cosine_window(size: Size, weights: list[float], periodic: int, datatype: in
     require(less_equal(0, size), f"the size is {size}, and cannot be negative")
     period = u32(size if periodic else maximum(size - 1, 0))
     y = per_element(
-        "cosine_window.wgsl", (size,), dtypes.FLOAT32, cost=64, period=period, weights=f32(weights)
+        "signal/cosine_window.wgsl",
+        (size,),
+        dtypes.FLOAT32,
+        cost=64,
+        period=period,
+        weights=f32(weights),
     )
     return _as_output(y, datatype)
 
@@ -160,5 +165,7 @@ def MelWeightMatrix(
     mels = low + np.arange(num_mel_bins + 2) * ((high - low) / (num_mel_bins + 2))
     corners = np.floor((dft_length + 1) * (700 * (10 ** (mels / 2595) - 1)) / sample_rate)
     edges = literal(corners, dtypes.INT32)
-    y = per_element("mel_weights.wgsl", (rows, num_mel_bins), dtypes.FLOAT32, cost=32, edges=edges)
+    y = per_element(
+        "signal/mel_weights.wgsl", (rows, num_mel_bins), dtypes.FLOAT32, cost=32, edges=edges
+    )
     return _as_output(y, output_datatype)

@@ -1,4 +1,4 @@
-"""Messages to and from web/executor/bridge.js: JSON, with bytes beside it as blobs."""
+"""Messages to and from web/bridge/bridge.js: JSON, with bytes beside it as blobs."""
 
 from __future__ import annotations
 

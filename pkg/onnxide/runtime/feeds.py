@@ -10,7 +10,7 @@ import numpy as np
 from onnxide import dtypes
 from onnxide.dtypes import Array, DType
 from onnxide.errors import ClosedError, Error, InputError
-from onnxide.graph.ir import ValueInfo
+from onnxide.onnx_io.ir import ValueInfo
 from onnxide.runtime.tensor import Tensor
 from onnxide.runtime.values import describe
 
@@ -127,9 +127,9 @@ def _converted(array: Array, feed: Any, dtype: DType) -> Array:
 
 
 def _from_proto(proto: Any) -> Array:
-    from onnxide.graph import messages, tensors, wire
+    from onnxide.onnx_io import messages, protobuf, tensors
 
     if type(proto).__name__ != "TensorProto":
         raise TypeError(f"a {type(proto).__name__} came")
-    tensor = wire.decode(messages.Tensor, proto.SerializeToString())
+    tensor = protobuf.decode(messages.Tensor, proto.SerializeToString())
     return tensors.to_array(tensor, *tensors.describe(tensor, "the feed"), "the feed")

@@ -15,7 +15,7 @@ from typing import Any
 from onnxide.errors import DeviceError
 
 _WEB = Path(__file__).resolve().parents[1] / "web"
-_ENTRY = "executor/bridge.js"
+_ENTRY = "bridge/bridge.js"
 _IMPORT = re.compile(r'^(import |(?:import|export)\b[^;"(=]*?\bfrom )"(\.\.?/[^"]+)"', re.MULTILINE)
 
 Publish = Callable[[str], str]
@@ -43,7 +43,7 @@ def link(folder: Path, entry: str, publish: Publish) -> str:
 
 
 async def import_bridge() -> Any:
-    """The namespace of web/executor/bridge.js."""
+    """The namespace of web/bridge/bridge.js."""
     import js
     from pyodide.ffi import JsException
 

@@ -9,7 +9,7 @@ from typing import Any
 from onnxide import dtypes
 from onnxide.dtypes import Array, DType
 from onnxide.errors import InputError, LoadError, ModelError, UnsupportedError
-from onnxide.graph import (
+from onnxide.onnx_io import (
     diagnose,
     external,
     ir,
@@ -17,9 +17,9 @@ from onnxide.graph import (
     messages,
     order,
     outline,
+    protobuf,
     read,
     tensors,
-    wire,
 )
 from onnxide.runtime import bridge, sources
 from onnxide.runtime.sources import Source, can_reread
@@ -90,7 +90,7 @@ class _Load:
             if not 0 <= tensor.weight_id < len(lengths) or not tensors.streams(dtype):
                 raise ModelError(f"{what} has a field that ONNX does not define")
             tensors.check_length(what, dtype, shape, lengths[tensor.weight_id])
-            return ir.Weight(tensor.weight_id, dtype, shape)
+            return ir.WeightInfo(tensor.weight_id, dtype, shape)
 
         try:
             model = read.read_model(proto, weights)
@@ -143,7 +143,7 @@ class _Load:
         at = 0
         for parts in files.values():
             for part in parts:
-                if not isinstance(part.value, ir.Weight):
+                if not isinstance(part.value, ir.WeightInfo):
                     part.fill(small[at : at + part.length])
                     at += part.length
 
@@ -198,13 +198,13 @@ class _Load:
         self, unread: int | None, nodes: bytes, before: bytes, after: bytes = b""
     ) -> None:
         try:
-            self._early = wire.decode(messages.Graph, nodes)
-            model = wire.decode(messages.Model, before + after)
-        except wire.MalformedError as error:
+            self._early = protobuf.decode(messages.Graph, nodes)
+            model = protobuf.decode(messages.Model, before + after)
+        except protobuf.MalformedError as error:
             raise LoadError(f"{self._name} is not an ONNX model, or is damaged: {error}") from None
         outline.check_outline(self._early.node, model, 0 if after else unread, self._check)
 
 
 def _range(part: external.Part) -> list[int]:
     where = [part.offset, part.length]
-    return [*where, part.value.id] if isinstance(part.value, ir.Weight) else where
+    return [*where, part.value.id] if isinstance(part.value, ir.WeightInfo) else where

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxide.compiler.placing import Placement
+from onnxide.compiler.placement import Placement
 
 
 @dataclass(frozen=True)

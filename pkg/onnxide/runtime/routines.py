@@ -1,4 +1,4 @@
-"""A run like an earlier one crosses the bridge as a few numbers. See web/executor/routine.js."""
+"""A run like an earlier one crosses the bridge as a few numbers. See captured_run.js."""
 
 from __future__ import annotations
 

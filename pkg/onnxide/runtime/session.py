@@ -9,18 +9,20 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from onnxide.compiler import library
-from onnxide.compiler.context import Options
-from onnxide.compiler.placing import Placement
-from onnxide.compiler.program import Compiler
+from onnxide.codegen import wgsl_library
+from onnxide.compiler.compiler import Compiler
+from onnxide.compiler.placement import Placement
 from onnxide.compiler.support import check_operators, foresee_fallback
 from onnxide.dtypes import Array
 from onnxide.errors import ClosedError, Error, InputError, LoadError
-from onnxide.graph import ir
-from onnxide.graph.order import all_nodes
+from onnxide.ir.context import Options
+from onnxide.ir.target import Target
+from onnxide.onnx_io import ir
+from onnxide.onnx_io.order import all_nodes
 from onnxide.runtime import bridge, values
 from onnxide.runtime.calls import Handler, numbers
 from onnxide.runtime.device import Device, default_device
@@ -42,11 +44,14 @@ async def load(
     cache: bool = False,
     emulate_f16: bool = True,
     split_k: str = "two-pass",
-    _debug: Mapping[str, bool] | None = None,
+    precision: str = "model",
+    _debug: Mapping[str, Any] | None = None,
 ) -> Session:
     """Load a model from a URL, a path, bytes or an `onnx.ModelProto`. See docs/api.md."""
     if split_k not in ("two-pass", "atomic"):
         raise InputError(f"split_k must be 'two-pass' or 'atomic', not {split_k!r}")
+    if precision not in ("model", "float32"):
+        raise InputError(f"precision must be 'model' or 'float32', not {precision!r}")
     if device is not None and not isinstance(device, Device):
         raise InputError(
             f"device must come from request_device(), not be a {type(device).__name__}"
@@ -58,10 +63,11 @@ async def load(
         "cpu_fallback": bool(cpu_fallback),
         "emulate_f16": bool(emulate_f16),
         "split_k": split_k,
+        "precision": precision,
         "fuse": debug.get("fuse", True),
     }
     source = {"source": model, "external_data": external_data, "cache": cache}
-    session = Session(device or await default_device(), choices, debug.get("poison", False))
+    session = Session(device or await default_device(), choices, debug)
     if device is None and can_reread(model, external_data):
         session._source = source
     try:
@@ -75,12 +81,14 @@ async def load(
 class Session:
     """A loaded model. Get one from `load`."""
 
-    def __init__(self, device: Device, choices: dict[str, Any], poison: bool) -> None:
+    def __init__(self, device: Device, choices: dict[str, Any], debug: Mapping[str, Any]) -> None:
         self.device = device
         self.inputs: list[ValueInfo] = []
         self.outputs: list[ValueInfo] = []
         self._choices = choices
-        self._poison = poison
+        self._poison = debug.get("poison", False)
+        self._retuned = debug.get("tuning", {})
+        """Entries that replace those of the device's tuning table."""
         self._source: dict[str, Any] | None = None
         """How to read the model again after a device loss, if that can be done."""
         self._interface: dict[str, Any] | None = None
@@ -96,8 +104,10 @@ class Session:
         from onnxide.runtime.loading import fetch_model
 
         device = self.device
-        options = Options(device.limits, device.features, device.info, **self._choices)
-        asyncio.get_running_loop().call_soon(library.warm_up)
+        target = Target.of(device.limits, device.features, device.info)
+        target = replace(target, tuning=replace(target.tuning, **self._retuned))
+        options = Options(target, **self._choices)
+        asyncio.get_running_loop().call_soon(wgsl_library.warm_up)
         model = await fetch_model(source, self._id, check=check_operators, **how)
         compiler = Compiler(model, options, defer=True)
         interface = compiler.interface()
@@ -214,7 +224,7 @@ class Session:
 
     async def save(self, path: Any = None, *, portable: bool = True) -> bytes | None:
         """Write a plan that runs with no Python, or return it. See docs/saved-plans.md."""
-        from onnxide.saving import save
+        from onnxide.runtime.save import save
 
         self._check_open()
         return await save(self, path, portable=portable)

@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from onnxide.errors import InputError, LoadError
-from onnxide.graph import external
+from onnxide.onnx_io import external
 
 _URL = re.compile(r"(?i)https?://|blob:|data:")
 _MAX_RETAINED_BYTES = 64 << 20

@@ -1,0 +1,1 @@
+"""From a dispatch, and all that fuses into it, to WGSL."""

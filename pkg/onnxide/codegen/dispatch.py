@@ -1,0 +1,307 @@
+"""How Python describes the shaders behind a tensor: templates and their parameters.
+
+A parameter of a template is one of:
+
+- a `Tensor`, or `once(x)` or `vector(x)`: an operand to read, with whatever fuses into it;
+- an `Output`, or `output.target(...)`: something to write;
+- `u32(n)`, `i32(n)` or `f32(x)`: a uniform;
+- a `Fault`: a statement that makes the run raise;
+- a plain list or tuple of these;
+- any other hashable value, which is part of the shader's text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, overload
+
+from onnxide.dtypes import DType
+from onnxide.errors import UnsupportedError
+from onnxide.ir.context import current, target
+from onnxide.ir.nodes import Lazy, Tensor, intern, is_static
+from onnxide.ir.symbolic import Expr, Real, Shape, Size, ceil_div, memoised, whole
+from onnxide.ir.views import inverse, permute
+
+
+class Number(NamedTuple):
+    """A uniform: its WGSL type and its bits."""
+
+    type: str
+    bits: Size
+
+
+_number = memoised(Number)
+
+
+def _numbers(type: str, value: Size | Sequence[Size]) -> Number | tuple[Number, ...]:
+    # The test for an abstract class is slow, so the usual types go before it.
+    if isinstance(value, (int, Expr)) or not isinstance(value, (tuple, list, Sequence)):
+        return _number(type, value)
+    return tuple([_number(type, item) for item in value])
+
+
+@overload
+def u32(value: Size) -> Number: ...
+@overload
+def u32(value: Sequence[Size]) -> tuple[Number, ...]: ...
+def u32(value: Size | Sequence[Size]) -> Number | tuple[Number, ...]:
+    return _numbers("u32", value)
+
+
+@overload
+def i32(value: Size) -> Number: ...
+@overload
+def i32(value: Sequence[Size]) -> tuple[Number, ...]: ...
+def i32(value: Size | Sequence[Size]) -> Number | tuple[Number, ...]:
+    return _numbers("i32", value)
+
+
+@overload
+def f32(value: Real) -> Number: ...
+@overload
+def f32(value: Sequence[Real]) -> tuple[Number, ...]: ...
+def f32(value: Real | Sequence[Real]) -> Number | tuple[Number, ...]:
+    if isinstance(value, Sequence):
+        return tuple(map(f32, value))
+    return Number("f32", whole("bits32", value))
+
+
+class Reading(NamedTuple):
+    tensor: Tensor
+    lanes: int = 1
+    reread: bool = True
+    """Whether the shader reads an element many times, so that costly work must not fuse in."""
+
+
+def once(x: Tensor) -> Reading:
+    """An operand whose elements are read about once: anything may fuse into the read."""
+    return Reading(x, reread=False)
+
+
+def vector(x: Tensor, lanes: int = 4, *, reread: bool = True) -> Reading:
+    """An operand read as a `vec4` along its last axis, or as a scalar if `lanes` is 1.
+
+    With four lanes the last extent and the last coordinate must be multiples of 4.
+    """
+    return Reading(x, lanes, reread)
+
+
+class Fault:
+    """A statement that makes the run raise, naming the node and `message`."""
+
+    def __init__(self, message: str) -> None:
+        self.subject = current().subject
+        self.message = message
+
+
+class Output:
+    """A buffer that a kernel writes. One that `launch` does not return is scratch space.
+
+    With `fuse`, the passes promise to write each element exactly once and never to read it, so
+    that element-wise work can be done on the way out. `zeroed` clears it before the first pass.
+    """
+
+    def __init__(
+        self, shape: Sequence[Size], dtype: DType, *, fuse: bool = True, zeroed: bool = False
+    ) -> None:
+        self.shape = tuple(shape)
+        self.dtype = dtype
+        self.fuse = fuse and not zeroed
+        self.zeroed = zeroed
+
+    def target(
+        self,
+        shape: Sequence[Size] | None = None,
+        lanes: int = 1,
+        *,
+        atomic: bool = False,
+        words: bool = False,
+    ) -> Writing:
+        """How one pass sees it: reshaped, four at a time, as atomic words, or as plain words."""
+        return Writing(self, self.shape if shape is None else tuple(shape), lanes, atomic, words)
+
+
+class Writing(NamedTuple):
+    output: Output
+    shape: Shape
+    lanes: int = 1
+    atomic: bool = False
+    words: bool = False
+    stores: bool = True
+    returns: bool = False
+    """Whether writing gives the value back, after the work that is fused into the write."""
+    follows: bool = False
+    """Whether writing also takes that of the target before, at the same place, as last argument."""
+
+
+class Pass(NamedTuple):
+    """One dispatch of a template that extends kernel.wgsl."""
+
+    template: str
+    groups: Size
+    """The number of workgroups. The executor skips a dispatch of none."""
+    threads: int
+    params: dict[str, Any]
+    when: Size = 1
+    """A condition, for a kernel with variants. A variant is compiled when it first runs."""
+    bake: bool = False
+    """Write fixed sizes into the text: faster code, but a pipeline for each shape."""
+    work: Size = 0
+    """Arithmetic operations in all, if far more than the threads. It bounds a submit."""
+    weights: tuple[str, ...] = ()
+    """If the template can do a second product as its `twin`: the parameters that are its own."""
+
+
+def worth_baking(work: Size) -> bool:
+    """Whether fixed sizes repay a pipeline of their own. Tiny problems share one instead."""
+    return isinstance(work, Expr) or work >= 1 << 18
+
+
+def each(template: str, count: Size, /, when: Size = 1, **params: Any) -> Pass:
+    """A pass of `count` independent threads, for a template that extends per_thread.wgsl."""
+    threads = target().threads
+    return Pass(template, ceil_div(count, threads), threads, {"count": u32(count), **params}, when)
+
+
+def flatten(params: Iterable[Any]) -> list[Any]:
+    items = []
+    for param in params:
+        if type(param) in (list, tuple):
+            items += flatten(param)
+        else:
+            items.append(param)
+    return items
+
+
+class Shaded(Lazy):
+    """A vertex that renders a template."""
+
+    operands: tuple[Tensor, ...]
+    reread: dict[Tensor, bool]
+
+    def _scan(self, params: Iterable[Any], written: list[Output]) -> bool:
+        """Note the operands and outputs. Gives whether all else is the same in every run."""
+        reread, static = self.reread, True
+        for param in params:
+            kind = type(param)
+            if kind is Number:
+                static = static and type(param.bits) is not Expr
+            elif kind is Reading:
+                reread[param.tensor] = param.reread or reread.get(param.tensor, False)
+            elif kind is tuple or kind is list:
+                static = self._scan(param, written) and static
+            elif kind is Writing or kind is Output:
+                written.append(param.output if kind is Writing else param)
+                static = static and is_static(param.shape)
+            elif kind is Fault:
+                self.faults, static = True, False
+            elif isinstance(param, Tensor):
+                reread[param] = True
+        return static
+
+    def _reads_constants(self) -> bool:
+        """Check the operands. Gives whether they are the same in every run."""
+        constant = True
+        for operand in self.reread:
+            _check_storable(operand.dtype)
+            constant = constant and operand.constant
+        return constant
+
+
+def _check_storable(dtype: DType) -> None:
+    if not dtype.kind:
+        raise UnsupportedError(f"{dtype} tensors cannot be held on the GPU")
+
+
+class Element(Tensor, Shaded):
+    """A tensor whose template computes any one element. It can fuse into its consumer."""
+
+    operands: tuple[Tensor, ...]
+
+    def __init__(
+        self,
+        template: str,
+        shape: Shape,
+        dtype: DType,
+        params: dict[str, Any],
+        axes: tuple[int, ...],
+        cost: int,
+    ) -> None:
+        self.reread = {}
+        static = self._scan(params.values(), [])
+        super().__init__(shape, dtype, tuple(self.reread), self._reads_constants() and static)
+        self.template = template
+        self.params = params
+        self.axes = axes
+        """For each coordinate that the template sees, the axis of this tensor that gives it."""
+        self.cost = cost
+
+
+class Kernel(Shaded):
+    def __init__(self, outputs: Sequence[Output], passes: Sequence[Pass]) -> None:
+        self.reread, static = {}, True
+        self.written: list[list[Output]] = [[] for _ in passes]
+        """The outputs and scratch space that each pass names."""
+        for step, written in zip(passes, self.written):
+            static = self._scan(step.params.values(), written) and static
+            static = static and is_static((step.groups, step.when))
+        super().__init__(tuple(self.reread), self._reads_constants() and static)
+        self.outputs = outputs
+        self.passes = passes
+        self.results = [Result(self, output) for output in outputs]
+
+
+class Result(Tensor):
+    def __init__(self, kernel: Kernel, output: Output) -> None:
+        super().__init__(output.shape, output.dtype, (kernel,), kernel.constant)
+        self.kernel = kernel
+        self.output = output
+
+
+def _frozen(value: Any, outputs: dict[Output, int]) -> Any:
+    kind = type(value)
+    if kind is dict:
+        return tuple(value), _frozen([*value.values()], outputs)
+    if kind in (list, tuple, Pass, Writing):
+        return tuple([_frozen(item, outputs) for item in value])
+    if kind is Output:
+        return outputs.setdefault(value, len(outputs)), value.shape, value.dtype
+    return value
+
+
+def per_element(
+    template: str,
+    shape: Sequence[Size],
+    dtype: DType,
+    /,
+    *,
+    cost: int = 4,
+    order: Sequence[int] | None = None,
+    **params: Any,
+) -> Tensor:
+    """A tensor computed by a template that extends per_element.wgsl.
+
+    `cost` is about the instructions an element takes; up to 2 it is recomputed freely. `order`
+    lists the axes from outermost to innermost in memory: pass `memory_order(x)` to follow `x`.
+    """
+    _check_storable(dtype)
+    axes = inverse(order) if order else tuple(range(len(shape)))
+    stored = tuple(shape[axis] for axis in order) if order else tuple(shape)
+    key = (template, stored, dtype, axes, _frozen(params, {}))
+    result = intern(key, Element, template, stored, dtype, params, axes, cost)
+    return permute(result, axes) if order else result
+
+
+def launch_many(outputs: Sequence[Output], *passes: Pass) -> list[Tensor]:
+    """The tensors that `passes`, run in order, leave in `outputs`."""
+    for output in outputs:
+        _check_storable(output.dtype)
+    kernel = Kernel(outputs, [each for each in passes if each.when != 0 and each.groups != 0])
+    if kernel.constant:
+        fresh = kernel
+        kernel = intern(_frozen((list(outputs), passes), {}), lambda: fresh)
+    return list(kernel.results)
+
+
+def launch(output: Output, *passes: Pass) -> Tensor:
+    return launch_many([output], *passes)[0]

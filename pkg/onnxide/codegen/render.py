@@ -1,0 +1,62 @@
+"""From a shader's structure to its text."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from onnxide.codegen.variables import Binding, Function, Snippet, Variable
+from onnxide.codegen.wgsl_library import environment, link
+
+_BLANK_LINES = re.compile(r"\n\n\n+")
+_COMMENT = re.compile(r"//.*")
+_FEATURES = {
+    "f16": ("f16", re.compile(r"\bf16\b")),
+    "subgroups": ("subgroup", re.compile(r"\bsubgroup[A-Z]\w*\(")),
+}
+
+
+class Structure(NamedTuple):
+    """All that a shader's text depends on."""
+
+    template: str
+    threads: int
+    params: tuple[tuple[str, Any], ...]
+    functions: tuple[Function | Snippet, ...]
+    bindings: tuple[Binding, ...]
+    uniforms: tuple[tuple[str, str], ...]
+
+
+@lru_cache(maxsize=1024)
+def render(structure: Structure) -> str:
+    jinja = environment()
+    code = jinja.get_template(structure.template).render(
+        dict(structure.params),
+        threads=structure.threads,
+        uniforms=structure.uniforms,
+        bindings=structure.bindings,
+        bundled=any(binding.bundle_offset for binding in structure.bindings),
+        accessors=[_accessors(binding) for binding in structure.bindings],
+        functions=[_function(function) for function in structure.functions],
+    )
+    code = link(_BLANK_LINES.sub("\n\n", code).strip())
+    enabled = [
+        f"enable {name};\n"
+        for name, (hint, use) in _FEATURES.items()
+        if hint in code and use.search(_COMMENT.sub("", code))
+    ]
+    return "".join(enabled) + code
+
+
+@lru_cache(maxsize=512)
+def _accessors(binding: Binding) -> str:
+    return environment().get_template("base/storage.wgsl").render(b=binding)
+
+
+@lru_cache(maxsize=1024)
+def _function(function: Function | Snippet) -> str:
+    if isinstance(function, Function):
+        return environment().get_template("base/function.wgsl").render(function._asdict())
+    out = Variable(function.name, function.dtype, 1, function.extents, readable=False)
+    return environment().get_template(function.template).render(dict(function.params), out=out)

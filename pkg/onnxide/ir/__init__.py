@@ -1,0 +1,1 @@
+"""What a trace builds: symbolic sizes, guards and lazy tensors."""

@@ -1,0 +1,399 @@
+"""Symbolic sizes: interned polynomials over symbols and a few opaque operations.
+
+A `Size` is a plain `int` when the model fixes it. Equal expressions are the same object, so
+`a == b` means "provably equal". A condition is a size that is 0 or 1. Nothing here looks at
+present values; `guards` does that.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import struct
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any, TypeAlias, TypeVar, cast
+from weakref import WeakValueDictionary
+
+MAX_EXTENT = 2**31 - 1
+MAX_EXACT = 2**53 - 1
+"""The executor computes in doubles, so an integer read from data is clamped to this."""
+
+_Monomial: TypeAlias = "tuple[Expr, ...]"
+_Terms: TypeAlias = "tuple[tuple[_Monomial, int], ...]"
+_ids = itertools.count()
+_interned: WeakValueDictionary[Any, Expr] = WeakValueDictionary()
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def memoised(function: _F) -> _F:
+    """Remember a pure function of sizes. A model's layers ask the same few things over and over.
+
+    Types are part of the key, so that nobody who passes 1 is given back `True` or 1.0.
+    """
+    return cast("_F", lru_cache(maxsize=4096, typed=True)(function))
+
+
+class Expr:
+    """A number known only when the plan runs. It has no `__int__`, `__index__` or ordering."""
+
+    __slots__ = ("__weakref__", "args", "from_data", "high", "id", "low", "op")
+    op: str
+    args: tuple[Any, ...]
+    low: float
+    high: float
+    from_data: bool
+    id: int
+
+    @memoised
+    def __add__(self, other: Size) -> Size:
+        return _add(self, other, 1)
+
+    __radd__ = __add__
+
+    @memoised
+    def __sub__(self, other: Size) -> Size:
+        return _add(self, other, -1)
+
+    @memoised
+    def __rsub__(self, other: Size) -> Size:
+        return _add(other, self, -1)
+
+    @memoised
+    def __mul__(self, other: Size) -> Size:
+        return _multiply(self, other)
+
+    __rmul__ = __mul__
+
+    @memoised
+    def __neg__(self) -> Size:
+        return _multiply(self, -1)
+
+    @memoised
+    def __floordiv__(self, other: Size) -> Size:
+        return _floor_divide(self, other)
+
+    @memoised
+    def __rfloordiv__(self, other: Size) -> Size:
+        return _floor_divide(other, self)
+
+    @memoised
+    def __mod__(self, other: Size) -> Size:
+        return _modulo(self, other)
+
+    @memoised
+    def __rmod__(self, other: Size) -> Size:
+        return _modulo(other, self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a symbolic size has no truth value; use decide() or select()")
+
+    def __repr__(self) -> str:
+        from onnxide.ir.guards import describe
+
+        return describe(self)
+
+
+Size: TypeAlias = int | Expr
+Shape: TypeAlias = tuple[Size, ...]
+Real: TypeAlias = float | int | Expr
+"""A step of a size's computation that goes through floating point."""
+
+
+def _make(op: str, args: tuple[Any, ...], low: float, high: float, parts: Iterable[Any]) -> Expr:
+    known = _interned.get((op, args))
+    return _new(op, args, low, high, parts) if known is None else known
+
+
+def _new(op: str, args: tuple[Any, ...], low: float, high: float, parts: Iterable[Any]) -> Expr:
+    expr = _interned[op, args] = Expr()
+    expr.op, expr.args, expr.low, expr.high, expr.id = op, args, low, high, next(_ids)
+    expr.from_data = True in [part.from_data for part in parts if isinstance(part, Expr)]
+    return expr
+
+
+def _atom(op: str, args: tuple[Real, ...], low: float, high: float) -> Size:
+    return int(low) if low == high else _make(op, args, low, high, args)
+
+
+def symbol(index: int, low: int = 0, high: int = MAX_EXTENT, *, from_data: bool = False) -> Expr:
+    """The value that the executor keeps at `index` of a run's symbols."""
+    expr = _make("symbol", (index, low, high, from_data), low, high, ())
+    expr.from_data = from_data
+    return expr
+
+
+def bounds(size: Real) -> tuple[float, float]:
+    return (size.low, size.high) if isinstance(size, Expr) else (size, size)
+
+
+def _terms(size: Size) -> _Terms:
+    if isinstance(size, Expr):
+        return size.args if size.op == "sum" else (((size,), 1),)
+    return (((), int(size)),) if size else ()
+
+
+def _polynomial(coefficients: dict[_Monomial, int]) -> Size:
+    terms = [term for term in coefficients.items() if term[1]]
+    if not terms:
+        return 0
+    if len(terms) == 1:
+        monomial, coefficient = terms[0]
+        if not monomial:
+            return coefficient
+        if len(monomial) == 1 and coefficient == 1:
+            return monomial[0]
+    if len(terms) > 1:
+        terms.sort(key=lambda term: [atom.id for atom in term[0]])
+    args = tuple(terms)
+    if (known := _interned.get(("sum", args))) is not None:
+        return known
+    total_low: float = 0
+    total_high: float = 0
+    atoms: list[Expr] = []
+    for monomial, coefficient in args:
+        low: float = coefficient
+        high: float = coefficient
+        atoms += monomial
+        for atom in monomial:
+            if low >= 0 and atom.low >= 0:
+                low, high = low * atom.low, high * atom.high
+            else:
+                corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
+                low, high = min(corners), max(corners)
+        total_low, total_high = total_low + low, total_high + high
+    return _new("sum", args, total_low, total_high, atoms)
+
+
+def _add(a: Size, b: Size, sign: int) -> Size:
+    coefficients = dict(_terms(a))
+    for monomial, coefficient in _terms(b):
+        coefficients[monomial] = coefficients.get(monomial, 0) + sign * coefficient
+    return _polynomial(coefficients)
+
+
+def _multiply(a: Size, b: Size) -> Size:
+    left, right = _terms(a), _terms(b)
+    if len(left) * len(right) > 64 and isinstance(a, Expr) and isinstance(b, Expr):
+        # Multiplying out would grow without bound in a long chain of products.
+        corners = [x * y for x in bounds(a) for y in bounds(b)]
+        return _atom("mul", (a, b) if a.id < b.id else (b, a), min(corners), max(corners))
+    coefficients: dict[_Monomial, int] = {}
+    for (first, x), (second, y) in itertools.product(left, right):
+        monomial = tuple(sorted(first + second, key=lambda atom: atom.id))
+        coefficients[monomial] = coefficients.get(monomial, 0) + x * y
+    return _polynomial(coefficients)
+
+
+def _leading(size: Size) -> tuple[_Monomial, int]:
+    return max(_terms(size), key=lambda term: (len(term[0]), [a.id for a in reversed(term[0])]))
+
+
+@memoised
+def exact_quotient(a: Size, b: Size) -> Size | None:
+    """`a / b` if `b` provably divides `a`, else `None`."""
+    if b == 0:
+        return None
+    if not isinstance(a, Expr) and not isinstance(b, Expr):
+        return None if a % b else a // b
+    divisor, factor = _leading(b)
+    quotient: Size = 0
+    while a != 0:
+        monomial, coefficient = _leading(a)
+        rest = list(monomial)
+        for atom in divisor:
+            if atom not in rest:
+                return None
+            rest.remove(atom)
+        if coefficient % factor:
+            return None
+        term = _polynomial({tuple(rest): coefficient // factor})
+        quotient, a = quotient + term, a - term * b
+    return quotient
+
+
+def _floor_divide(a: Size, b: Size) -> Size:
+    exact = exact_quotient(a, b)
+    if exact is not None:
+        return exact
+    if isinstance(b, Expr):
+        low, high = bounds(a)
+        reach = max(abs(low), abs(high))
+        return _atom("div", (a, b), 0 if low >= 0 and b.low >= 0 else -reach, reach)
+    if b <= 0:
+        return -a // -b if b else 0
+    # Whole multiples leave the quotient, so that (n - 3) // 2 + 1 is (n - 1) // 2.
+    whole = _polynomial({m: c // b for m, c in _terms(a) if not m or c % b == 0})
+    rest = a - whole * b
+    low, high = bounds(rest)
+    return whole + _atom("div", (rest, b), low // b, high // b)
+
+
+def _modulo(a: Size, b: Size) -> Size:
+    if b == 0 or exact_quotient(a, b) is not None:
+        return 0
+    if not isinstance(b, Expr) and b > 0:
+        a = _polynomial({monomial: c % b for monomial, c in _terms(a)})
+        if not isinstance(a, Expr):
+            return a
+    low, high = bounds(b)
+    return _atom("mod", (a, b), min(low + 1, 0), max(high - 1, 0))
+
+
+@memoised
+def ceil_div(a: Size, b: Size) -> Size:
+    return (a + b - 1) // b
+
+
+product = cast("Callable[[Iterable[Size]], Size]", math.prod)
+
+
+def _gap(a: Size, b: Size) -> tuple[float, float]:
+    """The bounds of `a - b`. The difference is built only if terms may cancel."""
+    if isinstance(a, Expr) and isinstance(b, Expr) and (a is b or "sum" in (a.op, b.op)):
+        return bounds(a - b)
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    return a_low - b_high, a_high - b_low
+
+
+def _ordered(a: Size, b: Size) -> tuple[Size, Size]:
+    swap = not isinstance(a, Expr) or (isinstance(b, Expr) and b.id < a.id)
+    return (b, a) if swap else (a, b)
+
+
+@memoised
+def minimum(a: Size, b: Size) -> Size:
+    low, high = _gap(a, b)
+    if high <= 0 or low >= 0:
+        return a if high <= 0 else b
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    return _atom("min", _ordered(a, b), min(a_low, b_low), min(a_high, b_high))
+
+
+@memoised
+def maximum(a: Size, b: Size) -> Size:
+    low, high = _gap(a, b)
+    if high <= 0 or low >= 0:
+        return b if high <= 0 else a
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    return _atom("max", _ordered(a, b), max(a_low, b_low), max(a_high, b_high))
+
+
+@memoised
+def clamp(size: Size, low: Size, high: Size) -> Size:
+    return minimum(maximum(size, low), high)
+
+
+@memoised
+def less(a: Size, b: Size) -> Size:
+    """1 if `a < b`, else 0."""
+    gap = b - a
+    low, high = bounds(gap)
+    return _atom("positive", (gap,), int(low > 0), int(high > 0))
+
+
+@memoised
+def less_equal(a: Size, b: Size) -> Size:
+    return 1 - less(b, a)
+
+
+@memoised
+def equal(a: Size, b: Size) -> Size:
+    """1 if `a` and `b` turn out equal, else 0."""
+    if a == b:
+        return 1
+    gap = a - b
+    low, high = bounds(gap)
+    if low > 0 or high < 0:
+        return 0
+    return _atom("zero", (gap if _leading(gap)[1] > 0 else -gap,), 0, 1)
+
+
+@memoised
+def divides(divisor: Size, size: Size) -> Size:
+    return equal(size % divisor, 0)
+
+
+@memoised
+def all_of(*conditions: Size) -> Size:
+    result: Size = 1
+    for condition in conditions:
+        result = minimum(result, condition)
+    return result
+
+
+@memoised
+def any_of(*conditions: Size) -> Size:
+    result: Size = 0
+    for condition in conditions:
+        result = maximum(result, condition)
+    return result
+
+
+@memoised
+def select(condition: Size, then: Size, otherwise: Size) -> Size:
+    if not isinstance(condition, Expr):
+        return then if condition else otherwise
+    if then == otherwise:
+        return then
+    (a_low, a_high), (b_low, b_high) = bounds(then), bounds(otherwise)
+    return _atom("select", (condition, then, otherwise), min(a_low, b_low), max(a_high, b_high))
+
+
+def _round32(x: float) -> float:
+    try:
+        return float(struct.unpack("<f", struct.pack("<f", x))[0])
+    except OverflowError:
+        return math.copysign(math.inf, x)
+
+
+def _whole(rounding: Callable[[float], int]) -> Callable[[float], int]:
+    return lambda x: 0 if math.isnan(x) else rounding(min(max(x, -MAX_EXACT), MAX_EXACT))
+
+
+def _quotient(a: float, b: float) -> float:
+    if b:
+        return a / b
+    return math.copysign(math.inf, a) if a and not math.isnan(a) else math.nan
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "add": lambda a, b: a + b,
+    "mul": lambda a, b: a * b,
+    "div": lambda a, b: a // b if b else 0,
+    "mod": lambda a, b: a % b if b else 0,
+    "min": min,
+    "max": max,
+    "positive": lambda a: int(a > 0),
+    "zero": lambda a: int(a == 0),
+    "select": lambda condition, a, b: a if condition else b,
+    "quotient": _quotient,
+    "sqrt": lambda a: math.sqrt(a) if a >= 0 else math.nan,
+    "round32": _round32,
+    "floor": _whole(math.floor),
+    "ceil": _whole(math.ceil),
+    "trunc": _whole(math.trunc),
+    "bits32": lambda a: struct.unpack("<I", struct.pack("<f", _round32(a)))[0],
+    "low64": lambda a: struct.unpack("<II", struct.pack("<d", a))[0],
+    "high64": lambda a: struct.unpack("<II", struct.pack("<d", a))[1],
+}
+"""What each operation means. web/executor/plan/expressions.js is its twin."""
+
+
+def real(op: str, *args: Real) -> Real:
+    """One step in double precision: add, mul, quotient, sqrt, or round32 to get float32's result.
+
+    Python's operators on an `Expr` are for whole numbers only; `whole` leads back to those.
+    """
+    if not any(isinstance(arg, Expr) for arg in args):
+        result: float = OPERATIONS[op](*args)
+        return result
+    low = 0 if all(bounds(arg)[0] >= 0 for arg in args) else -MAX_EXACT
+    return _make(op, args, low, MAX_EXACT, args)
+
+
+def whole(op: str, x: Real) -> Size:
+    """A whole number from a real one: floor, ceil, trunc, or its bits32, low64 or high64."""
+    if not isinstance(x, Expr):
+        return int(OPERATIONS[op](x))
+    return _make(op, (x,), 0 if x.low >= 0 else -MAX_EXACT, MAX_EXACT, (x,))

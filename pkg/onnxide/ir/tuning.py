@@ -1,0 +1,99 @@
+"""The tuning table: every choice of tile, team and threshold that depends on the kind of adapter.
+
+Kernels read it through `target().tuning`, and keep within the `Target`'s limits themselves.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+
+class Tile(NamedTuple):
+    """A workgroup computes `rows` by `columns`, each thread `thread_rows` by `thread_columns`."""
+
+    rows: int
+    columns: int
+    depth: int
+    """How far along K one stage in workgroup memory reaches."""
+    thread_rows: int
+    thread_columns: int
+    teams: int = 1
+    """Groups of threads that share a stage's depth, and add their sums at the end."""
+    padded: bool = True
+    """Whether staged rows that would start in the same memory banks are moved apart."""
+
+    @property
+    def threads(self) -> int:
+        return self.rows * self.columns // (self.thread_rows * self.thread_columns) * self.teams
+
+    @property
+    def shared_vectors(self) -> int:
+        sums = self.rows * self.columns * self.teams if self.teams > 1 else 0
+        strips = self.rows * self.pitch + (self.columns + self.padded) * self.depth // 4
+        return max(strips, sums // 4)
+
+    @property
+    def pitch(self) -> int:
+        """The vectors from one staged row of A to the next."""
+        return self.depth // 4 + (self.padded and self.depth % 32 == 0)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The defaults were measured on NVIDIA's H100 and H200."""
+
+    busy_groups: int = 512
+    """Workgroups that keep the device busy."""
+    busy_threads: int = 1 << 16
+    """Threads that do."""
+
+    product_tiles: tuple[tuple[Tile, int], ...] = (
+        (Tile(128, 128, 16, 8, 8), 800),
+        (Tile(96, 64, 16, 12, 4), 250),
+        (Tile(32, 64, 32, 8, 4, teams=2), 320),
+        (Tile(32, 32, 32, 4, 4, teams=2), 380),
+        (Tile(32, 32, 64, 4, 4, teams=4), 96),
+        (Tile(16, 32, 64, 4, 4, teams=8), 96),
+        (Tile(16, 16, 128, 4, 4, teams=16), 0),
+        (Tile(32, 32, 16, 4, 4), 0),
+    )
+    """Each tile, with the fewest workgroups for which it beats the next one. The last is for a
+    short K, and for devices with low limits. With none, each thread computes a block alone."""
+    row_teams: bool = True
+    """Whether the threads of a product of few rows share its depth, and add their sums."""
+    packed_dot: bool = True
+    """Whether packed 8-bit dot products beat widening the bytes."""
+    attention_tiles: bool = True
+    """Whether attention stages its operands. If not, each thread takes a few queries alone."""
+    block_threads: int = 16
+    """The workgroup size of kernels whose threads work alone: a few SIMD vectors."""
+
+    row_threads: int = 256
+    """The workgroup size of reductions, norms and softmax."""
+    row_registers: int = 8
+    """The most vectors of its row that a thread of theirs holds, to read it only once."""
+
+    chain_work: int = 1 << 28
+    """Operations up to which kernels in a row share a dispatch. Beyond that, tiles that share
+    their weights win the dispatches back."""
+
+
+_DISCRETE = Tuning()
+
+TUNINGS = {
+    "discrete": _DISCRETE,
+    # The kernels of a GPU with its quickest tile to compile, to try them on a software adapter.
+    "one-tile": replace(_DISCRETE, product_tiles=_DISCRETE.product_tiles[-1:]),
+    # Workgroup memory is ordinary memory on a CPU, so staging gains nothing. It costs much:
+    # SwiftShader compiles a store for each of its words, and switches threads at each barrier.
+    "software": Tuning(
+        product_tiles=(),
+        row_teams=False,
+        packed_dot=False,
+        attention_tiles=False,
+        row_threads=16,
+        row_registers=0,
+        chain_work=0,
+    ),
+}

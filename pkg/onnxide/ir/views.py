@@ -1,0 +1,267 @@
+"""Movement that needs no kernel: reshapes, transposes, slices and broadcasts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from onnxide.dtypes import DType
+from onnxide.errors import ModelError, UnsupportedError
+from onnxide.ir.guards import decide, present, require
+from onnxide.ir.nodes import (
+    Alias,
+    Tensor,
+    View,
+    count_of,
+    intern,
+    is_static,
+    literal,
+    storage_root,
+    unwrap,
+)
+from onnxide.ir.symbolic import (
+    Expr,
+    Shape,
+    Size,
+    any_of,
+    equal,
+    exact_quotient,
+    memoised,
+    select,
+)
+
+FOLD_LIMIT = 4096
+"""The most elements that folding on the host may produce."""
+
+
+@memoised
+def row_major(shape: Shape) -> Shape:
+    strides: list[Size] = []
+    step: Size = 1
+    for extent in reversed(shape):
+        strides.append(0 if extent == 1 else step)
+        step = step * extent
+    return tuple(reversed(strides))
+
+
+def layout(x: Tensor) -> tuple[Tensor, Shape, Size]:
+    """The tensor under `x`, and the strides and offset that address it."""
+    return (x.base, x.strides, x.offset) if isinstance(x, View) else (x, row_major(x.shape), 0)
+
+
+def view(base: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size = 0) -> Tensor:
+    """A strided window on the row-major elements of `base`. Strides may be zero or negative."""
+    base, shape = unwrap(base), tuple(shape)
+    strides = _canonical(shape, tuple(strides))
+    if shape == base.shape and offset == 0 and strides == row_major(shape):
+        return base
+    if not base.dtype.kind:
+        raise UnsupportedError(f"{base.dtype} tensors cannot be held on the GPU")
+    return intern((base, shape, strides, offset), View, base, shape, strides, offset)
+
+
+@memoised
+def _canonical(shape: Shape, strides: Shape) -> Shape:
+    return tuple([0 if n == 1 else step for n, step in zip(shape, strides, strict=True)])
+
+
+def axis_index(axis: int, rank: int) -> int:
+    """`axis` counted from the front."""
+    if not -rank <= axis < rank:
+        raise ModelError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    shape = tuple(shape)
+    if shape == x.shape:
+        return x
+    size = count_of(shape)
+    if size != x.size:
+        require(equal(size, x.size), f"cannot reshape {list(x.shape)} to {list(shape)}")
+    if x.host is not None and is_static(shape):
+        return literal(x.host.reshape(cast("tuple[int, ...]", shape)), x.dtype)
+    if isinstance(x, View) and not x.flat and size == x.size:
+        strides = _restride(tuple(x.runs), shape)
+        if strides is not None:
+            return view(x.base, shape, strides, x.offset)
+    return view(x, shape, row_major(shape))
+
+
+@memoised
+def _restride(runs: tuple[tuple[Size, Size], ...], shape: Shape) -> Shape | None:
+    """Strides for `shape`, if each of its axes lies within one run."""
+    rest = list(runs)
+    strides: list[Size] = []
+    left: Size | None = 1
+    step: Size = 0
+    for extent in reversed(shape):
+        if extent != 1 and left == 1:
+            if not rest:
+                return None
+            left, step = rest.pop()
+        left = exact_quotient(cast("Size", left), extent)
+        if left is None:
+            return None
+        strides.append(step)
+        step = step * extent
+    return tuple(reversed(strides))
+
+
+def permute(x: Tensor, order: Sequence[int]) -> Tensor:
+    base, strides, offset = layout(x)
+    shape, strides = _permuted(x.shape, strides, tuple(order))
+    if x.host is not None:
+        return literal(x.host.transpose(order), x.dtype)
+    return view(base, shape, strides, offset)
+
+
+@memoised
+def _permuted(shape: Shape, strides: Shape, order: tuple[int, ...]) -> tuple[Shape, Shape]:
+    if sorted(order) != list(range(len(shape))):
+        raise ModelError(f"{list(order)} is not a permutation of {len(shape)} axes")
+    return tuple([shape[axis] for axis in order]), tuple([strides[axis] for axis in order])
+
+
+def inverse(order: Sequence[int]) -> tuple[int, ...]:
+    return _inverse(tuple(order))
+
+
+@memoised
+def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+def move_axis(x: Tensor, source: int, destination: int) -> Tensor:
+    order = list(range(x.rank))
+    order.insert(destination % x.rank, order.pop(source))
+    return permute(x, order)
+
+
+def unsqueeze(x: Tensor, axis: int) -> Tensor:
+    axis = axis_index(axis, x.rank + 1)
+    return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def narrow(x: Tensor, axis: int, start: Size, count: Size, step: Size = 1) -> Tensor:
+    """`count` elements along `axis`. The caller keeps them within bounds."""
+    axis = axis_index(axis, x.rank)
+    if x.host is not None and isinstance(start, int) and is_static((count, step)):
+        picks = start + np.arange(cast("int", count)) * cast("int", step)
+        return literal(x.host.take(picks, axis), x.dtype)
+    base, strides, offset = layout(x)
+    shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+    stepped = (*strides[:axis], strides[axis] * step, *strides[axis + 1 :])
+    return view(base, shape, stepped, offset + start * strides[axis])
+
+
+def broadcast_extent(a: Size, b: Size) -> Size:
+    if a == b or b == 1:
+        return a
+    if a == 1:
+        return b
+    if not isinstance(b, Expr) or (isinstance(a, Expr) and b.id < a.id):
+        a, b = b, a  # The fixed or older size leads: later arithmetic cancels against it.
+    message = f"sizes {a} and {b} cannot be broadcast together"
+    first, second = present(a), present(b)
+    if isinstance(a, Expr) and isinstance(b, Expr):
+        if (a.from_data or b.from_data) and first == second == 1:
+            require(any_of(equal(a, b), equal(a, 1), equal(b, 1)), message)
+            return select(equal(a, 1), b, a)
+        if first == 1 and second != 1:
+            a, b = b, a
+    require(equal(a, b) if first == second else any_of(equal(a, b), equal(b, 1)), message)
+    return a
+
+
+def broadcast_shape(*shapes: Sequence[Size]) -> Shape:
+    if shapes.count(shapes[0]) == len(shapes):
+        return tuple(shapes[0])
+    rank = max(map(len, shapes))
+    result: list[Size] = [1] * rank
+    for shape in shapes:
+        for axis, extent in enumerate(shape, rank - len(shape)):
+            if extent != 1:
+                result[axis] = broadcast_extent(result[axis], extent)
+    return tuple(result)
+
+
+def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    """`x` repeated to `shape`. Always lazy, even for a host tensor."""
+    shape = tuple(shape)
+    if shape == x.shape:
+        return x
+    if x.rank > len(shape):
+        raise ModelError(f"{list(x.shape)} cannot be broadcast to {list(shape)}")
+    target = shape[len(shape) - x.rank :]
+    if not _repeats_to(x.shape, target):
+        x = _match_extents(x, target)
+    base, strides, offset = layout(x)
+    return view(base, shape, (0,) * (len(shape) - x.rank) + strides, offset)
+
+
+@memoised
+def _repeats_to(shape: Shape, target: Shape) -> bool:
+    return all(have in (1, want) for have, want in zip(shape, target, strict=True))
+
+
+def _match_extents(x: Tensor, target: Shape) -> Tensor:
+    """Settle the axes on which `x` and `target` differ as expressions."""
+    equalled, open_axes = list(x.shape), []
+    for axis, (have, want) in enumerate(zip(x.shape, target, strict=True)):
+        if have in (1, want):
+            continue
+        either = isinstance(want, Expr) and want.from_data and present(want) == 1
+        if present(have) == present(want) and not either:
+            decide(equal(have, want))
+            equalled[axis] = want
+        else:
+            message = f"{list(x.shape)} cannot be broadcast to {list(target)}"
+            require(any_of(equal(have, want), equal(have, 1)), message)
+            open_axes.append(axis)
+    if not isinstance(x, View) or x.flat:
+        # Under the guards this is a reshape, and writing it as one keeps element-wise work fused.
+        x = reshape(x, equalled)
+    base, strides, offset = layout(x)
+    for axis in open_axes:
+        equalled[axis] = target[axis]
+    strides = tuple(
+        select(equal(x.shape[axis], 1), 0, stride) if axis in open_axes else stride
+        for axis, stride in enumerate(strides)
+    )
+    return view(base, equalled, strides, offset)
+
+
+def memory_order(x: Tensor) -> tuple[int, ...] | None:
+    """The axes from outermost to innermost, if `x` is a transpose of all that lies under it."""
+    if not isinstance(x, View) or x.flat or x.offset != 0 or x.size != x.base.size:
+        return None
+    return _order_of(x.shape, x.strides)
+
+
+@memoised
+def _order_of(shape: Shape, strides: Shape) -> tuple[int, ...] | None:
+    left = [axis for axis, extent in enumerate(shape) if extent != 1]
+    order: list[int] = []
+    step: Size = 1
+    while left:
+        axis = next((axis for axis in left if strides[axis] == step), None)
+        if axis is None:
+            return None
+        left.remove(axis)
+        order.append(axis)
+        step = step * shape[axis]
+    return (*(axis for axis, extent in enumerate(shape) if extent == 1), *reversed(order))
+
+
+def reinterpret(x: Tensor, dtype: DType, shape: Sequence[Size]) -> Tensor:
+    """The packed bytes of `x` as another type. This gives `x` a buffer, in row-major order."""
+    base, shape = storage_root(x), tuple(shape)
+    return intern((base, dtype, shape), Alias, base, shape, dtype)
+
+
+def contiguous(x: Tensor) -> Tensor:
+    """`x` in a buffer of its own order. For a constant that is a repacking, done once."""
+    return reinterpret(x, x.dtype, x.shape)

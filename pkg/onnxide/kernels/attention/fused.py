@@ -1,0 +1,270 @@
+"""Attention that never stores its scores: a running maximum and denominator stand in for them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from onnxide import dtypes
+from onnxide.codegen.dispatch import Output, Pass, each, i32, launch, u32, vector, worth_baking
+from onnxide.errors import UnsupportedError
+from onnxide.ir.context import options, target
+from onnxide.ir.elementwise import apply, call, retype, scalar, where
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.symbolic import (
+    Real,
+    Size,
+    all_of,
+    any_of,
+    ceil_div,
+    clamp,
+    divides,
+    equal,
+    less,
+    less_equal,
+    maximum,
+    minimum,
+    select,
+)
+from onnxide.ir.views import broadcast_to, narrow, permute, reshape, unsqueeze
+from onnxide.kernels.matmul.product import matmul
+from onnxide.kernels.movement.rearrange import concat, iota
+from onnxide.kernels.reduce.rows import softmax
+
+_FEW_QUERIES = 2
+_SLICE_KEYS = 512
+_MANY_SCORES = 1 << 21
+"""From here on, a tall tile and a second pass pay for themselves."""
+_THREAD_QUERIES = 4
+_MOST_STEPS = 8
+_MERGED = ("y", "depths", "sink", "zero_hidden", "partial", "slices")
+
+
+class Step(NamedTuple):
+    """A library function applied to the scores. `None` among its operands stands for them."""
+
+    function: str
+    operands: tuple[Tensor | None, ...]
+
+
+def scaled(factor: Real) -> Step:
+    return Step("mul_f32", (None, scalar(factor, dtypes.FLOAT32)))
+
+
+def biased(bias: Tensor) -> Step:
+    return Step("add_f32", (None, bias))
+
+
+def masked(visible: Tensor, fill: float = float("-inf")) -> Step:
+    return Step("where_f32", (None, scalar(fill, dtypes.FLOAT32), visible))
+
+
+def capped(limit: float) -> list[Step]:
+    return [scaled(1 / limit), Step("tanh_f32", (None,)), scaled(limit)]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Each of `across` by `down` threads scores four queries against four keys."""
+
+    across: int
+    down: int
+    unroll: int = 4
+    """Steps of an inner loop that are written out. More can overflow the instruction cache."""
+
+    def shared_bytes(self, key_quads: int, value_quads: int) -> int:
+        queries, keys = 4 * self.down, 4 * self.across
+        staged = queries * (key_quads + 1) + keys * (max(key_quads, value_quads) + 1)
+        return 16 * (staged + (queries + self.down) * (self.across + 1))
+
+    def fits(self, depth: int, value_depth: int) -> bool:
+        quads = (-(-depth // 4), -(-value_depth // 4))
+        if self.shared_bytes(*quads) > target().shared_bytes or quads[1] > 4 * self.across:
+            return False
+        return self.across * self.down <= target().threads
+
+
+_TALL = Tile(8, 16)
+
+
+def _tile(depth: int, value_depth: int) -> Tile | None:
+    first = Tile(16, 8) if value_depth > 60 else Tile(8, 8, unroll=8 if depth <= 32 else 4)
+    tiles = (first, Tile(8, 8), Tile(8, 4), Tile(4, 4))
+    return next((tile for tile in tiles if tile.fits(depth, value_depth)), None)
+
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    steps: Sequence[Step],
+    *,
+    causal: Size | None = None,
+    sink: Tensor | None = None,
+    zero_hidden: bool = False,
+) -> Tensor:
+    """`softmax(steps(q @ k.T)) @ v`, on [batch, heads, positions, depth].
+
+    Several heads of `q` may share one of `k` and `v`. With `causal`, query `i` sees the keys up to
+    `i + causal`. A query that sees no key gives NaN, or zeros with `zero_hidden`. `sink` is one
+    more score for each head, which takes part in the softmax and has no value.
+    """
+    if q.dtype.kind != "f32":
+        raise UnsupportedError(f"the GPU computes attention in float32, and cannot take {q.dtype}")
+    batch, heads, queries, depth = q.shape
+    key_heads, keys, value_depth = k.shape[1], k.shape[2], v.shape[3]
+    require(equal(depth, k.shape[3]), f"queries have depth {depth}, but keys {k.shape[3]}")
+    require(equal(keys, v.shape[2]), f"there are {keys} keys, but {v.shape[2]} values")
+    require(divides(key_heads, heads), f"{heads} heads cannot share {key_heads} heads of keys")
+    k = broadcast_to(k, (batch, key_heads, keys, depth))
+    v = broadcast_to(v, (batch, key_heads, keys, value_depth))
+    if not can_fuse(depth, value_depth, steps):
+        weights = probabilities(scores(q, k, steps, causal), sink=sink, zero_hidden=zero_hidden)
+        return retype(matmul(weights, share_heads(v, heads)), q.dtype)
+    assert isinstance(depth, int) and isinstance(value_depth, int)
+    whole = (batch, heads, queries, keys)
+    # Heads lie inside positions in memory, which is how the next matrix product wants them.
+    y = Output((batch, queries, heads, value_depth), q.dtype)
+    params: dict[str, Any] = {
+        "q": vector(q, _lanes(depth), reread=False),
+        "k": vector(k, _lanes(depth)),
+        "v": vector(v, _lanes(value_depth)),
+        "y": y.target(lanes=_lanes(value_depth)),
+        "depths": (depth, value_depth),
+        "sharing": u32(heads // key_heads),
+        "steps": [
+            (step.function, [x and broadcast_to(x, whole) for x in step.operands]) for step in steps
+        ],
+        "causal": None if causal is None else i32(causal),
+        "sink": sink and broadcast_to(sink, (heads,)),
+        "zero_hidden": zero_hidden,
+    }
+    work = 2 * batch * heads * queries * keys * (depth + value_depth)
+    if target().tuning.attention_tiles:
+        passes = _passes(params, batch * heads, queries, keys, work)
+    else:
+        passes = _by_thread(params, batch * heads, queries, work)
+    return permute(launch(y, *passes), (0, 2, 1, 3))
+
+
+def _passes(
+    params: dict[str, Any], heads: Size, queries: Size, keys: Size, work: Size
+) -> list[Pass]:
+    """`heads` counts those of the whole batch.
+
+    Where the queries alone leave the GPU idle, the keys are split, and a last pass merges.
+    """
+    depth, value_depth = params["depths"]
+    tile = _tile(depth, value_depth)
+    assert tile is not None
+    if less_equal(keys, 16) == 1 and value_depth <= 16:
+        tile = Tile(4, 4, unroll=1)
+    rows, quads, bake = heads * queries, -(-value_depth // 4), worth_baking(work)
+    few = less_equal(queries, _FEW_QUERIES)
+    tall = all_of(
+        int(value_depth > 32 and _TALL.fits(depth, value_depth)),
+        less(32, queries),
+        # Under a causal mask, a tall tile spends more of its work beyond the diagonal.
+        less_equal(_MANY_SCORES * (8 if params["causal"] else 1), rows * keys),
+    )
+    wanted = 600 // maximum(heads * ceil_div(queries, 4 * _TALL.down), 1)
+    slices = select(
+        few,
+        clamp(ceil_div(keys, _SLICE_KEYS) * less(rows, 256), 1, 32),
+        clamp(minimum(wanted, keys // 160) * tall, 1, 8),
+    )
+    split = less(1, slices)
+    # Each slice leaves its weighted values, then its maximum and its denominator.
+    partial = Output((rows * split, slices, 4 * quads + 4), dtypes.FLOAT32, fuse=False)
+    whole = params | {"partial": None, "slices": u32(1)}
+    sliced = params | {"partial": partial.target(lanes=4), "slices": u32(slices)}
+    sliced = whole if split == 0 else sliced
+
+    def tiled(tile: Tile, own: dict[str, Any], count: Size, when: Size) -> Pass:
+        groups, threads = heads * ceil_div(queries, 4 * tile.down) * count, tile.across * tile.down
+        return Pass(
+            "attention/attention.wgsl", groups, threads, own | {"tile": tile}, when, bake, work
+        )
+
+    decoding = sliced | {"span": u32(ceil_div(keys, slices))}
+    team = min(target().threads, target().shared_bytes // 64)
+    # In decoding the merge is chosen even with no work, so that a growing cache compiles nothing.
+    finishing = {name: sliced[name] for name in _MERGED}
+    merge = each(
+        "attention/attention_merge.wgsl", rows * quads * split, any_of(few, split), **finishing
+    )
+    return [
+        tiled(_TALL, sliced, slices, tall),
+        tiled(tile, whole, 1, all_of(1 - few, 1 - tall)),
+        Pass("attention/attention_decode.wgsl", rows * slices, team, decoding, few, bake, work),
+        merge._replace(bake=bake),
+    ]
+
+
+def _by_thread(params: dict[str, Any], heads: Size, queries: Size, work: Size) -> list[Pass]:
+    """Each thread takes a few queries alone, with no workgroup memory and no barrier."""
+    threads = min(target().tuning.block_threads, target().threads)
+
+    def blocks(size: int, when: Size) -> Pass:
+        count = heads * ceil_div(queries, size)
+        own = params | {"block": size, "count": u32(count)}
+        groups = ceil_div(count, threads)
+        return Pass(
+            "attention/attention_software.wgsl",
+            groups,
+            threads,
+            own,
+            when,
+            worth_baking(work),
+            work,
+        )
+
+    many = less(16 * _THREAD_QUERIES, queries)
+    return [blocks(_THREAD_QUERIES, many), blocks(1, 1 - many)]
+
+
+def can_fuse(depth: Size, value_depth: Size, steps: Sequence[Step]) -> bool:
+    if not isinstance(depth, int) or not isinstance(value_depth, int) or not options().fuse:
+        return False
+    fits = min(depth, value_depth) > 0 and _tile(depth, value_depth) is not None
+    return fits and len(steps) <= _MOST_STEPS
+
+
+def _lanes(depth: int) -> int:
+    return 1 if depth % 4 else 4
+
+
+def share_heads(x: Tensor, heads: Size) -> Tensor:
+    """Keys or values, each head repeated for the queries that share it."""
+    batch, own, *rest = x.shape
+    return reshape(
+        broadcast_to(unsqueeze(x, 2), (batch, own, heads // own, *rest)), (batch, heads, *rest)
+    )
+
+
+def scores(q: Tensor, k: Tensor, steps: Sequence[Step], causal: Size | None = None) -> Tensor:
+    """The scores as a tensor, for operators that must output them."""
+    result = retype(matmul(q, permute(share_heads(k, q.shape[1]), (0, 1, 3, 2))), dtypes.FLOAT32)
+    if causal is not None:
+        steps = [*steps, masked(apply("less_equal", *positions(q.shape[2], k.shape[2], causal)))]
+    for step in steps:
+        operands = [broadcast_to(x, result.shape) if x else result for x in step.operands]
+        result = call(step.function, dtypes.FLOAT32, operands)
+    return result
+
+
+def probabilities(scored: Tensor, *, sink: Tensor | None = None, zero_hidden: bool) -> Tensor:
+    keys = scored.shape[3]
+    if sink is not None:
+        column = reshape(retype(sink, dtypes.FLOAT32), (sink.size, 1, 1))
+        scored = concat([scored, broadcast_to(column, (*scored.shape[:3], 1))], 3)
+    weights = narrow(softmax(scored, -1), 3, 0, keys)
+    return where(apply("is_nan", weights), 0.0, weights) if zero_hidden else weights
+
+
+def positions(queries: Size, keys: Size, offset: Size | Tensor) -> tuple[Tensor, Tensor]:
+    """The position of each key, and that of each query among the keys, ready to be compared."""
+    start = offset if isinstance(offset, Tensor) else literal(offset, dtypes.INT32)
+    return iota(keys, dtypes.INT32), apply("add", unsqueeze(iota(queries, dtypes.INT32), 1), start)

@@ -1,0 +1,80 @@
+"""What the attention operators share: heads, caches, masks and rotary positions."""
+
+from __future__ import annotations
+
+from onnxide import dtypes
+from onnxide.codegen.dispatch import Fault, once, per_element, u32
+from onnxide.errors import ModelError, UnsupportedError
+from onnxide.ir.context import current
+from onnxide.ir.elementwise import apply, cast
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import Size, all_of, divides, equal, less_equal, real
+from onnxide.ir.views import broadcast_to, permute, reshape
+from onnxide.kernels.attention.fused import Step, masked, positions, scaled
+from onnxide.kernels.movement.rearrange import concat
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    """[batch, positions, heads * depth] as [batch, heads, positions, depth]."""
+    require(x.rank == 3, f"expected [batch, positions, hidden], got {list(x.shape)}")
+    if heads <= 0:
+        raise ModelError("the number of heads must be given, and positive")
+    require(divides(heads, x.shape[2]), f"{x.shape[2]} values cannot form {heads} heads")
+    return permute(reshape(x, (*x.shape[:2], heads, x.shape[2] // heads)), (0, 2, 1, 3))
+
+
+def join_heads(x: Tensor) -> Tensor:
+    batch, heads, length, depth = x.shape
+    return reshape(permute(x, (0, 2, 1, 3)), (batch, length, heads * depth))
+
+
+def extend_cache(past: Tensor | None, new: Tensor, output: int) -> Tensor:
+    """`new` after `past`; in place if the node's output of that number is kept on the GPU."""
+    return new if past is None else concat([past, new], 2, growing=output in current().kept)
+
+
+def scale_step(scale: float | None, depth: Size) -> Step:
+    return scaled(scale or real("quotient", 1, real("sqrt", depth)))
+
+
+def window_steps(
+    queries: Size, keys: Size, offset: Size | Tensor, left: int, right: int
+) -> list[Step]:
+    """Hide keys more than `left` before a query's own position or `right` after it; -1 is open."""
+    key, query = positions(queries, keys, offset)
+    steps = []
+    if left >= 0:
+        steps.append(masked(apply("greater_equal", key, apply("sub", query, min(left, 2**30)))))
+    if right >= 0:
+        limit = apply("add", query, min(right, 2**30)) if right else query
+        steps.append(masked(apply("less_equal", key, limit)))
+    return steps
+
+
+def per_batch(x: Tensor) -> Tensor:
+    """One integer for each batch entry, as int32, shaped to broadcast against scores."""
+    return reshape(cast(x, dtypes.INT32), (x.size, 1, 1, 1))
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor, where: Tensor, *, interleaved: bool) -> Tensor:
+    """Turn pairs in each head of `x` by the angles in the rows `where` [batch, positions] names."""
+    if x.dtype.kind != "f32":
+        raise UnsupportedError(f"the GPU rotates in float32, and cannot take {x.dtype}")
+    require(cos.rank == sin.rank == 2, "the cosine and sine tables must be matrices")
+    fits = all_of(*map(equal, cos.shape, sin.shape), less_equal(2 * cos.shape[1], x.shape[3]))
+    require(fits, f"tables of {list(cos.shape)} and {list(sin.shape)} do not suit {list(x.shape)}")
+    return per_element(
+        "attention/rotary.wgsl",
+        x.shape,
+        x.dtype,
+        cost=8,
+        order=(0, 2, 1, 3),
+        x=x,
+        cos=once(cos),
+        sin=once(sin),
+        positions=once(broadcast_to(where, (x.shape[0], x.shape[2]))),
+        half=u32(cos.shape[1]),
+        interleaved=interleaved,
+        out_of_range=Fault("a position lies outside the cosine and sine tables"),
+    )

@@ -1,0 +1,62 @@
+"""The geometry of a sliding window, for convolution and pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from onnxide.errors import ModelError
+from onnxide.ir.guards import require
+from onnxide.ir.symbolic import Size, ceil_div, less_equal, maximum
+
+
+class Window(NamedTuple):
+    """One entry for each spatial axis. `before` and `after` are the padding."""
+
+    kernel: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+    before: tuple[Size, ...]
+    after: tuple[Size, ...]
+    outputs: tuple[Size, ...]
+
+
+def window(
+    extents: Sequence[Size],
+    kernel: Sequence[int],
+    *,
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    auto_pad: str = "NOTSET",
+    ceil_mode: bool = False,
+) -> Window:
+    """The window that ONNX's attributes describe, over an input with these spatial `extents`."""
+    rank = len(extents)
+    strides, dilations = tuple(strides or [1] * rank), tuple(dilations or [1] * rank)
+    pads = pads if pads and auto_pad in ("NOTSET", "") else [0] * 2 * rank
+    if not rank or {len(kernel), len(strides), len(dilations), len(pads) / 2} != {rank}:
+        raise ModelError(f"the kernel, strides, dilations and pads must suit {rank} spatial axes")
+    if min(*kernel, *strides, *dilations) < 1:
+        raise ModelError("the kernel, strides and dilations must be positive")
+    if auto_pad not in ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise ModelError(f"{auto_pad!r} is not a kind of auto_pad")
+    before: list[Size] = list(pads[:rank])
+    after: list[Size] = list(pads[rank:])
+    outputs: list[Size] = []
+    for axis, (extent, stride) in enumerate(zip(extents, strides, strict=True)):
+        reach = (kernel[axis] - 1) * dilations[axis] + 1
+        if auto_pad.startswith("SAME"):
+            count = ceil_div(extent, stride)
+            total = reach - 1 if stride == 1 else maximum((count - 1) * stride + reach - extent, 0)
+            before[axis] = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+            after[axis] = total - before[axis]
+        else:
+            room = extent + before[axis] + after[axis] - reach
+            count = (ceil_div(room, stride) if ceil_mode else room // stride) + 1
+            if ceil_mode:
+                # A last window that would start in the padding is dropped.
+                count = count - less_equal(extent + before[axis], (count - 1) * stride)
+            require(less_equal(0, count), f"the window is larger than axis {axis + 2}, padded")
+        outputs.append(count)
+    return Window(tuple(kernel), strides, dilations, tuple(before), tuple(after), tuple(outputs))

@@ -1,0 +1,226 @@
+"""Matrix products, with Split-K. Convolution shares all of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+from onnxide import dtypes
+from onnxide.codegen import wgsl_library
+from onnxide.codegen.dispatch import (
+    Output,
+    Pass,
+    each,
+    launch,
+    per_element,
+    u32,
+    vector,
+    worth_baking,
+)
+from onnxide.dtypes import DType
+from onnxide.errors import ModelError
+from onnxide.ir.context import options, per_target, target
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import (
+    Expr,
+    Size,
+    all_of,
+    ceil_div,
+    divides,
+    equal,
+    less,
+    less_equal,
+    memoised,
+    product,
+)
+from onnxide.ir.views import (
+    broadcast_shape,
+    broadcast_to,
+    layout,
+    permute,
+    reshape,
+    unsqueeze,
+)
+from onnxide.kernels.conv.separable import offer_pointwise
+from onnxide.kernels.matmul.prenorm import fold_norm
+from onnxide.kernels.matmul.tiles import Problem as Problem
+from onnxide.kernels.matmul.tiles import Variant, by_thread, on_matrix_units, one_row, tiled
+
+
+class Product(NamedTuple):
+    """Tags a product, which may turn out to be the scores of attention."""
+
+    a: Tensor
+    b: Tensor
+
+
+Operands = Callable[[Callable[[Size], int]], dict[str, Any]]
+"""Gives the template's operands, from a function that tells the lanes an extent allows."""
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """The product as `numpy.matmul` defines it, summed in float32 or in the integers' own kind."""
+    if a.rank == 0 or b.rank == 0:
+        raise ModelError("a matrix product cannot take a scalar")
+    if a.rank == 1 or b.rank == 1:
+        y = matmul(unsqueeze(a, 0) if a.rank == 1 else a, unsqueeze(b, 1) if b.rank == 1 else b)
+        return reshape(
+            y, y.shape[:-2] + y.shape[-2:-1] * (a.rank > 1) + y.shape[-1:] * (b.rank > 1)
+        )
+    wgsl_library.check_call(f"mul_{a.dtype.kind}", [a.dtype, b.dtype])
+    (m, k), (depth, n) = a.shape[-2:], b.shape[-2:]
+    require(equal(k, depth), f"the inner sizes {k} and {depth} differ")
+    if isinstance(k, Expr):
+        k = depth
+    outer = broadcast_shape(a.shape[:-2], b.shape[:-2])
+    stacked = any(extent != 1 for extent in b.shape[:-2])
+    problem = Problem(product(outer), m, n, k) if stacked else Problem(1, product(outer) * m, n, k)
+    left, a_flipped = _matrices(a, outer, problem.batch, problem.m, k)
+    right, b_flipped = _matrices(b, outer if stacked else b.shape[:-2], problem.batch, k, n)
+    small = stacked and all_of(less_equal(m * n, 16), less_equal(k, 64)) == 1
+    if a.dtype.bits == 64 or small or _is_thin(problem):
+        shape = (problem.batch, problem.m, n)
+        y = per_element("matmul/dot.wgsl", shape, a.dtype, cost=32, a=left, b=right)
+    else:
+
+        def operands(lanes: Callable[[Size], int]) -> dict[str, Any]:
+            return {
+                **_operand("a", left, a_flipped, lanes),
+                **_operand("b", right, b_flipped, lanes),
+            }
+
+        special, folded = [], dict[str, Any]()
+        if target().tuning.row_teams:
+            row = one_row("matmul/matvec.wgsl", problem, flipped=b_flipped)
+            whole_rows = not stacked and row.slices == 1
+            left, folded = fold_norm(left, row.when if whole_rows else 0)
+            in_vectors = whole_rows and divides(4, k) == 1 and a.dtype.kind == "f32"
+            special.append(row._replace(params=row.params | folded, weights=("b",) * in_vectors))
+        if a.dtype is b.dtype is dtypes.FLOAT16:
+            special += on_matrix_units("matmul/matmul_f16.wgsl", problem)
+        y = multiply("matmul/matmul.wgsl", problem, a.dtype, operands, special=special)
+        if not stacked and not b_flipped and not folded:
+            offer_pointwise(y, left, right)
+    y.tag = Product(a, b)
+    return reshape(y, (*outer, m, n))
+
+
+def _is_thin(problem: Problem) -> bool:
+    """Whether a tile would be mostly empty, with so little to share that staging cannot pay."""
+    _, _, n, k = problem
+    return less_equal(k, 8) == 1 or all_of(less_equal(n, 4), less_equal(k, 64)) == 1
+
+
+def _matrices(
+    x: Tensor, outer: tuple[Size, ...], batch: Size, rows: Size, columns: Size
+) -> tuple[Tensor, bool]:
+    """`x` as a stack of matrices, and whether it is their columns that lie together in memory."""
+    strides = layout(x)[1]
+    flipped = strides[-2] == 1 and strides[-1] not in (0, 1)
+    return reshape(broadcast_to(x, (*outer, *x.shape[-2:])), (batch, rows, columns)), flipped
+
+
+def _operand(name: str, x: Tensor, flipped: bool, lanes: Callable[[Size], int]) -> dict[str, Any]:
+    x = permute(x, (0, 2, 1)) if flipped else x
+    return {name: vector(x, lanes(x.shape[2])), f"{name}_flipped": flipped}
+
+
+def multiply(
+    template: str,
+    problem: Problem,
+    dtype: DType,
+    operands: Operands,
+    *,
+    special: Iterable[Variant] = (),
+    batch_inside: bool = False,
+) -> Tensor:
+    """Run a template that extends matmul.wgsl, unless one of the `special` variants applies.
+
+    Gives [batch, m, n], or with `batch_inside` [m, batch, n].
+    """
+    batch, m, n, k = problem
+    variants, undecided = _exclusive(special, 1)
+    variants += _general(template, problem, undecided)
+    can_be_atomic = dtype in (dtypes.FLOAT32, dtypes.FLOAT16) and divides(4, n) == 1
+    splits = any(variant.slices != 1 for variant in variants)
+    atomic = options().split_k == "atomic" and can_be_atomic and splits
+    y = Output((m, batch, n) if batch_inside else (batch, m, n), dtype, zeroed=atomic)
+    shared = {}
+    for aligned in dict.fromkeys([variant.aligned for variant in variants]):
+        shared[aligned] = operands(partial(_lanes, (n, k) if aligned else ()))
+    passes = []
+    for variant in variants:
+        passes += _passes(variant, problem, y, shared[variant.aligned], batch_inside)
+    return launch(y, *passes)
+
+
+def _exclusive(candidates: Iterable[Variant], undecided: Size) -> tuple[list[Variant], Size]:
+    """Each variant for where no earlier one applies, and the condition that none does."""
+    variants = []
+    for variant in candidates:
+        when, undecided = all_of(undecided, variant.when), all_of(undecided, 1 - variant.when)
+        if when != 0:
+            variants.append(variant._replace(when=when))
+    return variants, undecided
+
+
+@per_target
+def _general(template: str, problem: Problem, undecided: Size) -> tuple[Variant, ...]:
+    candidates = tiled if target().tuning.product_tiles else by_thread
+    return tuple(_exclusive(candidates(template, problem), undecided)[0])
+
+
+@memoised
+def _lanes(promised: tuple[Size, ...], extent: Size) -> int:
+    return 4 if (isinstance(extent, Expr) and extent in promised) or divides(4, extent) == 1 else 1
+
+
+@memoised
+def _sizes(problem: Problem, depth: int, slices: Size) -> tuple[dict[str, Any], Size]:
+    """The parameters that follow from the sizes alone, and the arithmetic operations in all."""
+    batch, m, n, k = problem
+    params: dict[str, Any] = {"m": u32(m), "n": u32(n), "k": u32(k)}
+    params["ragged"] = divides(depth, k) != 1
+    params["span"] = u32(ceil_div(k, slices * depth) * depth)
+    return params, 2 * batch * m * n * k
+
+
+def _passes(
+    variant: Variant, problem: Problem, y: Output, operands: dict[str, Any], batch_inside: bool
+) -> list[Pass]:
+    batch, m, n, k = problem
+    slices = variant.slices
+    lanes = _lanes((n, k) if variant.aligned else (), n)
+    sizes, work = _sizes(problem, variant.depth, slices)
+    params = {**operands, **variant.params, **sizes, "batch_inside": batch_inside}
+
+    def step(count: Size, when: Size, **targets: Any) -> Pass:
+        everything = {**params, **targets, "slices": u32(count)}
+        groups = variant.tiles * count
+        return Pass(
+            variant.template, groups, variant.threads, everything, when, worth_baking(work), work
+        )
+
+    whole = step(1, all_of(variant.when, less_equal(slices, 1)), y=y.target(lanes=lanes), split="")
+    # A twin needs room for a second four sums a thread, and the squares of a folded norm.
+    fits = y.fuse and lanes == 4 and 36 * variant.threads <= target().shared_bytes
+    if variant.weights and fits:
+        whole = whole._replace(weights=variant.weights)
+    split = all_of(variant.when, less(1, slices))
+    if split == 0:
+        return [whole]
+    if y.zeroed:
+        return [whole, step(slices, split, y=y.target(lanes=4, atomic=True), split="atomic")]
+    accumulator = {"f32": dtypes.FLOAT32, "i32": dtypes.INT32}.get(y.dtype.kind, dtypes.UINT32)
+    sums = Output((slices, batch * m * n), accumulator, fuse=False)
+    adding = each(
+        "matmul/add_slices.wgsl",
+        batch * m * n // lanes,
+        split,
+        sums=sums.target((slices, batch * m, n), lanes),
+        y=y.target((batch * m, n), lanes),
+    )
+    sliced = step(slices, split, y=sums.target((slices, *y.shape), lanes), split="slices")
+    return [whole, sliced, adding._replace(bake=True)]

@@ -1,0 +1,1 @@
+"""Movement that a strided view cannot express."""

@@ -1,0 +1,81 @@
+"""The loop over time of RNN, GRU and LSTM, in one dispatch: a workgroup for each sequence."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from onnxide import dtypes
+from onnxide.codegen.dispatch import Fault, Output, Pass, f32, launch_many, once, vector
+from onnxide.ir.context import target
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.views import narrow, reshape
+
+
+class Activation(NamedTuple):
+    name: str
+    alpha: float
+    beta: float
+
+
+class Cell(NamedTuple):
+    """What one step computes. Its template extends recurrence.wgsl."""
+
+    template: str
+    gates: int
+    hidden: int
+    backwards: tuple[bool, ...]
+    """For each direction."""
+    activations: tuple[tuple[Activation, ...], ...]
+    """For each of the cell's functions, then for each direction."""
+    clip: float | None
+
+
+def recur(
+    cell: Cell,
+    projected: Tensor,
+    weights: Tensor,
+    lengths: Tensor | None,
+    initial: list[Tensor | None],
+    *,
+    quantise_state: bool = False,
+    **params: Any,
+) -> list[Tensor]:
+    """Every step's hidden state as [time, direction, batch, hidden], then each final state.
+
+    `projected` is what the input adds to the gates, [time, batch, direction, gates * hidden].
+    `weights` is [direction, hidden, gates * hidden], and `initial` has an entry for each state.
+    """
+    steps, batch, directions, _ = projected.shape
+    hidden, width = cell.hidden, cell.gates * cell.hidden
+    lanes = 4 if hidden % 4 == 0 else 1
+    threads = min(target().threads, -(-max(width // lanes, hidden) // 32) * 32)
+    y = Output((steps, directions, batch, hidden), projected.dtype)
+    last = Output((len(initial), directions, batch, hidden), projected.dtype)
+    # The sums of the gates, the hidden state, and a second vector that the cell uses as it likes.
+    floats = width + 2 * hidden
+    spilled = 4 * floats > target().shared_bytes
+    params |= {
+        "projected": once(projected),
+        "weights": vector(weights, lanes),
+        "lengths": lengths,
+        "bad_length": None if lengths is None else Fault("a sequence length is out of range"),
+        "initial": initial,
+        "y": y,
+        "last": last,
+        "spill": Output((directions * batch, floats), dtypes.FLOAT32, fuse=False)
+        if spilled
+        else None,
+        "hidden": hidden,
+        "width": width,
+        "backwards": cell.backwards,
+        "activations": [[(name, *f32([a, b])) for name, a, b in each] for each in cell.activations],
+        "clip": None if cell.clip is None else f32(cell.clip),
+        "quantise_state": quantise_state,
+    }
+    work = 2 * y.shape[0] * directions * batch * hidden * width
+    step = Pass(cell.template, directions * batch, threads, params, bake=True, work=work)
+    sequence, finals = launch_many([y, last], step)
+    return [
+        sequence,
+        *(reshape(narrow(finals, 0, i, 1), last.shape[1:]) for i in range(len(initial))),
+    ]

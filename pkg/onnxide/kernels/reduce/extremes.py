@@ -1,0 +1,40 @@
+"""The position of the largest or smallest element along an axis."""
+
+from __future__ import annotations
+
+from onnxide import dtypes
+from onnxide.codegen.dispatch import once, per_element
+from onnxide.ir.elementwise import apply, cast
+from onnxide.ir.guards import require
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import any_of, equal, less, product
+from onnxide.ir.views import axis_index, memory_order
+from onnxide.kernels.reduce.rows import reduce
+
+
+def find_extreme(x: Tensor, axis: int, function: str, *, last: bool = False) -> Tensor:
+    """Where the "max" or "min" is, as int64 with `axis` kept. A NaN beats every number.
+
+    Each element becomes a 64-bit key, its rank above its position, so one plain reduction does it.
+    """
+    axis = axis_index(axis, x.rank)
+    rows = product(x.shape[:axis] + x.shape[axis + 1 :])
+    require(any_of(less(0, x.shape[axis]), equal(rows, 0)), f"axis {axis} is empty")
+    if x.dtype.bits == 64:
+        # Such a value leaves no room for a position, so look for its match instead.
+        found = apply("equal", x, reduce(x, [axis], function))
+        x = apply("or", found, apply("is_nan", x)) if x.dtype.is_float else found
+        function = "max"
+    keys = per_element(
+        "reduce/ranked.wgsl",
+        x.shape,
+        dtypes.UINT64,
+        order=memory_order(x),
+        x=once(x),
+        axis=axis,
+        smallest=function == "min",
+        last=last,
+    )
+    best = reduce(keys, [axis], "max")
+    position = cast(best, dtypes.UINT32)
+    return cast(position if last else apply("not", position), dtypes.INT64)

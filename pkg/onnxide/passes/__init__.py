@@ -1,0 +1,1 @@
+"""From lazy tensors to dispatches on buffers."""

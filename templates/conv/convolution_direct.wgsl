@@ -1,0 +1,62 @@
+{% extends "base/per_thread.wgsl" %}
+{# Convolution with few maps a group, depthwise above all. A thread makes a run of neighbouring
+   pixels along the last axis, and reads each input that their windows share once. #}
+{% block work %}
+{% set last = (kernel | length) - 1 %}
+{% set taps, stride, dilation = kernel[last], strides[last], dilations[last] %}
+  var rest = index;
+  let map = rest % ({{ y.extent(-1) }} / {{ y.lanes }}u) * {{ y.lanes }}u;
+  rest /= {{ y.extent(-1) }} / {{ y.lanes }}u;
+  let first = rest % {{ runs }} * {{ run }}u;
+  rest /= {{ runs }};
+{% set outer, sources = [], [] %}
+{% for axis in range(last - 1, -1, -1) %}
+  let out{{ axis }} = rest % {{ outputs[axis] }};
+  rest /= {{ outputs[axis] }};
+{% set _ = outer.insert(0, "out%d" % axis), sources.insert(0, "position%d" % axis) %}
+{% endfor %}
+  let start = i32(first * {{ stride }}u) - {{ before[last] }};
+ {%+ for i in range(run) %} var sum{{ i }} = {{ y.type }}();{% endfor +%}
+{% for axis in range(last) %}
+  for (var tap{{ axis }} = 0u; tap{{ axis }} < {{ kernel[axis] }}u; tap{{ axis }}++) {
+  let position{{ axis }} = u32(i32(out{{ axis }} * {{ strides[axis] }}u + tap{{ axis }} * {{ dilations[axis] }}u) - {{ before[axis] }});
+  if position{{ axis }} >= {{ x.extent(axis + 1) }} { continue; }
+  let taps{{ axis }} = ({{ "taps%d + " % (axis - 1) if axis else "" }}tap{{ axis }}) * {{ kernel[axis + 1] }}u;
+{% endfor %}
+{% set row = "taps%d + " % (last - 1) if last else "" %}
+{% macro fetch(name, offset) %}
+    var {{ name }} = {{ x.type }}();
+    if u32(start + {{ offset }}) < {{ x.extent(last + 1) }} { {{ name }} = {{ x.at("rest", *(sources + ["u32(start + %s)" % offset, "channel"])) }}; }
+{% endmacro %}
+{% if deep %}
+  // Summed in blocks, many channels lose less to rounding.
+  for (var block = 0u; block < {{ w.extent(1) }}; block += 16u) {
+ {%+ for i in range(run) %} let earlier{{ i }} = sum{{ i }}; sum{{ i }} = {{ y.type }}();{% endfor +%}
+  for (var own = block; own < min(block + 16u, {{ w.extent(1) }}); own++) {
+{% else %}
+  for (var own = 0u; own < {{ w.extent(1) }}; own++) {
+{% endif %}
+    let channel = map / {{ maps_per_group }} * {{ w.extent(1) }} + own;
+{% if run > 1 %}
+{% for offset in range((run - 1) * stride + taps) %}
+{{ fetch("x%d" % offset, offset) -}}
+{% endfor %}
+{% for tap in range(taps) %}
+    let w{{ tap }} = {{ w.at(row ~ tap ~ "u", "own", "map") }};
+   {%+ for i in range(run) %} sum{{ i }} += x{{ i * stride + tap }} * w{{ tap }};{% endfor +%}
+{% endfor %}
+{% else %}
+    for (var tap = 0u; tap < {{ taps }}u; tap++) {
+{{ fetch("value", "i32(tap * %du)" % dilation) }}      sum0 += value * {{ w.at(row ~ "tap", "own", "map") }};
+    }
+{% endif %}
+  }
+{% if deep %}
+ {%+ for i in range(run) %} sum{{ i }} += earlier{{ i }};{% endfor +%}
+  }
+{% endif %}
+  {{ "}" * last }}
+{% for i in range(run) %}
+  if first + {{ i }}u < {{ outputs[last] }} { {{ y.write("rest", *(outer + ["first + %du" % i, "map", "sum%d" % i])) }}; }
+{% endfor %}
+{% endblock %}

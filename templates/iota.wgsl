@@ -1,4 +1,0 @@
-{% extends "per_element.wgsl" %}
-{% block element %}
-  return u32_to_{{ out.kind }}(at[0]);
-{% endblock %}

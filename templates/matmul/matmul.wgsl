@@ -1,0 +1,114 @@
+{% extends "matmul/product.wgsl" %}
+{# A workgroup computes one tile of the product. It stages a strip of each operand in workgroup
+   memory, and fetches the next strips into registers while it multiplies. Each thread keeps a
+   block of sums in named vectors, and the inner loop is unrolled over them. Indices into
+   workgroup memory come from `thread` and constants alone, so they compile with no bounds check. #}
+{% block memory %}
+// A strip of A as [row][k / 4], then one of B as [k][column / 4].
+var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
+{% endblock %}
+{% block body %}
+{# The filter joins the many small pieces here, before they pass through each base. #}
+{% filter string %}
+{% set across, down = tile.columns // tile.thread_columns, tile.rows // tile.thread_rows %}
+{% set k_quads, n_quads = tile.depth // 4, tile.columns // 4 %}
+{# A flipped B is written down its columns, so each four rows start one vector later. #}
+{% set skew = 1 if b_flipped and tile.padded else 0 %}
+{% set b_start = tile.rows * tile.pitch %}
+{% set own_rows, own_quads = range(tile.thread_rows), range(tile.thread_columns // 4) %}
+{# Each strip: its name, whether it is flipped, its rows and quads as staged, its origin, where it starts. #}
+{% set strips = [
+  ("a", a_flipped, tile.rows, k_quads, "tile_row", "k_next", 0),
+  ("b", b_flipped, tile.depth, n_quads, "k_next", "tile_column", b_start),
+] %}
+{# A flipped strip moves in blocks of four by four, which a thread transposes in its registers. #}
+{% macro each_piece() %}
+{% for name, flipped, rows, quads, top, left, start in strips %}
+{% set pieces = rows * quads // (4 if flipped else 1) %}
+{% for i in range((pieces + threads - 1) // threads) %}
+    {{ "if thread < %du " % (pieces - i * threads) if (i + 1) * threads > pieces else "" }}{
+{% if flipped %}
+      let r = (thread + {{ i * threads }}u) % {{ rows // 4 }}u * 4u;
+      let q = (thread + {{ i * threads }}u) / {{ rows // 4 }}u;
+{% else %}
+      let r = (thread + {{ i * threads }}u) / {{ quads }}u;
+      let q = (thread + {{ i * threads }}u) % {{ quads }}u;
+{% endif %}
+{{ caller(name, name ~ "_next" ~ i, flipped, quads, top, left, start) }}    }
+{% endfor %}
+{% endfor %}
+{% endmacro %}
+{% macro fetch() %}
+{% call(name, held, flipped, quads, top, left, start) each_piece() %}
+{% for j in range(4 if flipped else 1) %}
+      {{ held }}[{{ j }}] = {{ name }}_quad(batch, {{ "%s + q * 4u + %du, %s + r" % (left, j, top) if flipped else "%s + r, %s + q * 4u" % (top, left) }});
+{% endfor %}
+{% endcall %}
+{% endmacro %}
+  let tiles_across = ({{ n }} + {{ tile.columns - 1 }}u) / {{ tile.columns }}u;
+  let tiles_down = ({{ m }} + {{ tile.rows - 1 }}u) / {{ tile.rows }}u;
+  let tile_column = group % tiles_across * {{ tile.columns }}u;
+  let tile_row = group / tiles_across % tiles_down * {{ tile.rows }}u;
+  let slice = group / (tiles_across * tiles_down) % {{ slices }};
+  let batch = group / (tiles_across * tiles_down) / {{ slices }};
+  let k_end = {{ "min((slice + 1u) * %s, %s)" % (span, k) if split else k }};
+  var k_next = {{ "slice * " ~ span if split else "0u" }};
+
+  // A thread's rows and quads are spread over the tile, so that neighbours read neighbours.
+  // They lie in pairs of rows. Every load is then shared within a pair or between two pairs, which
+  // lets a GPU serve twice as many threads at once.
+  let own_quad = thread / 2u % {{ across }}u;
+  let own_row = thread / {{ 2 * across }}u % {{ down // 2 }}u * 2u + thread % 2u;
+  let team = thread / {{ across * down }}u;
+{% for i in own_rows %}
+ {%+ for j in own_quads %} var sum{{ i }}_{{ j }} = Quad();{% endfor +%}
+{% endfor %}
+{% for name, flipped, rows, quads, top, left, start in strips %}
+{% for i in range((rows * quads // (4 if flipped else 1) + threads - 1) // threads) %}
+  var {{ name }}_next{{ i }}: array<Quad, {{ 4 if flipped else 1 }}>;
+{% endfor %}
+{% endfor %}
+
+  if k_next < k_end {
+{{ fetch() }}  }
+  let stages = (k_end - min(k_next, k_end) + {{ tile.depth - 1 }}u) / {{ tile.depth }}u;
+  for (var done = 0u; done < stages; done++) {
+{% call(name, held, flipped, quads, top, left, start) each_piece() %}
+{% set pitch = tile.pitch if name == "a" else quads %}
+{% if flipped %}
+{% for lane in "xyzw" %}
+      stage[{{ start }}u + (r + {{ loop.index0 }}u) * {{ pitch }}u + q{{ " + r / 4u" if skew and name == "b" else "" }}] = Quad({% for j in range(4) %}{{ held }}[{{ j }}].{{ lane }}{{ "" if loop.last else ", " }}{% endfor %});
+{% endfor %}
+{% else %}
+      stage[{{ start }}u + r * {{ pitch }}u + q] = {{ held }}[0];
+{% endif %}
+{% endcall %}
+    workgroupBarrier();
+    k_next += {{ tile.depth }}u;
+    if k_next < k_end {
+{{ fetch() }}    }
+{{ rendered("matmul/matmul_stage.wgsl", tile=tile, skew=skew) }}    workgroupBarrier();
+  }
+
+{% if tile.teams > 1 %}
+{% set tile_quads = tile.rows * n_quads %}
+{% for i in own_rows %}
+{% for j in own_quads %}
+  stage[team * {{ tile_quads }}u + (own_row + {{ i * down }}u) * {{ n_quads }}u + own_quad + {{ j * across }}u] = sum{{ i }}_{{ j }};
+{% endfor %}
+{% endfor %}
+  workgroupBarrier();
+  {{ "if thread < %du" % tile_quads if tile_quads < threads else "for (var turn = 0u; turn < %du; turn++)" % (tile_quads // threads) }} {
+    let i = thread{{ "" if tile_quads < threads else " + turn * %du" % threads }};
+    let sum = {% for t in range(tile.teams) %}stage[i + {{ t * tile_quads }}u]{{ "" if loop.last else " + " }}{% endfor %};
+    finish(slice, batch, tile_row + i / {{ n_quads }}u, tile_column + i % {{ n_quads }}u * 4u, sum);
+  }
+{% else %}
+{% for i in own_rows %}
+{% for j in own_quads %}
+  finish(slice, batch, tile_row + own_row + {{ i * down }}u, tile_column + (own_quad + {{ j * across }}u) * 4u, sum{{ i }}_{{ j }});
+{% endfor %}
+{% endfor %}
+{% endif %}
+{% endfilter %}
+{% endblock %}

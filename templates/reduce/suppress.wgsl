@@ -1,0 +1,74 @@
+{% extends "base/kernel.wgsl" %}
+{# Greedy non-maximum suppression, a workgroup for each class of each batch. Candidates come by
+   falling score, a block at a time. All threads test a block against the boxes selected so far and
+   against itself; then one thread settles it from those bits. `y` gets each box's number plus 1. #}
+{% block globals %}
+struct Box { low: vec2<f32>, high: vec2<f32> }
+
+var<workgroup> suppressed: atomic<u32>;
+// For each candidate, a bit for each earlier one of its block that it overlaps.
+var<workgroup> rivals: array<atomic<u32>, {{ block }}>;
+var<workgroup> selected: u32;
+var<workgroup> finished: u32;
+
+fn box_at(batch: u32, number: u32) -> Box {
+  let a = vec2({{ boxes.at("batch", "number", "0u") }}, {{ boxes.at("batch", "number", "1u") }});
+  let b = vec2({{ boxes.at("batch", "number", "2u") }}, {{ boxes.at("batch", "number", "3u") }});
+  return {{ "Box(a - b * 0.5, a + b * 0.5)" if centred else "Box(min(a, b), max(a, b))" }};
+}
+
+fn overlaps(a: Box, b: Box) -> bool {
+  let sides = min(a.high, b.high) - max(a.low, b.low);
+  let both = sides.x * sides.y;
+  if any(sides <= vec2(0.0)) || both <= 0.0 { return false; }
+  let of_a = a.high - a.low;
+  let of_b = b.high - b.low;
+  return greater_f32(div_f32(both, of_a.x * of_a.y + of_b.x * of_b.y - both), {{ most_overlap.at() }});
+}
+
+fn is_candidate(row: u32, rank: u32) -> bool {
+  if rank >= {{ ranking.extent(1) }} { return false; }
+{% if least_score %}
+  return greater_f32({{ scores.at("row", ranking.at("row", "rank")) }}, {{ least_score.at() }});
+{% else %}
+  return true;
+{% endif %}
+}
+{% endblock %}
+{% block body %}
+  let batch = group / {{ classes }};
+  let own = thread % {{ block }}u;
+  let helper = thread / {{ block }}u;
+  for (var first = 0u; first < {{ ranking.extent(1) }}; first += {{ block }}u) {
+    if is_candidate(group, first + own) {
+      let box = box_at(batch, {{ ranking.at("group", "first + own") }});
+      for (var i = helper; i < selected; i += {{ threads // block }}u) {
+        if overlaps(box, box_at(batch, {{ y.at("group", "i") }} - 1u)) {
+          atomicOr(&suppressed, 1u << own);
+          break;
+        }
+      }
+      for (var i = helper; i < own; i += {{ threads // block }}u) {
+        if overlaps(box, box_at(batch, {{ ranking.at("group", "first + i") }})) { atomicOr(&rivals[own], 1u << i); }
+      }
+    } else {
+      atomicOr(&suppressed, 1u << own);
+    }
+    workgroupBarrier();
+    if thread == 0u {
+      let lost = atomicExchange(&suppressed, 0u);
+      var taken = 0u;
+      for (var i = 0u; i < {{ block }}u; i++) {
+        let beaten = (atomicExchange(&rivals[i], 0u) & taken) | (lost & (1u << i));
+        if beaten == 0u && selected < {{ y.extent(1) }} {
+          {{ y.write("group", "selected", ranking.at("group", "first + i") ~ " + 1u") }};
+          taken |= 1u << i;
+          selected++;
+        }
+      }
+      finished = u32(selected == {{ y.extent(1) }} || !is_candidate(group, first + {{ block }}u));
+    }
+    storageBarrier();
+    if workgroupUniformLoad(&finished) != 0u { break; }
+  }
+{% endblock %}

@@ -1,6 +1,0 @@
-{% extends "per_element.wgsl" %}
-{# `x` itself, provided that `holds` is true. #}
-{% block element %}
-  if !{{ holds.read("at") }} { {{ fault }}; }
-  return {{ x.read("at") }};
-{% endblock %}

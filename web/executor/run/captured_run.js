@@ -1,0 +1,188 @@
+// A run with all its decisions made, for the next one whose feeds have the same types and shapes.
+//
+// A small model takes the GPU less time than the host needs to check feeds, choose a segment and
+// work out sizes. A routine only takes buffers, encodes and reads back.
+
+import { faultError } from "../../common/errors.js";
+import { byteLength, elementType, toRowMajor, wordOf } from "../../common/values.js";
+
+/** @typedef {import("../plan/format.js").Segment} Segment */
+/** @typedef {import("../gpu/pool.js").Store} Store */
+/** @typedef {import("../../common/values.js").Tensor} Tensor */
+/** @typedef {import("../../common/values.js").Value} Value */
+/** @typedef {import("./workspace.js").Workspace} Workspace */
+/** A feed or a result, and the value of the segment that holds it. @typedef {Tensor & {id: number, length: number}} Port */
+
+/** A run with more is a decoder's step, whose shapes never repeat. */
+const MOST_FEEDS = 16;
+
+/**
+ * Equal for runs that one routine serves, and empty if none can.
+ * @param {Map<string, Value>} feeds @param {unknown} outputs @param {unknown} keep
+ */
+export function formOf(feeds, outputs, keep) {
+  if (feeds.size > MOST_FEEDS) return "";
+  const parts = [outputs, keep];
+  for (const [name, feed] of feeds) {
+    if (!feed || Array.isArray(feed)) return "";
+    parts.push(name, feed.type, feed.dims, feed.order);
+  }
+  return JSON.stringify(parts);
+}
+
+export class Routine {
+  /** @type {Port[]} */
+  feeds = [];
+  /** @type {(Port & {kept: boolean})[]} */
+  #results = [];
+  /** The results that go to the host. @type {Port[]} */
+  fetched = [];
+  /** The buffers of the run that is being encoded, or of the last one. @type {Map<number, Store>} */
+  #stores = new Map();
+  /** @type {Store[]} */
+  #slots = [];
+  #state;
+  #decided;
+
+  /**
+   * The routine for a run that has just been encoded, unless more than shapes decided its course.
+   * @param {Workspace} workspace @param {Segment} segment The first that ran.
+   * @param {{feeds: string[], outputs: string[], keep: string[]}} origin
+   * @param {Map<string, Value>} feeds In the order in which later runs will bring them.
+   * @param {Value[]} results
+   */
+  static of(workspace, segment, origin, feeds, results) {
+    const state = workspace.installed.get(segment);
+    if (!state || segment.requests || segment.values.some(({ grows }) => grows)) return null;
+    const seeded = state.reads.includes(0);
+    if (seeded || segment.symbols.some(([, , source]) => source !== "dim")) return null;
+    const routine = new Routine(workspace, segment, state, origin.outputs);
+    for (const [name, feed] of feeds) {
+      if (!isPlain(feed)) return null;
+      routine.feeds.push(port(feed, feed.order, segment.slots[origin.feeds.indexOf(name)]));
+    }
+    const leavings = /** @type {import("../plan/format.js").Leaving[]} */ (segment.results);
+    for (const [i, result] of results.entries()) {
+      if (!isPlain(result) || !byteLength(result)) return null;
+      const { buffer, order } = leavings[i];
+      if (buffer?.[0] !== "value" || !segment.values.some(({ id }) => id === buffer[1]))
+        return null;
+      const kept = origin.keep.includes(origin.outputs[i]);
+      const leaving = { ...port(result, order, buffer[1]), kept };
+      routine.#results.push(leaving);
+      if (!kept) routine.fetched.push(leaving);
+    }
+    return routine;
+  }
+
+  /** @param {Workspace} workspace @param {Segment} segment @param {import("./workspace.js").Installed} state @param {string[]} names Of its results. */
+  constructor(workspace, segment, state, names) {
+    this.workspace = workspace;
+    this.segment = segment;
+    this.path = [segment];
+    this.names = names;
+    this.#state = state;
+    const sizes = /** @type {Float64Array} */ (state.sizes);
+    this.#decided = { replay: state.replay, symbols: state.symbols, sizes };
+  }
+
+  /** Whether its decisions still hold, and these inputs are laid out as it expects. @param {Workspace} workspace @param {(Uint8Array | Tensor)[]} inputs */
+  accepts(workspace, inputs) {
+    const state = workspace.installed.get(this.segment);
+    if (state?.replay !== this.#decided.replay || workspace.unprepared.length) return false;
+    for (let i = 0; i < inputs.length; i++) {
+      const input = inputs[i];
+      const { order } = this.feeds[i];
+      if (input instanceof Uint8Array) {
+        if (order) return false;
+      } else if (input.store?.device !== workspace.device) return false;
+      else if (input.order !== order && `${input.order}` !== `${order}`) return false;
+    }
+    return true;
+  }
+
+  /**
+   * Encode a run. Gives its results, for the caller to release, and the download of those not kept.
+   * @param {(Uint8Array | Tensor)[]} inputs Bytes, which are read at once, or kept tensors.
+   * @param {boolean} steady Whether the session's last run was this one too.
+   */
+  encode(inputs, steady) {
+    const { workspace, segment } = this;
+    const { pool, stream } = workspace.device;
+    const { replay, symbols, sizes } = this.#decided;
+    const stores = this.#stores;
+    this.#state.symbols = symbols;
+    this.#state.sizes = sizes;
+    /** @type {Store[]} */
+    const held = [];
+    try {
+      for (let i = 0; i < inputs.length; i++) {
+        const input = inputs[i];
+        const { id, length } = this.feeds[i];
+        if (id < 0) continue;
+        if (input instanceof Uint8Array) {
+          const store = pool.acquire(length, length, stores.get(id));
+          held.push(store);
+          stores.set(id, store);
+          stream.write(store, 0, input);
+        } else stores.set(id, /** @type {Store} */ (input.store));
+      }
+      const { slots } = segment.main;
+      for (let i = 0; i < slots.length; i++) this.#slots[i] = workspace.slot(i, sizes[slots[i]]);
+      for (const { id, bytes } of segment.values) {
+        const store = pool.acquire(sizes[bytes], sizes[bytes], stores.get(id));
+        held.push(store);
+        stores.set(id, store);
+      }
+      const ranges = this.fetched.map(({ id, length }) => ({
+        store: this.#value(id),
+        bytes: length,
+      }));
+      if (workspace.faults.size) {
+        stream.clear(workspace.status, 4);
+        ranges.push({ store: workspace.status, bytes: 4 });
+      }
+      replay.encode(sizes, this.#find, { steady });
+      const download = stream.download(ranges, workspace.status);
+      /** @type {Tensor[]} */
+      const results = this.#results.map(({ type, dims, order, id, kept }) =>
+        kept ? { type, dims, order, store: this.#value(id).retain() } : { type, dims: [...dims] },
+      );
+      return { results, download };
+    } finally {
+      for (const store of held) store.release();
+    }
+  }
+
+  /** The bytes of the results that go to the host. @param {Uint8Array[]} views Of the download. */
+  read(views) {
+    const { fetched } = this;
+    const code = wordOf({ type: "uint32", dims: [], bytes: views[fetched.length] }, 0);
+    const fault = code && faultError(this.segment.faults[code], this.#decided.sizes);
+    if (fault) throw fault;
+    return fetched.map((tensor, i) => toRowMajor(tensor, views[i]));
+  }
+
+  /** @param {number} id */
+  #value(id) {
+    return /** @type {Store} */ (this.#stores.get(id));
+  }
+
+  /** @param {import("../plan/format.js").Reference} reference */
+  #find = (reference) => {
+    const place = reference[0];
+    if (place === "temporary") return this.#slots[reference[1]];
+    if (place === "constant") return this.workspace.constants.get(reference[1]);
+    return place === "value" ? this.#value(reference[1]) : this.workspace.status;
+  };
+}
+
+/** @param {Value} value @returns {value is Tensor} */
+function isPlain(value) {
+  return !!value && !Array.isArray(value) && !value.literal && elementType(value.type).bits >= 8;
+}
+
+/** @param {Tensor} tensor @param {number[] | undefined} order @param {number} id @returns {Port} */
+function port({ type, dims }, order, id) {
+  return { type, dims: [...dims], order, id, length: byteLength({ type, dims }) };
+}
