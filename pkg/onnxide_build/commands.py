@@ -103,6 +103,13 @@ def bench(arguments: list[str]) -> int:
     return subprocess.call([python, "-m", "tests.bench", *arguments], cwd=ROOT, env=environment)
 
 
+def shaders(arguments: list[str]) -> int:
+    """Compare the shaders and dispatch counts with those of another revision."""
+    python = python_with("test")
+    command: list[str | Path] = [python, "-m", "tests.shaders", *arguments]
+    return subprocess.call(command, cwd=ROOT, env=_test_environment(python))
+
+
 def lint(arguments: list[str]) -> int:
     """Check format, style and types with ruff, mypy, prettier, eslint and tsc."""
     parser = argparse.ArgumentParser(prog="build.py lint", description=lint.__doc__)
@@ -126,7 +133,14 @@ def lint(arguments: list[str]) -> int:
     return 1 if failed else 0
 
 
-COMMANDS = {"demo": demo, "test": test, "bundle": build_bundle, "bench": bench, "lint": lint}
+COMMANDS = {
+    "demo": demo,
+    "test": test,
+    "bundle": build_bundle,
+    "bench": bench,
+    "shaders": shaders,
+    "lint": lint,
+}
 
 
 def main(arguments: list[str]) -> int:
