@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -57,7 +56,8 @@ class Compiler:
         # In a graph of integers, doubles are there to be exact; the fallback can see to that.
         inexact = any(dtype.is_float for dtype in types) or not options.cpu_fallback
         self._narrow_doubles = inexact and dtypes.FLOAT64 not in types
-        self._ids = itertools.count()
+        self._segments = 0
+        self._vertices = 0
         self._faults = 1
         self._boundaries: dict[int, _Boundary] = {}
         self._interned: dict[Any, Any] = {}
@@ -126,6 +126,7 @@ class Compiler:
 
     def _trace(self, request: Json, blobs: Sequence[Array]) -> tuple[Json, list[Array]]:
         context = Context(self.options, {SEED: request.get("seed", 0)}, constants=self._interned)
+        context.vertices = self._vertices
         with tracing(context):
             if "parent" not in request:
                 state, entry = self._start(context, frozenset(request["keep"]), blobs)
@@ -238,7 +239,7 @@ class Compiler:
             roots += [x for x in live if not isinstance(x, Uniform) and not x.constant]
         lowering = Lowering(roots, memory, self._faults, defer=self._defer)
         writer = SegmentWriter(lowering, self._shaders)
-        segment: Json = {"id": next(self._ids)}
+        segment: Json = {"id": self._segments}
         if tracer.waiting:
             segment["requests"] = [
                 _request(waiting.request, [writer.value(value) for value in values])
@@ -257,6 +258,8 @@ class Compiler:
     ) -> None:
         if state.tracer.waiting:
             self._boundaries[segment["id"]] = state
+        self._segments += 1
+        self._vertices = state.tracer.context.vertices
         self._writers[segment["id"]] = writer
         segment["release"] = lowering.commit(writer.leaving)
         self._replacements.update((w.weight.id, (w, x)) for w, x in self._constants.freed.items())

@@ -37,6 +37,8 @@ class Context:
     interned: dict[Any, Any] = field(default_factory=dict)
     constants: dict[Any, Any] = field(default_factory=dict)
     """Interned tensors that are the same in every run. They outlive the trace."""
+    vertices: int = 0
+    """The id of the next vertex. It goes on from the compiler's earlier traces."""
     origin: str = ""
     """The name of the node being traced."""
     subject: Any = ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -14,7 +13,6 @@ from onnxide.ir.context import current
 from onnxide.ir.symbolic import Expr, Shape, Size, ceil_div, memoised, product, whole
 from onnxide.onnx_io.ir import Constant, WeightInfo
 
-_ids = itertools.count()
 count_of: Callable[[Shape], Size] = memoised(product)
 
 
@@ -29,11 +27,13 @@ class Lazy:
     """What a composite operation was, so that a later operator can recognise a pattern."""
 
     def __init__(self, operands: tuple[Lazy, ...], constant: bool) -> None:
-        self.id = next(_ids)
+        context = current()
+        self.id = context.vertices
+        context.vertices += 1
         self.operands = operands
         self.constant = constant
         """Whether the value is the same in every run."""
-        self.origin = current().origin
+        self.origin = context.origin
 
 
 class Tensor(Lazy):

@@ -12,6 +12,7 @@ import math
 import struct
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from hashlib import blake2b
 from typing import Any, TypeAlias, TypeVar, cast
 from weakref import WeakValueDictionary
 
@@ -21,7 +22,6 @@ MAX_EXACT = 2**53 - 1
 
 _Monomial: TypeAlias = "tuple[Expr, ...]"
 _Terms: TypeAlias = "tuple[tuple[_Monomial, int], ...]"
-_ids = itertools.count()
 _interned: WeakValueDictionary[Any, Expr] = WeakValueDictionary()
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -43,7 +43,8 @@ class Expr:
     low: float
     high: float
     from_data: bool
-    id: int
+    id: tuple[int, int, int]
+    """Its place in the canonical order, which follows from its structure alone: see `_place`."""
 
     @memoised
     def __add__(self, other: Size) -> Size:
@@ -101,15 +102,40 @@ Real: TypeAlias = float | int | Expr
 
 
 def _make(op: str, args: tuple[Any, ...], low: float, high: float, parts: Iterable[Any]) -> Expr:
-    known = _interned.get((op, args))
-    return _new(op, args, low, high, parts) if known is None else known
+    # 1 equals 1.0, and 0.0 equals -0.0: whichever came first must not stand for the other.
+    key = (op, low, high, *[repr(float(arg)) if isinstance(arg, float) else arg for arg in args])
+    known = _interned.get(key)
+    if known is None:
+        known = _interned[key] = _new(op, args, low, high, parts)
+    return known
 
 
 def _new(op: str, args: tuple[Any, ...], low: float, high: float, parts: Iterable[Any]) -> Expr:
-    expr = _interned[op, args] = Expr()
-    expr.op, expr.args, expr.low, expr.high, expr.id = op, args, low, high, next(_ids)
-    expr.from_data = True in [part.from_data for part in parts if isinstance(part, Expr)]
+    expr, inner = Expr(), [part for part in parts if isinstance(part, Expr)]
+    expr.op, expr.args, expr.low, expr.high = op, args, low, high
+    expr.id = _place(op, args, inner)
+    expr.from_data = True in [part.from_data for part in inner]
     return expr
+
+
+def _place(op: str, args: tuple[Any, ...], parts: list[Expr]) -> tuple[int, int, int]:
+    """By the latest value read from data, then by depth, then by a digest of the structure.
+
+    The order of creation would depend on what else the process has traced, and so would plans.
+    """
+    digest = int.from_bytes(blake2b(f"{op}{_spelled(args)}".encode(), digest_size=8).digest())
+    if op == "symbol":
+        return args[0] if args[3] else 0, 0, args[0] << 64 | digest
+    latest = max([part.id[0] for part in parts], default=0)
+    return latest, 1 + max([part.id[1] for part in parts], default=0), digest
+
+
+def _spelled(item: Any) -> str:
+    if isinstance(item, tuple):
+        return f"({' '.join(map(_spelled, item))})"
+    if isinstance(item, Expr):
+        return f"#{item.id[2]}"
+    return str(item if isinstance(item, (float, str)) else int(item))
 
 
 def _atom(op: str, args: tuple[Real, ...], low: float, high: float) -> Size:
@@ -162,7 +188,8 @@ def _polynomial(coefficients: dict[_Monomial, int]) -> Size:
                 corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
                 low, high = min(corners), max(corners)
         total_low, total_high = total_low + low, total_high + high
-    return _new("sum", args, total_low, total_high, atoms)
+    made = _interned["sum", args] = _new("sum", args, total_low, total_high, atoms)
+    return made
 
 
 def _add(a: Size, b: Size, sign: int) -> Size:
