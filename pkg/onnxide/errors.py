@@ -62,6 +62,22 @@ class InternalError(Error):
 
     code = "internal"
 
+    @classmethod
+    def caused_by(cls, error: BaseException, where: str = "") -> InternalError:
+        """The message names the line too, since a traceback does not cross to JavaScript."""
+        trace, place = error.__traceback__, ""
+        while trace:
+            file = trace.tb_frame.f_code.co_filename.replace("\\", "/")
+            if "/onnxide/" in file or not place:
+                place = f" at {file.rpartition('/onnxide/')[2]}:{trace.tb_lineno}"
+            trace = trace.tb_next
+        made = cls(
+            f"{where}this is a bug in onnxide, not in the model; please report it "
+            f"({type(error).__name__}{place}: {error})"
+        )
+        made.__cause__ = error
+        return made
+
 
 _KINDS: list[type[Error]] = [*Error.__subclasses__(), DeviceLostError]
 _BY_CODE = {kind.code: kind for kind in _KINDS}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from onnxide.errors import Error, LimitError, ModelError
+from onnxide.errors import Error, InternalError, LimitError
 from onnxide.ir.nodes import Tensor, Value
 from onnxide.ir.symbolic import Expr
 from onnxide.onnx_io.ir import Node
@@ -56,5 +56,5 @@ def blame(subject: Subject | None, error: Exception) -> Error:
         return LimitError(f"{where}Python ran out of memory while compiling")
     if isinstance(error, RecursionError):
         return LimitError(f"{where}the model nests too deeply to compile")
-    # An input or attribute of the wrong length surfaces as any of Python's own errors.
-    return ModelError(f"{where}invalid inputs or attributes ({type(error).__name__}: {error})")
+    # Operators refuse a bad model on purpose, so any other exception is our own fault.
+    return InternalError.caused_by(error, where)
