@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.rig import bugs
 from tests.rig.gpu import Gpu
 from tests.rig.kernels import choose
 from tests.rig.runtime import KINDS, Runtime
@@ -32,11 +33,13 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """Fail a test that left a WebGPU validation error, even if all that it asserted held."""
+    """Fail a test that left a WebGPU error or an InternalError, even if all that it asserted held."""
     gpu = getattr(item, "funcargs", {}).get("gpu")
     if gpu:
         gpu.take_errors()  # Those of a test that had already failed.
+    bugs.take()
     result = yield
+    bugs.refuse()
     if gpu and (errors := gpu.take_errors()):
         pytest.fail("WebGPU validation errors:\n" + "\n".join(errors[:5]), pytrace=False)
     return result

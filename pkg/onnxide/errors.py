@@ -79,6 +79,9 @@ class InternalError(Error):
         return made
 
 
+REFUSALS = (ModelError, UnsupportedError, LimitError, InputError)
+"""What a trace raises on purpose. Code that tries something else next catches only these."""
+
 _KINDS: list[type[Error]] = [*Error.__subclasses__(), DeviceLostError]
 _BY_CODE = {kind.code: kind for kind in _KINDS}
 

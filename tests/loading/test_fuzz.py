@@ -65,7 +65,7 @@ def ending(attempt, *arguments):
         return attempt(*arguments), None
     except onnxide.Error as error:
         # The base class stands for a fault of ours, and so does an invalid shader.
-        fitting = type(error) not in (onnxide.Error, onnxide.DeviceError)
+        fitting = type(error) not in (onnxide.Error, onnxide.DeviceError, onnxide.InternalError)
         return error, None if fitting else f"{type(error).__name__}: {str(error)[-400:]}"
     except Exception as error:
         return error, f"{type(error).__name__}: {error}"

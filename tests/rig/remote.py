@@ -7,7 +7,7 @@ import traceback
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from types import SimpleNamespace
 
-from tests.rig import wire
+from tests.rig import bugs, wire
 
 _devices = {}
 
@@ -18,9 +18,12 @@ async def answer(request):
     try:
         with redirect_stdout(printed), redirect_stderr(printed):
             function, args, kwargs = wire.loads(request)
-            result = function(*args, **kwargs)
-            if inspect.isawaitable(result):
-                result = await result
+            try:
+                result = function(*args, **kwargs)
+                if inspect.isawaitable(result):
+                    result = await result
+            finally:
+                bugs.refuse()
         return wire.dumps((result, None, printed.getvalue()))
     except BaseException as error:
         return wire.dumps((None, _portable(error), printed.getvalue()))
@@ -68,5 +71,7 @@ def raises(kind, match=""):
     except kind as error:
         assert re.search(match, str(error)), f"{str(error)!r} does not match {match!r}"
         caught.value = error
+        if kind is bugs.InternalError:  # The test planted it.
+            bugs.take()
     else:
         raise AssertionError(f"no {kind} was raised")

@@ -10,7 +10,7 @@ export async function serve(host, entry, settle = () => {}) {
   globalThis.onnxide = await import(entry);
   const pyodide = await globalThis.onnxide.python();
   pyodide.FS.mkdirTree("tests/rig");
-  for (const name of ["remote.py", "wire.py"]) {
+  for (const name of ["remote.py", "bugs.py", "wire.py"]) {
     pyodide.FS.writeFile(`tests/rig/${name}`, await (await fetch(`${host}/rig/${name}`)).text());
   }
   const answer = pyodide.runPython(`

@@ -13,12 +13,12 @@ from onnxide.ir.elementwise import cast
 from onnxide.ir.guards import present
 from onnxide.ir.nodes import Literal, Tensor, Uniform, Value, from_constant, literal
 from onnxide.ir.outcomes import Fallback, Inline, Outcome, Read, Repeat
-from onnxide.onnx_io import functions, order, write
+from onnxide.onnx_io import functions, order, schemas, write
 from onnxide.onnx_io.ir import Node
 from onnxide.ops import registry
 
 NO_F16 = "it computes in float16, the device lacks shader-f16, and emulate_f16 is off"
-NARROWED = "float64 inside a graph with none at its edges, done in float32"
+NARROWED = 'its float64 arithmetic is done in float32, as precision="float32" asks'
 _RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
 
 
@@ -147,9 +147,12 @@ class _Placing:
 
     def _fall_back(self, reason: str) -> Outcome:
         node = self.node
+        if not schemas.is_known(replace(node, opset=0)):
+            raise UnsupportedError(f"it cannot run on the GPU, and has no CPU fallback: {reason}")
         weights = map(from_constant, write.weights_in(node))
         values = [*self.values, *self.captures.values(), *weights]
-        if values and all(map(is_fixed, values)) and not node.op.startswith(_RANDOM):
+        constant = values and all(map(is_fixed, values)) and not node.op.startswith(_RANDOM)
+        if constant and (options().cpu_fallback or options().cpu_constants):
             from onnxide.compiler.cpu_fallback import evaluate
 
             results = evaluate(node, [x.host if isinstance(x, Tensor) else None for x in values])
@@ -157,6 +160,8 @@ class _Placing:
                 self._record("host", "its inputs are constants")
                 return tuple(None if x is None else literal(x) for x in results)
         if not options().cpu_fallback:
+            if self._takes(dtypes.FLOAT64) and not self.narrow_doubles:
+                reason += '; precision="float32" computes doubles in float32'
             raise UnsupportedError(f"it cannot run on the GPU, and cpu_fallback is off: {reason}")
         self._record("cpu", reason)
         return Fallback(node, values)

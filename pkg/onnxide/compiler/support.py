@@ -28,6 +28,12 @@ def check_operators(nodes: Sequence[Node]) -> None:
         for node in strangers
         if not is_known(node)
     )
+    if any(node.domain == "com.microsoft.nchwc" for node in strangers):
+        raise UnsupportedError(
+            "onnxruntime saved this model for one kind of CPU, with its weights in that CPU's "
+            "layout (com.microsoft.nchwc). Use the original, or optimise that again with "
+            "graph_optimization_level = ORT_ENABLE_EXTENDED or lower"
+        )
     if unknown:
         listed = ", ".join(f"{name} ({n} node{'s' * (n > 1)})" for name, n in unknown.items())
         raise UnsupportedError(f"the model uses unknown operators: {listed}")
@@ -48,7 +54,8 @@ def foresee_fallback(model: Model, options: Options) -> list[Placement]:
                 reasons[node] = NO_F16
     fixed = set(model.graph.constants) - {info.name for info in model.graph.inputs}
     for node in model.graph.nodes:
-        if node.inputs and fixed.issuperset(filter(None, node.inputs)) and not node.captures:
+        constant = node.inputs and fixed.issuperset(filter(None, node.inputs))
+        if constant and not node.captures and (options.cpu_fallback or options.cpu_constants):
             fixed.update(node.outputs)
         elif registry.find(node) is None and not functions.has_body(node):
             reasons.setdefault(node, f"there is no GPU operator for {node.op}")

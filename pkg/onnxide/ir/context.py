@@ -20,6 +20,8 @@ class Options:
 
     target: Target = field(default_factory=Target)
     cpu_fallback: bool = True
+    cpu_constants: bool = False
+    """Whether nodes of constants may use the fallback though it is off, as in saving a plan."""
     emulate_f16: bool = True
     split_k: str = "two-pass"
     precision: str = "model"

@@ -9,6 +9,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import pkgutil
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -49,12 +50,15 @@ _SPECIAL: dict[str, Callable[[Node, dict[str, Value]], Any]] = {
 
 def _items(x: Tensor) -> list[Any]:
     assert x.host is not None
+    if not x.dtype.kind:
+        raise ModelError(f"expected numbers, got {x.dtype}")
     if x.host.dtype == object:
         return [item if isinstance(item, (Expr, float)) else int(item) for item in x.host.flat]
     if not x.dtype.native:
         if x.dtype is not dtypes.BFLOAT16:
             raise UnsupportedError(f"{x.dtype} cannot be read as a parameter")
-        return list((x.host.view(np.uint16).astype(np.uint32) << 16).view(np.float32).flat)
+        widened = x.host.reshape(-1).view(np.uint16).astype(np.uint32) << 16
+        return list(widened.view(np.float32).tolist())
     return list(x.host.reshape(-1).tolist())
 
 
@@ -69,7 +73,9 @@ def _fixed(x: Tensor) -> list[Any]:
 
 
 def _whole(x: Tensor, items: list[Any]) -> list[Any]:
-    return [whole("trunc", item) for item in items] if x.dtype.is_float else items
+    if x.dtype.is_float:
+        return [whole("trunc", item) for item in items]
+    return [item if isinstance(item, Expr) else int(item) for item in items]
 
 
 def _only(items: list[Any]) -> Any:
@@ -81,8 +87,8 @@ def _only(items: list[Any]) -> Any:
 _HOST: dict[str, Callable[[Tensor], Any]] = {
     "HostSizes": lambda x: _whole(x, _items(x)),
     "HostSize": lambda x: _only(_whole(x, _items(x))),
-    "HostInts": lambda x: [int(item) for item in _fixed(x)],
-    "HostInt": lambda x: int(_only(_fixed(x))),
+    "HostInts": lambda x: _whole(x, _fixed(x)),
+    "HostInt": lambda x: _only(_whole(x, _fixed(x))),
     "HostFloats": lambda x: [float(item) for item in _fixed(x)],
     "HostFloat": lambda x: float(_only(_fixed(x))),
     "HostTensor": lambda x: x,
@@ -90,6 +96,7 @@ _HOST: dict[str, Callable[[Tensor], Any]] = {
 
 
 _REQUIRED = inspect.Parameter.empty
+_MISMATCH = re.compile(r"(keyword argument|for argument|keyword-only argument:) '(.*?)'", re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -161,8 +168,10 @@ class Operator:
             return self._read_first(node, values, captures, waiting)
         given = dict(node.attributes)
         arguments = list(map(_argument, inputs, values, repeat(given)))
-        for name, value in given.items():
-            if name.startswith("_"):
+        for name, value in list(given.items()):
+            if name.startswith("__"):  # ONNX leaves these to tools, for their own notes.
+                del given[name]
+            elif name.startswith("_"):
                 raise UnsupportedError(f"the GPU operator has no attribute {name}")
             check(name, value, signature.attributes.get(name) or FORWARDED.get(name, ""))
         for name in signature.special:
@@ -173,7 +182,16 @@ class Operator:
         if given and not signature.open_ended and not given.keys() <= signature.attributes.keys():
             unknown = [name for name in given if name not in signature.attributes]
             raise UnsupportedError(f"the GPU operator has no attribute {', '.join(unknown)}")
-        return self.function(*arguments, **given)
+        try:
+            return self.function(*arguments, **given)
+        except TypeError as error:
+            # Attributes that are passed on as `**keywords` meet their schema only further in.
+            found = _MISMATCH.search(str(error)) if signature.open_ended else None
+            if found and found[2] in node.attributes:
+                raise UnsupportedError(f"the GPU operator has no attribute {found[2]}") from None
+            if found and found[1].startswith("keyword-only") and found[2] in FORWARDED:
+                raise ModelError(f"the attribute {found[2]} is missing") from None
+            raise
 
     @staticmethod
     def _to_read(inputs: list[_Parameter], values: Sequence[Value]) -> dict[int, bool]:

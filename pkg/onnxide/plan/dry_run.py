@@ -18,7 +18,7 @@ from onnxide import dtypes
 from onnxide.compiler.compiler import Compiler
 from onnxide.compiler.inputs import signature
 from onnxide.dtypes import Array
-from onnxide.errors import Error, UnsupportedError
+from onnxide.errors import REFUSALS, UnsupportedError
 from onnxide.ir.symbolic import MAX_EXACT, OPERATIONS
 
 Json = dict[str, Any]
@@ -84,7 +84,7 @@ class Rehearsal:
             guesses = _Guesses(waiting.popleft(), deque(example.answers))
             try:
                 found = self._walk(candidates, origin, example.arrivals, guesses)
-            except Error as error:
+            except REFUSALS as error:
                 failure = failure or error
                 waiting.extend(guesses.alternatives(failed=True))
             else:

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from onnxide.compiler.compiler import Compiler
 from onnxide.compiler.support import foresee_fallback
 from onnxide.dtypes import Array
-from onnxide.errors import Error, InputError, UnsupportedError
+from onnxide.errors import REFUSALS, InputError, UnsupportedError
 from onnxide.ir.context import Options
 from onnxide.ir.tuning import TUNINGS
 from onnxide.onnx_io import ir, tensors, write
@@ -51,6 +51,7 @@ def compile_plan(
     # A plan has no CPU to fall back on, and timestamps are no part of it.
     features = options.target.features - {"timestamp-query"}
     device = replace(options.target, features=features)
+    options = replace(options, cpu_constants=options.cpu_fallback or options.cpu_constants)
     options = replace(options, cpu_fallback=False, emulate_f16=True, target=device)
     rehearsal = _rehearsed(model, options, wanted, keep)
     if not any_adapter:
@@ -81,7 +82,7 @@ def _rehearsed(
         for base in filter(None, (example, examples.fed_back(example, results))):
             for varied in (base, *examples.variations(base, model.graph)):
                 if len(rehearsal.segments) < _MOST_SEGMENTS:
-                    with suppress(Error):  # The model does not take these sizes.
+                    with suppress(*REFUSALS):  # The model does not take these sizes.
                         rehearsal.cover(varied)
     for segment in rehearsal.segments[eager:]:
         for step in segment["main"]["steps"]:
@@ -107,7 +108,7 @@ def _first_that_works(
             return example, rehearsal.cover(example)
         except UnsupportedError:
             raise
-        except Error as error:
+        except REFUSALS as error:
             failures.append(error)
     raise type(failures[0])(
         f"the model does not trace at guessed sizes ({failures[0]}): "
