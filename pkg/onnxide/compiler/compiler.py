@@ -337,4 +337,6 @@ def _sent(request: Read | Repeat | Fallback) -> list[Value]:
 def _request(request: Read | Repeat | Fallback, values: list[Any]) -> Json:
     if isinstance(request, Repeat):
         return {"loop": values, "carried": len(request.carried), "scans": request.scans}
-    return {"read" if isinstance(request, Read) else "cpu": values}
+    if isinstance(request, Fallback):
+        return {"cpu": values, "label": f"cpu:{request.node.op}", "nodes": [request.node.name]}
+    return {"read": values}

@@ -1,4 +1,4 @@
-// GPU time for each dispatch, from timestamp queries.
+// GPU time for each dispatch, from timestamp queries, and the time of each node on the CPU.
 
 import { OnnxideError } from "../../common/errors.js";
 import { Store } from "./pool.js";
@@ -12,6 +12,8 @@ export class Profiler {
   #steps = [];
   /** @type {GPUQuerySet[]} */
   #sets = [];
+  /** By how many dispatches came before. @type {Map<number, Omit<Timing, "start">[]>} */
+  #onCpu = new Map();
 
   /** @param {import("./device.js").Device} device */
   constructor(device) {
@@ -33,8 +35,36 @@ export class Profiler {
     return { querySet, beginningOfPassWriteIndex: first, endOfPassWriteIndex: first + 1 };
   }
 
-  /** @returns {Promise<Timing[]>} */
+  /** @param {import("../plan/format.js").Request} request @param {number} milliseconds */
+  addCpu({ label = "cpu", nodes = [] }, milliseconds) {
+    const earlier = this.#onCpu.get(this.#steps.length) ?? [];
+    earlier.push({ kernel: label, nodes, milliseconds });
+    this.#onCpu.set(this.#steps.length, earlier);
+  }
+
+  /** The two clocks are unrelated, so a CPU node starts where the work before it ended. */
   async finish() {
+    const dispatches = await this.#gpuTimes();
+    /** @type {Timing[]} */
+    const timings = [];
+    let [end, shift] = [0, 0];
+    for (let i = 0; i <= dispatches.length; i++) {
+      const onCpu = this.#onCpu.get(i);
+      for (const timing of onCpu ?? []) {
+        timings.push({ ...timing, start: end });
+        end += timing.milliseconds;
+      }
+      const dispatch = dispatches[i];
+      if (!dispatch) break;
+      if (onCpu) shift = Math.max(shift, end - dispatch.start);
+      timings.push({ ...dispatch, start: dispatch.start + shift });
+      end = dispatch.start + shift + dispatch.milliseconds;
+    }
+    return timings;
+  }
+
+  /** @returns {Promise<Timing[]>} */
+  async #gpuTimes() {
     const { device } = this;
     if (!this.#steps.length) return [];
     const resolved = device.createBuffer(

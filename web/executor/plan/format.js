@@ -47,6 +47,8 @@
  * @typedef {object} Request
  * @property {LeavingValue[]} [read] Read these back.
  * @property {LeavingValue[]} [cpu] Hand these to the CPU fallback.
+ * @property {string} [label] With `nodes`, names the fallback's work in a profile.
+ * @property {string[]} [nodes]
  * @property {LeavingValue[]} [loop] Trip count, condition, carried values, then invariant ones.
  * @property {number} [carried]
  * @property {number} [scans]

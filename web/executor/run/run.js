@@ -301,11 +301,13 @@ export class Run {
       const values = fetched.splice(0, sent[index].length);
       if (request.cpu && !this.compiler)
         throw new OnnxideError("unsupported", "a saved plan cannot use the CPU fallback");
+      const started = performance.now();
       answers.push(
         request.cpu && this.compiler
           ? await this.compiler.fallback(segment.id, index, values)
           : values,
       );
+      if (request.cpu) this.options.profiler?.addCpu(request, performance.now() - started);
     }
     return answers;
   }
