@@ -33,6 +33,7 @@ if (release) {
     ...common,
     entryPoints: ["notebook/main.js", "notebook/worker.js", "notebook/style.css"],
     outdir: join(folder, "notebook"),
+    splitting: true,
     loader: { ".md": "text", ".py": "text", ".woff2": "file" },
     plugins: [sharedRuntime],
   });

@@ -13,7 +13,7 @@ from onnxide_build.cache import digest, fresh
 from onnxide_build.environments import project_version
 from onnxide_build.node import node_modules, program
 from onnxide_build.shell import ROOT, WEB, run, say
-from onnxide_build.wheels import build_wheel
+from onnxide_build.wheels import build_wheel, micropip_wheel
 
 _STAMPS = ROOT / ".build"
 
@@ -51,6 +51,7 @@ def bundle() -> Path:
     def build(folder: Path) -> None:
         say("building dist/")
         _write_runtime(folder, release=True)
+        shutil.copyfile(micropip_wheel(), folder / "notebook" / "micropip.zip")
         build_wheel(folder)
         _pack_for_npm(folder)
 

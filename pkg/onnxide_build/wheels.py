@@ -31,6 +31,13 @@ _PINS = [
      "c1bc67752d5f21013cfe430df4062441714eab79f65a6a05e01505957e9c35fe"),
 ]  # fmt: skip
 
+_MICROPIP = (
+    "micropip",
+    "0.11.1",
+    _WASM,
+    "768de165adb8e66906039d8fec4127a57f522dfdf8e6fbff877a4616941ecfd3",
+)
+
 # Not in the bundle: the versions of a stock Pyodide, as far as PyPI has wheels of them that run
 # there. Tests install onnxide's wheel beside them.
 _STOCK_PINS = [
@@ -40,8 +47,7 @@ _STOCK_PINS = [
      "f0fa19c6845758ab08074a0cfa8b7aecb71c999ca73d62883bc25cc018c4e548"),
     ("markupsafe", "3.0.3", "win_amd64",
      "bdc919ead48f234740ad807933cdf545180bfbe9342c2bb451556db2ed958581"),
-    ("micropip", "0.11.1", _WASM,
-     "768de165adb8e66906039d8fec4127a57f522dfdf8e6fbff877a4616941ecfd3"),
+    _MICROPIP,
 ]  # fmt: skip
 
 OWN_SOURCES = {
@@ -54,6 +60,11 @@ OWN_SOURCES = {
 def pinned_wheels() -> dict[str, Path]:
     """Each pinned wheel by name, downloaded and checked against its hash on first use."""
     return _downloaded(_PINS)
+
+
+def micropip_wheel() -> Path:
+    """What the notebook's `%pip` runs on."""
+    return _downloaded([_MICROPIP])["micropip"]
 
 
 def stock_wheels() -> dict[str, Path]:
