@@ -7,10 +7,12 @@ from onnx import numpy_helper
 
 from onnxide_build.bundle import development_build
 from onnxide_build.node import node_modules
-from tests.bench import jobs, report, weights
-from tests.bench.cases import Case
-from tests.bench.measure import Measurement
-from tests.bench.workers import Failure, Worker
+from onnxide_bench import jobs, report
+from onnxide_bench.models import weights
+from onnxide_build.browser import FLAGS
+from onnxide_bench.cases import Case
+from onnxide_bench.measure import Measurement
+from onnxide_bench.workers import Failure, Worker
 from tests.models import tiny
 
 
@@ -44,7 +46,7 @@ def test_redrawn_models_keep_their_graph_and_statistics(tmp_path, build, externa
 def worker(tmp_path):
     peer = node_modules() / "onnxruntime-web" / "dist"
     folders = {"/product": development_build(), "/peer": peer, "/jobs": tmp_path}
-    with Worker("chromium", folders, time_limit=300) as worker:
+    with Worker("chromium", folders, time_limit=300, flags=FLAGS) as worker:
         yield worker
 
 
@@ -61,9 +63,10 @@ def test_only_right_results_are_timed_and_a_hang_ends(tmp_path, worker):
     folder = tmp_path / case.name
     jobs.write_expected(folder, jobs.write_job(case, folder))
     right, wrong = Measurement(case, folder, worker), Measurement(case, folder, worker)
-    right.prepare(["python", "javascript", "peer"])
+    right.prepare(["python", "python: row_threads=8", "javascript", "peer"])
     right.time(0)
     assert not report.failures(right.result)
+    assert "python: row_threads=8, ms" in report.speed_row(right.result)
     assert report.ratio(right.result) > 0
     assert right.engines["python"]["dispatches"] == right.engines["javascript"]["dispatches"] > 0
     assert right.engines["python"]["peak_bytes"] > 0 < right.engines["peer"]["peak_bytes"]

@@ -53,7 +53,7 @@ export function commands(places) {
 
     /**
      * Starts an engine, loads the model and runs it once.
-     * @param {keyof typeof OPENERS} name
+     * @param {string} name One of `OPENERS`, then perhaps a colon and tuning entries.
      * @param {any} job
      * @param {string} mode
      */
@@ -61,12 +61,13 @@ export function commands(places) {
       // A session that failed stays open: the peer hangs on a load after its last one has closed.
       meter.charge(name);
       meter.reset();
+      const [, kind, tuning] = name.match(/^(\w+):?(.*)$/s);
       const feedBytes = await host.bytes(job.feedFile);
       const start = performance.now();
       if (name === "peer") await peer.boot(host);
-      const python = name === "python" || name === "javascript" ? await product.boot(host) : {};
+      const python = kind === "python" || kind === "javascript" ? await product.boot(host) : {};
       const booted = performance.now();
-      engines[name] = await OPENERS[name](host, job, feedBytes, mode);
+      engines[name] = await OPENERS[kind](host, { ...job, tuning }, feedBytes, mode);
       const loading = {
         boot_ms: booted - start,
         load_ms: performance.now() - booted,
@@ -95,6 +96,7 @@ export function commands(places) {
      */
     time: (name, milliseconds) => engine(name).samples(milliseconds),
 
-    profile: () => engine("python").profile(),
+    /** @param {string} name */
+    profile: (name) => engine(name).profile(),
   };
 }

@@ -1,45 +1,50 @@
 """Results as Markdown tables."""
 
+from __future__ import annotations
+from collections.abc import Iterable
+from typing import Any
 import statistics
 from collections import defaultdict
 
 
-def markdown(report):
+Record = dict[str, Any]
+_TITLES = {"python": "Python", "javascript": "JavaScript", "peer": "Peer"}
+
+
+def markdown(report: Record) -> str:
     adapter = report["adapter"]
-    name = " ".join(filter(None, (adapter[key] for key in ("vendor", "device", "description"))))
+    name = " ".join(filter(None, (adapter[key] for key in ("vendor", "architecture", "description"))))
     weights = "redrawn" if report["redrawn"] else "real"
     parts = [f"{name}; {report['runtime']}; {weights} weights; onnxruntime-web {report['peer']}"]
     if cases := report["cases"]:
-        parts += [_table(map(speed_row, cases)), _geometric_mean(cases)]
-        parts += [_table(map(_cost_row, cases))]
+        parts += [_table(map(speed_row, cases)), _summary(cases), _table(map(_cost_row, cases))]
         parts += [f"{report['jobs']} cases loaded at a time; timed runs had the GPU to themselves."]
     if cold := report.get("cold"):
         parts.append(_table(_cold_row(*item) for item in cold.items()))
     parts += [*map(failures, cases), failures({"case": "cold", "engines": cold or {}})]
+    parts += [f"- {case}: {_brief(error)}" for case, error in report["unprepared"].items()]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def ratio(case, engine="python"):
+def ratio(case: Record, engine: str = "python") -> float | None:
     ours, peer = (case["engines"].get(name, {}).get("ms") for name in (engine, "peer"))
     return peer / ours if ours and peer else None
 
 
-def speed_row(case):
+def speed_row(case: Record) -> dict[str, str]:
     measured, target = ratio(case), case["target"]
     verdict = "" if measured is None or target is None or measured >= target else " (missed)"
     return {
         "Case": case["case"],
-        "Python, ms": _time(case, "python"),
-        "JavaScript, ms": _time(case, "javascript"),
-        "Peer, ms": _time(case, "peer"),
+        **{f"{_TITLES.get(name, name)}, ms": _time(case, name) for name in case["engines"]},
         "Peer's mode": case["engines"].get("peer", {}).get("mode", ""),
-        "Peer / Python": _number(measured, ".2f"),
-        "Peer / JavaScript": _number(ratio(case, "javascript"), ".2f"),
+        "Ratio": _number(measured, ".2f"),
+        "Ratio, JavaScript": _number(ratio(case, "javascript"), ".2f"),
         "Target": _number(target, "g") + verdict,
     }
 
 
-def _time(case, name):
+def _time(case: Record, name: str) -> str:
     engine = case["engines"].get(name, {})
     if "ms" not in engine:
         return "failed" if "error" in engine else ""
@@ -51,19 +56,27 @@ def _time(case, name):
     return text + (f" ({1000 / median:.0f} tokens/s)" if case["steps"] else "")
 
 
-def _geometric_mean(cases):
-    ratios = [ratio(case) for case in cases if case["headline"] and ratio(case)]
+def _summary(cases: list[Record]) -> str:
     note = "Times are medians, ± half the range between the quartiles."
+    # The peer captures a graph only if it has every node on the GPU.
+    ratios = {
+        case["case"]: measured
+        for case in cases
+        if case["broad"] and (measured := ratio(case)) and case["engines"]["peer"]["mode"] == "captured"
+    }
     if len(ratios) < 2:
         return note
-    mean = statistics.geometric_mean(ratios)
-    return f"{note} Geometric mean of {len(ratios)} headline cases: {mean:.2f} (target 2)."
+    mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
+    return (
+        f"{note} Over the {len(ratios)} broad cases that the peer runs wholly on the GPU, the "
+        f"geometric mean is **{mean:.2f}** (target 2.5), and the worst is {worst} at {ratios[worst]:.2f}."
+    )
 
 
-def _cost_row(case):
+def _cost_row(case: Record) -> dict[str, str]:
     ours, peer = (case["engines"].get(name, {}) for name in ("python", "peer"))
 
-    def both(key, unit=1):
+    def both(key: str, unit: float = 1) -> str:
         return " / ".join(_number(side.get(key), ".0f", unit) or "-" for side in (ours, peer))
 
     return {
@@ -71,15 +84,13 @@ def _cost_row(case):
         "Nodes": str(case["nodes"]),
         "Dispatches": both("dispatches"),
         "Peak GPU MB": both("peak_bytes", 1e6),
-        "Pyodide's boot, ms": _number(ours.get("pyodide_ms"), ".0f"),
-        "With imports": _number(ours.get("boot_ms"), ".0f"),
         "Load, ms": both("load_ms"),
         "First run, ms": both("first_ms"),
         "Of which trace": _number(ours.get("trace_ms"), ".0f"),
     }
 
 
-def _cold_row(route, result):
+def _cold_row(route: str, result: Record) -> dict[str, str]:
     times = {"Start": "boot", "Load": "load", "First run": "first", "In all": "cold"}
     return {
         "Cold start of MiniLM": route,
@@ -88,24 +99,23 @@ def _cold_row(route, result):
     }
 
 
-def failures(case):
-    """The end of each engine's error; the JSON has it whole."""
+def failures(case: Record) -> str:
     errors = {name: engine.get("error") for name, engine in case["engines"].items()}
-    errors["profile"] = case.get("profile_error")
-    return "\n".join(
-        f"- {case['case']}, {name}: {' '.join(error.split())[-300:]}"
-        for name, error in errors.items()
-        if error
-    )
+    return "\n".join(f"- {case['case']}, {name}: {_brief(error)}" for name, error in errors.items() if error)
 
 
-def profile(case, longest=12):
+def _brief(error: str) -> str:
+    """Its end; the JSON has it whole."""
+    return " ".join(error.split())[-300:]
+
+
+def profile(title: str, dispatches: list[tuple[str, list[str], float]], longest: int) -> str:
     """GPU time by kernel, and the longest dispatches."""
-    dispatches, kernels = case["profile"], defaultdict(list)
+    kernels = defaultdict(list)
     for kernel, _, milliseconds in dispatches:
         kernels[kernel].append(milliseconds)
     total = sum(map(sum, kernels.values()))
-    lines = [f"{case['case']}: {len(dispatches)} dispatches, {total:.3f} ms on the GPU"]
+    lines = [f"{title}: {len(dispatches)} dispatches, {total:.3f} ms on the GPU"]
     for kernel, times in sorted(kernels.items(), key=lambda item: -sum(item[1])):
         lines.append(f"  {sum(times) * 1e3:9.1f} us in {len(times):4} x {kernel}")
     ranked = sorted(enumerate(dispatches), key=lambda item: -item[1][2])
@@ -114,11 +124,14 @@ def profile(case, longest=12):
     return "\n".join(lines)
 
 
-def _number(value, form, unit=1):
+def _number(value: float | None, form: str, unit: float = 1) -> str:
     return "" if value is None else format(value / unit, form)
 
 
-def _table(rows):
+def _table(rows: Iterable[dict[str, str]]) -> str:
+    """Without the columns that are empty throughout."""
     rows = list(rows)
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    titles = list(dict.fromkeys(title for row in rows for title in row))
+    titles = [title for title in titles if any(row.get(title) for row in rows)]
+    lines = [titles, ["---"] * len(titles), *([row.get(t, "") for t in titles] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -1,19 +1,24 @@
 """From a fresh page to MiniLM's first result, by each route, and what that downloads."""
 
+from __future__ import annotations
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+from onnxide_bench.cases import Case
+from onnxide_bench.workers import Worker
 import gzip
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench.jobs import read_job
-from tests.bench.measure import Measurement
-from tests.bench.workers import python_environment
+from onnxide_bench.jobs import read_job
+from onnxide_bench.measure import Measurement
+from onnxide_bench.workers import python_environment
 
 CASE = "minilm-1x32"
 
 
-def cold_start(case, folders, start_worker, routes):
+def cold_start(case: Case, folders: Mapping[str, Path], start_worker: Callable[[], Worker], routes: Sequence[str]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as plans:
         results = {}
         for route in routes:
@@ -26,23 +31,23 @@ def cold_start(case, folders, start_worker, routes):
     return results
 
 
-def _export(case, folders, plans):
-    model = folders["/models"] / case.model / "model.onnx"
-    command = [sys.executable, "-m", "onnxide", "export", model, "-o", plans / "model.plan"]
+def _export(case: Case, folders: Mapping[str, Path], plans: Path) -> str:
+    model = folders["/models"] / str(case.model) / "model.onnx"
+    command: list[str | Path] = [sys.executable, "-m", "onnxide", "export", model, "-o", plans / "model.plan"]
     sizes = read_job(folders["/jobs"] / case.name)["freeDimensions"]
     command += ["--size", ",".join(f"{name}={size}" for name, size in sizes.items())]
     done = subprocess.run(command, env=python_environment(), capture_output=True, text=True)
-    return done.returncode and (done.stderr or "the export failed")
+    return (done.stderr or "the export failed") if done.returncode else ""
 
 
-def _measure(case, folders, worker, route):
+def _measure(case: Case, folders: Mapping[str, Path], worker: Worker, route: str) -> dict[str, Any]:
     measurement = Measurement(case, folders["/jobs"] / case.name, worker)
     measurement.job["plan"] = "plans/model.plan"
     measurement.prepare([route])
     result = measurement.engines[route]
     if "error" not in result:
         result["cold_ms"] = result["boot_ms"] + result["load_ms"] + result["first_ms"]
-    code = [path for path in worker.server.requested if path.startswith(("/product/", "/peer/"))]
+    code = [path for path in worker.requested if path.startswith(("/product/", "/peer/"))]
     # Under Node, modules come from the disk and the server sees only some of the files.
     if any(path.endswith(".mjs") for path in code):
         files = filter(None, (worker.server.locate(path.partition("?")[0]) for path in code))

@@ -1,28 +1,33 @@
-"""Recipes that make a model file. Runs as a script in the export environment, which has torch.
+"""Recipes that write a model file with torch. They run in the export environment."""
 
-Usage: export.py RECIPE FOLDER [SOURCE]. Each recipe writes FOLDER/model.onnx.
-"""
+from __future__ import annotations
 
+import os
 import runpy
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+from onnxide_bench.models.feeds import picture
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def _export(module, forward, example, target, outputs, free=None, dynamo=True):
+def write(module: Any, forward: Callable[..., Any], example: dict[str, Any], target: Path, outputs: list[str], free: dict[str, dict[int, str]] | None = None, dynamo: bool = True) -> None:
     """Export `forward(module, *inputs)`. `free` maps an input to its {axis: dimension name}."""
     import torch
 
-    class Wrapper(torch.nn.Module):
-        def __init__(self):
+    class Wrapper(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
             super().__init__()
             self.model = module
 
-        def forward(self, *inputs):
+        def forward(self, *inputs: Any) -> Any:
             return forward(self.model, *inputs)
 
     free = free or {}
+    shapes: dict[str, Any]
     if dynamo:
         shapes = {"dynamic_shapes": (tuple(free.get(name) for name in example),)} if free else {}
     else:
@@ -39,71 +44,80 @@ def _export(module, forward, example, target, outputs, free=None, dynamo=True):
         )
 
 
-def _classifier(model, target, dynamo):
+def _pretrained(kind: Any, name: str, config: Any, **options: Any) -> Any:
+    """The published model, or with no network the same architecture with random weights."""
+    if os.environ.get("HF_HUB_OFFLINE") == "1":
+        return fitted(kind(config))
+    return kind.from_pretrained(name, **options)
+
+
+def _classifier(model: Any, target: Path, dynamo: bool) -> None:
     import torch
 
     example = {"pixel_values": torch.randn(2, 3, 224, 224)}
     free = {"pixel_values": {0: "batch"}}
-    _export(model, lambda m, x: m(x).logits, example, target, ["logits"], free, dynamo)
+    write(model, lambda m, x: m(x).logits, example, target, ["logits"], free, dynamo)
 
 
-def resnet50(target, dynamo=True):
-    from transformers import ResNetForImageClassification
+def resnet50(target: Path, dynamo: bool = True) -> None:
+    from transformers import ResNetConfig, ResNetForImageClassification
 
-    _classifier(ResNetForImageClassification.from_pretrained("microsoft/resnet-50"), target, dynamo)
+    config = ResNetConfig(num_labels=1000)
+    model = _pretrained(ResNetForImageClassification, "microsoft/resnet-50", config)
+    _classifier(model, target, dynamo)
 
 
-def resnet50_legacy(target):
+def resnet50_legacy(target: Path) -> None:
     resnet50(target, dynamo=False)
 
 
-def _untrained(make, target):
-    """Export random weights, with batch norms fitted so that activations stay alive."""
+def fitted(model: Any, forward: Callable[..., Any] = lambda model, x: model(x)) -> Any:
+    """`model` with its batch norms fitted to random pictures, so that activations stay alive."""
     import torch
 
-    torch.manual_seed(0)
-    model = make()
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = 1.0
-            # Below one, so that the random network damps rounding errors as a trained one does.
-            torch.nn.init.uniform_(layer.weight, 0.3, 0.7)
-            torch.nn.init.uniform_(layer.bias, 0.0, 0.6)
-    with torch.no_grad():
-        model.train()(torch.randn(4, 3, 224, 224))
-    _classifier(model, target, dynamo=False)
+    layers = [layer for layer in model.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+    for layer in layers:
+        layer.momentum = 1.0
+        # Below one, so that the random network damps rounding errors as a trained one does.
+        torch.nn.init.uniform_(layer.weight, 0.3, 0.7)
+        torch.nn.init.uniform_(layer.bias, 0.0, 0.6)
+    if layers:
+        with torch.no_grad():
+            forward(model.train(), torch.randn(4, 3, 224, 224))
+    return model.eval()
 
 
-def mobilenet(target):
+def mobilenet(target: Path) -> None:
     from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
 
     config = MobileNetV2Config(num_labels=1000, tf_padding=False)
-    _untrained(lambda: MobileNetV2ForImageClassification(config), target)
+    _classifier(fitted(MobileNetV2ForImageClassification(config)), target, dynamo=False)
 
 
-def mobilenet_v1(target):
+def mobilenet_v1(target: Path) -> None:
     """With a Pad before each convolution, as TensorFlow's models have."""
     from transformers import MobileNetV1Config, MobileNetV1ForImageClassification
 
     config = MobileNetV1Config(num_labels=1000)
-    _untrained(lambda: MobileNetV1ForImageClassification(config), target)
+    _classifier(fitted(MobileNetV1ForImageClassification(config)), target, dynamo=False)
 
 
-def efficientnet(target):
+def efficientnet(target: Path) -> None:
     """B0, whose blocks have a gate for each channel."""
     from transformers import EfficientNetConfig, EfficientNetForImageClassification
 
     sizes = {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280}
     config = EfficientNetConfig(num_labels=1000, image_size=224, **sizes)
-    _untrained(lambda: EfficientNetForImageClassification(config), target)
+    _classifier(fitted(EfficientNetForImageClassification(config)), target, dynamo=False)
 
 
-def dinov2(target):
+def dinov2(target: Path) -> None:
     import torch
-    from transformers import Dinov2Model
+    from transformers import Dinov2Config, Dinov2Model
 
-    _export(
-        Dinov2Model.from_pretrained("facebook/dinov2-small"),
+    config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+    write(
+        _pretrained(Dinov2Model, "facebook/dinov2-small", config),
         lambda m, x: m(x).last_hidden_state,
         {"pixel_values": torch.randn(2, 3, 224, 224)},
         target,
@@ -112,12 +126,12 @@ def dinov2(target):
     )
 
 
-def whisper_encoder(target):
+def whisper_encoder(target: Path) -> None:
     import torch
-    from transformers import WhisperModel
+    from transformers import WhisperConfig, WhisperModel
 
-    _export(
-        WhisperModel.from_pretrained("openai/whisper-tiny").encoder,
+    write(
+        _pretrained(WhisperModel, "openai/whisper-tiny", WhisperConfig()).encoder,
         lambda m, x: m(x).last_hidden_state,
         {"input_features": torch.randn(2, 80, 3000)},
         target,
@@ -126,15 +140,18 @@ def whisper_encoder(target):
     )
 
 
-def smollm2(target):
+def smollm2(target: Path) -> None:
     import torch
-    from transformers import AutoModelForCausalLM, DynamicCache
+    from transformers import DynamicCache, LlamaConfig, LlamaForCausalLM
 
-    model = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
+    sizes = {"vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536}
+    counts = {"num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3}
+    config = LlamaConfig(**sizes, **counts, tie_word_embeddings=True)
+    model = _pretrained(LlamaForCausalLM, SMOLLM2, config, dtype=torch.float32)
     config = model.config
     slots = [f"{i}.{kind}" for i in range(config.num_hidden_layers) for kind in ("key", "value")]
 
-    def forward(model, ids, mask, positions, *past):
+    def forward(model: Any, ids: Any, mask: Any, positions: Any, *past: Any) -> Any:
         cache = DynamicCache(config=config)
         for layer in range(config.num_hidden_layers):
             cache.update(past[2 * layer], past[2 * layer + 1], layer)
@@ -153,16 +170,16 @@ def smollm2(target):
         shape = (2, config.num_key_value_heads, 5, config.head_dim)
         example[f"past_key_values.{slot}"] = torch.randn(shape)
         free[f"past_key_values.{slot}"] = {0: "batch", 2: "past"}
-    _export(model, forward, example, target, ["logits", *(f"present.{s}" for s in slots)], free)
+    write(model, forward, example, target, ["logits", *(f"present.{s}" for s in slots)], free)
 
 
-def smollm2_4bit(target):
+def smollm2_4bit(target: Path) -> None:
     sys.argv[1:] = ["-m", SMOLLM2, "-o", str(target.parent), "-p", "int4", "-e", "webgpu"]
     sys.argv += ["-c", str(target.parent / "download"), "--extra_options", "hf_token=false"]
     runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__")
 
 
-def float16(target, source):
+def float16(target: Path, source: str) -> None:
     import onnx
     from onnxruntime.transformers.float16 import convert_float_to_float16
     from onnxruntime.transformers.onnx_model import OnnxModel
@@ -172,7 +189,7 @@ def float16(target, source):
     onnx.save(model.model, target)
 
 
-def four_bit(target, source):
+def four_bit(target: Path, source: str) -> None:
     import onnx
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
@@ -181,16 +198,13 @@ def four_bit(target, source):
     quantizer.model.save_model_to_file(str(target))
 
 
-def _quantise_statically(target, source, form, activations):
+def _quantise_statically(target: Path, source: str, form: str, activations: str) -> None:
     from onnxruntime import quantization
 
-    sys.path.insert(0, str(Path(__file__).parent))
-    from feeds import picture
-
-    class Pictures(quantization.CalibrationDataReader):
+    class Pictures(quantization.CalibrationDataReader):  # type: ignore[misc]
         remaining = iter(range(4))
 
-        def get_next(self):
+        def get_next(self) -> Any:
             return next(({"pixel_values": picture(seed=seed)} for seed in self.remaining), None)
 
     quantization.quantize_static(
@@ -205,14 +219,27 @@ def _quantise_statically(target, source, form, activations):
     )
 
 
-def qdq(target, source):
+def qdq(target: Path, source: str) -> None:
     _quantise_statically(target, source, "QDQ", "QInt8")
 
 
-def qlinear(target, source):
+def qlinear(target: Path, source: str) -> None:
     _quantise_statically(target, source, "QOperator", "QUInt8")
 
 
-if __name__ == "__main__":
-    recipe, folder, *sources = sys.argv[1:]
-    globals()[recipe](Path(folder) / "model.onnx", *sources)
+def without_nan_guards(target: Path, source: str | Path) -> None:
+    """The peer runs IsNaN on the CPU. Unless a row is wholly masked, that node changes nothing."""
+    import onnx
+
+    model = onnx.load(source)
+    nodes = list(model.graph.node)
+    flags = {node.output[0] for node in nodes if node.op_type == "IsNaN"}
+    for node in nodes:
+        if node.op_type == "IsNaN":
+            model.graph.node.remove(node)
+        elif node.op_type == "Where" and node.input[0] in flags:
+            node.op_type = "Identity"
+            del node.input[:2]
+    data = target.with_name(f"{target.name}.data")
+    data.unlink(missing_ok=True)
+    onnx.save(model, target, save_as_external_data=True, location=data.name)

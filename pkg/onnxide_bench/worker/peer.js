@@ -140,10 +140,14 @@ async function inPlaceRunner(session, job) {
     const present = outputs[input.name.replace("past_key_values", "present")];
     inputs[input.name] = present ?? allocate(zeros(input));
   }
+  let isPrompted = false;
   return {
     ...plainRunner(session),
     async run({ input_ids: ids, attention_mask: mask }) {
-      for (let start = 0; start < ids.data.length; start += stride) {
+      // Decoding leaves the prompt's part of the cache alone, so that is filled only once.
+      const first = isPrompted ? ids.data.length - stride : 0;
+      isPrompted = true;
+      for (let start = first; start < ids.data.length; start += stride) {
         const filled = mask.data.length - ids.data.length + start + stride;
         write(inputs.input_ids, {
           data: ids.data.subarray(start, start + stride),

@@ -1,40 +1,47 @@
 """One case: load each engine, check its result, then time the engines in turn."""
 
+from __future__ import annotations
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from onnxide_bench.cases import Case
+from onnxide_bench.workers import Worker
 import time
 from contextlib import contextmanager
 
 import numpy as np
 
-from tests.bench.jobs import read_job, sample_indices
-from tests.bench.workers import Failure
+from onnxide_bench.jobs import read_job, sample_indices
+from onnxide_bench.workers import Failure
 
 ROUNDS = 3
 MOST_SECONDS = 3
 
 
 class Measurement:
-    def __init__(self, case, folder, worker):
+    def __init__(self, case: Case, folder: Path, worker: Worker) -> None:
         self.case, self.worker = case, worker
         self.job = read_job(folder)
         with np.load(folder / "expected.npz") as expected:
             self.shape, self.expected = expected["shape"].tolist(), expected["sample"]
-        self.engines = {}
-        self.result = {
+        self.engines: dict[str, dict[str, Any]] = {}
+        self.result: dict[str, Any] = {
             "case": case.name,
             "nodes": self.job["nodes"],
             "target": case.target,
-            "headline": case.headline,
+            "broad": case.broad,
             "flops": case.flops,
             "steps": case.steps,
             "engines": self.engines,
         }
 
-    def prepare(self, engines):
+    def prepare(self, engines: Sequence[str]) -> None:
+        """An engine is python, javascript, plan or peer, or `python: ` and tuning entries."""
         if self.job["inFlight"] and self.worker.is_software:
             # Hundreds of runs would take minutes, and there is no latency to hide.
             self.job["inFlight"] = 2
         for name in engines:
-            refused = {}
+            refused: dict[str | None, str] = {}
             for mode in self.case.peer_modes if name == "peer" else [None]:
                 self.engines[name] = {"mode": mode, "refused": dict(refused)} if mode else {}
                 with self._recording_failure(name):
@@ -43,7 +50,7 @@ class Measurement:
                     break
                 refused[mode] = self.engines[name]["error"]
 
-    def _verify(self, name):
+    def _verify(self, name: str) -> None:
         slack = self.case.length_varies
         indices = sample_indices(int(np.prod(self.shape) * (1 - slack))).tolist()
         found = self.worker.call("verify", name, indices)
@@ -55,9 +62,9 @@ class Measurement:
         if fault := agreement.fault(sample.astype(float), self.expected.astype(float)):
             raise Failure(f"wrong result: {fault}")
 
-    def time(self, seconds):
+    def time(self, seconds: float) -> None:
         """Gives each engine about `seconds`, in turns. The pass that checked it warmed it up."""
-        samples = {name: [] for name in self._working()}
+        samples: dict[str, list[float]] = {name: [] for name in self._working()}
         spent = dict.fromkeys(samples, 0.0)
         for number in range(ROUNDS):
             for name in self._working()[:: -1 if number % 2 else 1]:
@@ -73,18 +80,17 @@ class Measurement:
             self.engines[name] |= {"ms": median, "quartiles": [low, high]}
             self.engines[name]["samples"] = len(samples[name])
 
-    def profile(self):
-        if "python" in self._working():
-            try:
-                self.result["profile"] = self.worker.call("profile")
-            except Failure as failure:
-                self.result["profile_error"] = str(failure)
+    def profile(self) -> None:
+        for name in self._working():
+            if name.startswith("python"):
+                with self._recording_failure(name):
+                    self.engines[name]["profile"] = self.worker.call("profile", name)
 
-    def _working(self):
+    def _working(self) -> list[str]:
         return [name for name, engine in self.engines.items() if "error" not in engine]
 
     @contextmanager
-    def _recording_failure(self, name):
+    def _recording_failure(self, name: str) -> Iterator[None]:
         try:
             yield
         except Failure as failure:

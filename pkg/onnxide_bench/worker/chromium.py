@@ -4,18 +4,24 @@ import json
 import os
 import sys
 
-from playwright.sync_api import Error
+from playwright.sync_api import Error, sync_playwright
 
-from tests.rig.chromium import launch
+from onnxide_build.browser import find_browser
 
 _START = """async (places) => {
     const { commands } = await import("./commands.js");
+    // A new browser may have no adapter at the first asking.
+    await navigator.gpu?.requestAdapter();
     globalThis.worker = commands(places);
 }"""
 
 if __name__ == "__main__":
     places = json.loads(sys.argv[1])
-    with launch("--js-flags=--expose-gc") as browser:
+    path = find_browser()
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=sys.argv[2:]) as browser,
+    ):
         page = browser.new_page()
         page.on("console", lambda message: print(message.text, flush=True))
         page.goto(f"{places['server']}worker/page.html")

@@ -1,5 +1,9 @@
 """One sample of a job through the Python API, run under Pyodide. workload.js is its twin."""
 
+from __future__ import annotations
+from collections.abc import Callable
+from typing import Any
+from onnxide.ir import tuning
 import json
 from time import perf_counter
 
@@ -9,18 +13,20 @@ import onnxide
 
 
 class Workload:
-    def __init__(self, job, feed_bytes, idle, dispatch_count):
+    def __init__(self, job: str, feed_bytes: Any, idle: Callable[[], Any], dispatch_count: Callable[[], int]) -> None:
         self.job = json.loads(job)
         self.idle, self.dispatch_count = idle, dispatch_count
         data = feed_bytes.to_bytes()
         self.feeds = [{n: _array(data, **f) for n, f in s.items()} for s in self.job["feeds"]]
-        self.outputs = {}
+        self.outputs: dict[str, Any] = {}
         self.pasts = {n: n.replace("present", "past_key_values") for n in self.job["keep"]}
 
-    async def load(self, url):
-        self.session = await onnxide.load(url, cpu_fallback=False, **self.job["options"])
+    async def load(self, url: str) -> None:
+        # The developer's own `--tuning` argument, which may name `Tile`.
+        debug = {"tuning": eval(f"dict({self.job['tuning']})", dict(vars(tuning)))}
+        self.session = await onnxide.load(url, cpu_fallback=False, _debug=debug, **self.job["options"])
 
-    async def first(self):
+    async def first(self) -> str:
         if self.job["inFlight"]:
             resident = {name: await _upload(array) for name, array in self.feeds[0].items()}
             self.feeds = [resident] * self.job["inFlight"]
@@ -30,15 +36,16 @@ class Workload:
         first = perf_counter() - start
         return json.dumps({"first_ms": first * 1e3, "trace_ms": self.session._trace_seconds * 1e3})
 
-    async def sample(self):
-        dispatches = []
+    async def sample(self) -> str:
+        dispatches: list[int] = []
         spent = await self._sample(lambda: dispatches.append(self.dispatch_count()))
         runs = len(self.job["tokens"] or self.feeds)
         return json.dumps([spent, (self.dispatch_count() - dispatches[0]) / runs])
 
-    async def samples(self, milliseconds):
+    async def samples(self, milliseconds: float) -> str:
         """The loop is here, as a user's would be: a GPU that idles between calls slows down."""
-        samples, start, spent = [], perf_counter(), 0
+        samples: list[float] = []
+        start, spent = perf_counter(), 0.0
         while spent < milliseconds or not samples:
             sample = await self._sample()
             spent = (perf_counter() - start) * 1e3
@@ -46,7 +53,7 @@ class Workload:
                 samples.append(sample)
         return json.dumps(samples)
 
-    async def _sample(self, on_start=None):
+    async def _sample(self, on_start: Callable[[], object] | None = None) -> float:
         tokens = self.job["tokens"]
         if tokens:
             await self._run(self.feeds[0])
@@ -64,14 +71,14 @@ class Workload:
             await self.idle()
         return (perf_counter() - start) * 1e3 / len(tokens or self.feeds)
 
-    async def result(self, indices):
+    async def result(self, indices: str) -> str:
         output = self.outputs[self.job["result"]]
         array = await output.numpy() if isinstance(output, onnxide.Tensor) else output
         sample = array.reshape(-1)[json.loads(indices)].tolist()
         finite = [value if np.isfinite(value) else None for value in sample]
         return json.dumps({"shape": array.shape, "sample": finite})
 
-    async def profile(self):
+    async def profile(self) -> str:
         feeds = self.feeds[-1]
         if self.job["tokens"]:
             await self._run(feeds)
@@ -85,16 +92,16 @@ class Workload:
         dispatches = (await self.session.profile(feeds, keep=self.job["keep"])).dispatches
         return json.dumps([[d.kernel, list(d.nodes), d.milliseconds] for d in dispatches])
 
-    async def _run_together(self):
+    async def _run_together(self) -> None:
         for run in [self.session.run(feeds, keep=self.job["keep"]) for feeds in self.feeds]:
             _close(self.outputs)
             self.outputs = await run
 
-    async def _run(self, feeds):
+    async def _run(self, feeds: dict[str, Any]) -> None:
         _close(self.outputs)
         self.outputs = await self.session.run(feeds, keep=self.job["keep"])
 
-    async def _decode(self):
+    async def _decode(self) -> None:
         feeds = dict(self.feeds[0])
         for step in range(len(self.job["tokens"])):
             self._advance(feeds, step)
@@ -102,7 +109,7 @@ class Workload:
         for past in self.pasts.values():
             feeds[past].close()
 
-    def _advance(self, feeds, step):
+    def _advance(self, feeds: dict[str, Any], step: int) -> None:
         for name, past in self.pasts.items():
             # The encoder's keys and values come from the prompt; later steps return dummies.
             if step and ".encoder." in name:
@@ -121,17 +128,17 @@ class Workload:
         feeds.update({name: array for name, array in following.items() if name in feeds})
 
 
-def _close(outputs):
+def _close(outputs: dict[str, Any]) -> None:
     for output in outputs.values():
         if isinstance(output, onnxide.Tensor):
             output.close()
 
 
-def _array(data, type, dims, offset, size):
+def _array(data: bytes, type: str, dims: list[int], offset: int, size: int) -> Any:
     return np.frombuffer(data, type, size, offset).reshape(dims)
 
 
-def identity(dtype, shape_json):
+def identity(dtype: str, shape_json: str) -> Any:
     """A model's bytes. Running it with `keep` is how an array gets onto the GPU."""
     from onnx import helper
 
@@ -141,6 +148,6 @@ def identity(dtype, shape_json):
     return helper.make_model(graph).SerializeToString()
 
 
-async def _upload(array):
+async def _upload(array: Any) -> Any:
     async with await onnxide.load(identity(array.dtype, json.dumps(array.shape))) as session:
         return (await session.run({"x": array}, keep=["y"]))["y"]

@@ -1,10 +1,18 @@
 // A worker under Node and Dawn. It answers each line of standard input with a marked line.
 
-import "../../rig/dawn.mjs";
-
+import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { pathToFileURL } from "node:url";
 
 import { commands } from "./commands.js";
+
+const dawn = pathToFileURL(join(process.env.ONNXIDE_NODE_MODULES, "webgpu/index.js"));
+const { create, globals } = await import(dawn.href);
+Object.assign(globalThis, globals);
+navigator.gpu = create([
+  "enable-dawn-features=vulkan_enable_f16_on_nvidia",
+  "disable-dawn-features=timestamp_quantization",
+]);
 
 /** @type {Record<string, Function>} */
 const worker = commands(JSON.parse(process.argv[2]));

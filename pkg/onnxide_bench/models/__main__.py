@@ -1,14 +1,10 @@
 """Print the path of each named model, fetching it first if need be."""
 
 import argparse
-import sys
-from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[2] / "pkg"))
+from onnxide_bench.models.catalogue import MODELS
 
-from tests.models.catalogue import MODELS
-
-parser = argparse.ArgumentParser(prog="python -m tests.models", description=__doc__)
+parser = argparse.ArgumentParser(prog="python -m onnxide_bench.models", description=__doc__)
 parser.add_argument("names", nargs="+", choices=[*MODELS, "all"])
 names = parser.parse_args().names
 for name in MODELS if "all" in names else names:

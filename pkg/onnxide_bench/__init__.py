@@ -1,0 +1,1 @@
+"""The benchmark: onnxide beside onnxruntime-web. docs/benchmarking.md describes it."""

@@ -1,0 +1,1 @@
+"""Full-size models, for the benchmark and for the tests under `--models`."""

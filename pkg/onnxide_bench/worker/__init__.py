@@ -1,0 +1,1 @@
+"""What runs in a worker's process, page and Pyodide."""
