@@ -34,12 +34,23 @@ def parse_arguments() -> argparse.Namespace:
     add("--runtime", choices=["chromium", "node"], default="chromium", help="node uses Dawn")
     add("--no-peer", action="store_true", help="leave out onnxruntime-web")
     add("--js", action="store_true", help="time the JavaScript API too")
-    add("--tuning", action="append", default=[], metavar="'NAME=VALUE, ...'", help="also time with these entries of the tuning table; may be repeated")
+    add(
+        "--tuning",
+        action="append",
+        default=[],
+        metavar="'NAME=VALUE, ...'",
+        help="also time with these entries of the tuning table; may be repeated",
+    )
     add("--profile", action="store_true", help="write GPU time by kernel to profiles.txt")
     add("--longest", type=int, default=6, metavar="N", help="dispatches to list in a profile")
     add("--seconds", type=float, default=0.9, help="time to spend on each engine in each case")
     add("--time-limit", type=float, default=900, help="seconds after which a step counts as hung")
-    add("--jobs", type=int, default=max((os.cpu_count() or 1) * 3 // 4, 1), help="cases that load at a time")
+    add(
+        "--jobs",
+        type=int,
+        default=max((os.cpu_count() or 1) * 3 // 4, 1),
+        help="cases that load at a time",
+    )
     add("--out", type=Path, default=ROOT / ".build" / "bench", help="where the results go")
     add("--prepare", action="store_true", help="only make the models and the oracle's results")
     add = parser.add_argument_group("for a Linux GPU host with no network").add_argument

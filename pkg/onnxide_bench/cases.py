@@ -56,11 +56,13 @@ class Case:
 
 
 def _matmul_feeds(m: int, k: int, n: int, dtype: str) -> list[Feeds]:
-    draw = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
-    return [{"a": draw((m, k)).astype(dtype), "b": (draw((k, n)) / k**0.5).astype(dtype)}]
+    a, b = feeds.noise(a=(m, k), b=(k, n)).values()
+    return [{"a": a.astype(dtype), "b": (b / k**0.5).astype(dtype)}]
 
 
-def _matmul(m: int, k: int, n: int, dtype: str = "float32", split_k: str | None = None, **more: Any) -> Case:
+def _matmul(
+    m: int, k: int, n: int, dtype: str = "float32", split_k: str | None = None, **more: Any
+) -> Case:
     size = str(m) if m == k == n else f"{m}x{k}x{n}"
     name = f"matmul-{size}" + "-f16" * (dtype == "float16") + f"-{split_k}" * bool(split_k)
     flops = 2 * m * k * n
@@ -77,7 +79,9 @@ def _matmul(m: int, k: int, n: int, dtype: str = "float32", split_k: str | None 
     )
 
 
-def _model(name: str, model: str | None = None, size: dict[str, Any] | None = None, **more: Any) -> Case:
+def _model(
+    name: str, model: str | None = None, size: dict[str, Any] | None = None, **more: Any
+) -> Case:
     model = model or name
     return Case(name, model, lambda: [MODELS[model].feeds(**size or {})], **more)
 
@@ -90,16 +94,22 @@ def _prompt(length: int) -> dict[str, Any]:
     return {"tokens": np.resize(feeds.CAPITAL_QUESTION, length).tolist()}
 
 
-def _smollm2(model: str, decode_modes: tuple[str, ...], prompt_modes: tuple[str, ...], **more: Any) -> Iterator[Case]:
+def _smollm2(
+    model: str, decode_modes: tuple[str, ...], prompt_modes: tuple[str, ...], **more: Any
+) -> Iterator[Case]:
     common = {"model": model, "keep": True, **more}
     yield _model(f"{model}-decode", steps=32, target=3, peer_modes=decode_modes, **common)
-    yield _model(f"{model}-prompt512", size=_prompt(512), target=1.5, peer_modes=prompt_modes, **common)
+    yield _model(
+        f"{model}-prompt512", size=_prompt(512), target=1.5, peer_modes=prompt_modes, **common
+    )
 
 
 def _decoder(name: str, tokens: int, **more: Any) -> Case:
     modes = (IN_PLACE, "free")
     size = _prompt(tokens)
-    return _model(f"decoder-4bit-{name}", "decoder-4bit", size, keep=True, peer_modes=modes, **_4BIT, **more)
+    return _model(
+        f"decoder-4bit-{name}", "decoder-4bit", size, keep=True, peer_modes=modes, **_4BIT, **more
+    )
 
 
 def _broad(model: str, batch: int = 0) -> Case:
@@ -107,7 +117,9 @@ def _broad(model: str, batch: int = 0) -> Case:
     agreement = FLOAT16 if model.endswith("-f16") else FLOAT32
     # The peer sums in float16.
     loose = ROUNDED if agreement is FLOAT16 else None
-    return _model(name, model, size, agreement=agreement, peer_agreement=loose, target=1.5, broad=True)
+    return _model(
+        name, model, size, agreement=agreement, peer_agreement=loose, target=1.5, broad=True
+    )
 
 
 def _depth(layers: int) -> Case:
@@ -158,7 +170,13 @@ CASES = [
     _model("mobilenet", target=2, small=True),
     _model("mobilenet-v1", target=2),
     _model("efficientnet"),
-    Case("one-dispatch", built.one_dispatch, lambda: [feeds.noise(x=(1, 3, 224, 224))], target=1.5, small=True),
+    Case(
+        "one-dispatch",
+        built.one_dispatch,
+        lambda: [feeds.noise(x=(1, 3, 224, 224))],
+        target=1.5,
+        small=True,
+    ),
     _matmul(4096, 4096, 4096, target=1.5),
     _matmul(4096, 4096, 4096, "float16", target=1.3),
     _matmul(1024, 1024, 1024),

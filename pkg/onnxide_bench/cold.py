@@ -1,24 +1,29 @@
 """From a fresh page to MiniLM's first result, by each route, and what that downloads."""
 
 from __future__ import annotations
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
-from onnxide_bench.cases import Case
-from onnxide_bench.workers import Worker
+
 import gzip
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+from onnxide_bench.cases import Case
 from onnxide_bench.jobs import read_job
 from onnxide_bench.measure import Measurement
-from onnxide_bench.workers import python_environment
+from onnxide_bench.workers import Worker, python_environment
 
 CASE = "minilm-1x32"
 
 
-def cold_start(case: Case, folders: Mapping[str, Path], start_worker: Callable[[], Worker], routes: Sequence[str]) -> dict[str, Any]:
+def cold_start(
+    case: Case,
+    folders: Mapping[str, Path],
+    start_worker: Callable[[], Worker],
+    routes: Sequence[str],
+) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as plans:
         results = {}
         for route in routes:
@@ -33,7 +38,15 @@ def cold_start(case: Case, folders: Mapping[str, Path], start_worker: Callable[[
 
 def _export(case: Case, folders: Mapping[str, Path], plans: Path) -> str:
     model = folders["/models"] / str(case.model) / "model.onnx"
-    command: list[str | Path] = [sys.executable, "-m", "onnxide", "export", model, "-o", plans / "model.plan"]
+    command: list[str | Path] = [
+        sys.executable,
+        "-m",
+        "onnxide",
+        "export",
+        model,
+        "-o",
+        plans / "model.plan",
+    ]
     sizes = read_job(folders["/jobs"] / case.name)["freeDimensions"]
     command += ["--size", ",".join(f"{name}={size}" for name, size in sizes.items())]
     done = subprocess.run(command, env=python_environment(), capture_output=True, text=True)

@@ -1,24 +1,22 @@
 """A case as files: job.json and feeds.bin for a worker, expected.npz for checking its result."""
 
 from __future__ import annotations
+
+import json
 import shutil
 from pathlib import Path
 from typing import IO, Any
-import onnx
-from onnx import helper
-from onnxide_build.cache import cache_root, digest
-from onnxide_bench.cases import Case
-from onnxide_bench.models.catalogue import shelf
-from onnxide_bench.models.feeds import Array
-from onnxide_bench.models.oracle import Oracle
-from onnxide_bench.models.sources import cached, pack_home
-import json
 
 import numpy as np
+import onnx
+from onnx import helper
 
-from onnxide_bench.cases import IN_PLACE
-from onnxide_bench.models.catalogue import MODELS
-from onnxide_bench.models.feeds import next_step
+from onnxide_bench.cases import IN_PLACE, Case
+from onnxide_bench.models.catalogue import MODELS, shelf
+from onnxide_bench.models.feeds import Array, next_step
+from onnxide_bench.models.oracle import Oracle
+from onnxide_bench.models.sources import cached, pack_home
+from onnxide_build.cache import cache_root, digest
 
 SAMPLE_SIZE = 4096
 

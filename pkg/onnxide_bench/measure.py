@@ -1,18 +1,18 @@
 """One case: load each engine, check its result, then time the engines in turn."""
 
 from __future__ import annotations
+
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from onnxide_bench.cases import Case
-from onnxide_bench.workers import Worker
-import time
-from contextlib import contextmanager
 
 import numpy as np
 
+from onnxide_bench.cases import Case
 from onnxide_bench.jobs import read_job, sample_indices
-from onnxide_bench.workers import Failure
+from onnxide_bench.workers import Failure, Worker
 
 ROUNDS = 3
 MOST_SECONDS = 3

@@ -1,11 +1,11 @@
 """Results as Markdown tables."""
 
 from __future__ import annotations
-from collections.abc import Iterable
-from typing import Any
+
 import statistics
 from collections import defaultdict
-
+from collections.abc import Iterable
+from typing import Any
 
 Record = dict[str, Any]
 _TITLES = {"python": "Python", "javascript": "JavaScript", "peer": "Peer"}
@@ -13,7 +13,9 @@ _TITLES = {"python": "Python", "javascript": "JavaScript", "peer": "Peer"}
 
 def markdown(report: Record) -> str:
     adapter = report["adapter"]
-    name = " ".join(filter(None, (adapter[key] for key in ("vendor", "architecture", "description"))))
+    name = " ".join(
+        filter(None, (adapter[key] for key in ("vendor", "architecture", "description")))
+    )
     weights = "redrawn" if report["redrawn"] else "real"
     parts = [f"{name}; {report['runtime']}; {weights} weights; onnxruntime-web {report['peer']}"]
     if cases := report["cases"]:
@@ -62,14 +64,17 @@ def _summary(cases: list[Record]) -> str:
     ratios = {
         case["case"]: measured
         for case in cases
-        if case["broad"] and (measured := ratio(case)) and case["engines"]["peer"]["mode"] == "captured"
+        if case["broad"]
+        and (measured := ratio(case))
+        and case["engines"]["peer"]["mode"] == "captured"
     }
     if len(ratios) < 2:
         return note
     mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
     return (
         f"{note} Over the {len(ratios)} broad cases that the peer runs wholly on the GPU, the "
-        f"geometric mean is **{mean:.2f}** (target 2.5), and the worst is {worst} at {ratios[worst]:.2f}."
+        f"geometric mean is **{mean:.2f}** (target 2.5), "
+        f"and the worst is {worst} at {ratios[worst]:.2f}."
     )
 
 
@@ -101,7 +106,9 @@ def _cold_row(route: str, result: Record) -> dict[str, str]:
 
 def failures(case: Record) -> str:
     errors = {name: engine.get("error") for name, engine in case["engines"].items()}
-    return "\n".join(f"- {case['case']}, {name}: {_brief(error)}" for name, error in errors.items() if error)
+    return "\n".join(
+        f"- {case['case']}, {name}: {_brief(error)}" for name, error in errors.items() if error
+    )
 
 
 def _brief(error: str) -> str:

@@ -46,7 +46,9 @@ def _prepare(folder: Path, name: str) -> str:
     return ""
 
 
-def _choose_worker(arguments: Namespace, folders: Mapping[str, Path]) -> tuple[Callable[[], Worker], Record]:
+def _choose_worker(
+    arguments: Namespace, folders: Mapping[str, Path]
+) -> tuple[Callable[[], Worker], Record]:
     """What starts a worker, and the adapter that it gets. A stock browser's, if it has a GPU."""
     start = partial(Worker, arguments.runtime, folders, arguments.time_limit)
     if arguments.runtime == "chromium":
@@ -61,7 +63,9 @@ def _choose_worker(arguments: Namespace, folders: Mapping[str, Path]) -> tuple[C
         return start, worker.call("adapter")
 
 
-def _run_wave(cases: Sequence[Case], folder: Path, start_worker: Callable[[], Worker], arguments: Namespace) -> Iterator[Record]:
+def _run_wave(
+    cases: Sequence[Case], folder: Path, start_worker: Callable[[], Worker], arguments: Namespace
+) -> Iterator[Record]:
     """Loading is slow and uses one core, so cases load side by side. They are timed one by one."""
     engines = ["python", *(f"python: {entries}" for entries in arguments.tuning)]
     engines += ["javascript"] * arguments.js + ["peer"] * (not arguments.no_peer)

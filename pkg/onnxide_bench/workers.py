@@ -1,8 +1,7 @@
 """A process for each case, so that a crash or a hang costs only that case."""
 
 from __future__ import annotations
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+
 import json
 import os
 import queue
@@ -11,8 +10,10 @@ import subprocess
 import sys
 import threading
 from collections import deque
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, Self
 
 from onnxide_build.node import runtime_node
 from onnxide_build.server import Handler, Server
@@ -31,9 +32,16 @@ class Failure(Exception):
 
 
 class Worker:
-    def __init__(self, runtime: str, folders: Mapping[str, Path], time_limit: float, flags: Sequence[str] = ()) -> None:
-        """`folders` maps /product, /peer, /models and /jobs to where they are. `flags` are Chromium's."""
+    def __init__(
+        self,
+        runtime: str,
+        folders: Mapping[str, Path],
+        time_limit: float,
+        flags: Sequence[str] = (),
+    ) -> None:
+        """`folders` maps /product, /peer, /models and /jobs to where they are."""
         self.time_limit = time_limit
+        self._closed = False
         self.requested: set[str] = set()
         record = self.requested.add
 
@@ -110,6 +118,12 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
         # Closing its input lets Playwright end the browser, which has a process group of its own.
         with suppress(BrokenPipeError, subprocess.TimeoutExpired):
             assert self._process.stdin

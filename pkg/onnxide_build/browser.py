@@ -12,6 +12,16 @@ from onnxide_build.shell import BuildError, run, say
 FLAGS = ["--enable-unsafe-webgpu", "--disable-gpu-watchdog"]
 """What Chromium needs to offer an adapter without a GPU, and to let that one take its time."""
 
+VULKAN_FLAGS = [
+    "--use-angle=vulkan",
+    "--enable-features=Vulkan",
+    "--disable-vulkan-surface",
+    "--ignore-gpu-blocklist",
+    "--enable-gpu",
+    "--enable-dawn-features=vulkan_enable_f16_on_nvidia",
+]
+"""What it needs to use a GPU on headless Linux, with the features that other desktops get."""
+
 _CANDIDATES = [
     "chromium",
     "chromium-browser",

@@ -98,9 +98,7 @@ def bench(arguments: list[str]) -> int:
     """Measure speed and memory beside onnxruntime-web."""
     python = python_with("test")
     environment = _test_environment(python)
-    if not {"-h", "--help"} & set(arguments):
-        bundle()
-    return subprocess.call([python, "-m", "tests.bench", *arguments], cwd=ROOT, env=environment)
+    return subprocess.call([python, "-m", "onnxide_bench", *arguments], cwd=ROOT, env=environment)
 
 
 def shaders(arguments: list[str]) -> int:
@@ -119,7 +117,7 @@ def lint(arguments: list[str]) -> int:
     mend = ["--fix"] if fix else []
     eslint: list[str | Path] = [node, modules / "eslint/bin/eslint.js", *mend]
     prettier: list[str | Path] = [node, modules / "prettier/bin/prettier.cjs", "--log-level=warn"]
-    scripts = ["--config", str(WEB / "package.json"), "{web,tests}/**/*.{js,mjs,ts}"]
+    scripts = ["--config", str(WEB / "package.json"), "{web,tests,pkg}/**/*.{js,mjs,ts}"]
     checks: dict[str, list[str | Path]] = {
         "ruff format": [python, "-m", "ruff", "format", *([] if fix else ["--check"])],
         "ruff check": [python, "-m", "ruff", "check", *mend],

@@ -5,14 +5,14 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from onnxide_build.bundle import development_build
-from onnxide_build.node import node_modules
 from onnxide_bench import jobs, report
-from onnxide_bench.models import weights
-from onnxide_build.browser import FLAGS
 from onnxide_bench.cases import Case
 from onnxide_bench.measure import Measurement
+from onnxide_bench.models import weights
 from onnxide_bench.workers import Failure, Worker
+from onnxide_build.browser import FLAGS
+from onnxide_build.bundle import development_build
+from onnxide_build.node import node_modules
 from tests.models import tiny
 
 

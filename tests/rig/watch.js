@@ -19,7 +19,8 @@ export function watchErrors(report) {
 
 /** Fail, not skip, on a machine with no WebGPU. */
 export async function requireAdapter() {
-  if (!(await navigator.gpu?.requestAdapter())) {
+  // A new Chromium may have none at the first asking.
+  if (!((await navigator.gpu?.requestAdapter()) ?? (await navigator.gpu?.requestAdapter()))) {
     throw new Error("WebGPU gave no adapter; docs/development.md says what each runtime needs");
   }
 }

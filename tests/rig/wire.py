@@ -82,6 +82,8 @@ def _message(name, data):
 def _is_test_code(function):
     if function.__module__ in (__name__, "tests.rig.remote"):
         return False
+    if function.__module__.startswith("onnxide_bench."):
+        return True
     return TESTS in Path(function.__code__.co_filename).resolve().parents
 
 

@@ -1,10 +1,12 @@
 """Ways of comparing an output with the oracle's. Each raises AssertionError. Needs only NumPy."""
 
 from __future__ import annotations
-from onnxide_bench.models.feeds import Array, Feeds
+
 from dataclasses import dataclass
 
 import numpy as np
+
+from onnxide_bench.models.feeds import Array, Feeds
 
 
 class Agreement:

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-not-found"
 """Recipes for the broad set: full-size models of many families, with random weights.
 
 Some go through each of torch's two exporters, since the two spell the same layer differently.
@@ -24,14 +25,22 @@ def _states(model: Any, *inputs: Any) -> Any:
     return model(*inputs).last_hidden_state
 
 
-def _save(target: Path, model: Any, forward: Forward, example: dict[str, Any], free: dict[int, str] | None = None) -> None:
+def _save(
+    target: Path,
+    model: Any,
+    forward: Forward,
+    example: dict[str, Any],
+    free: dict[int, str] | None = None,
+) -> None:
     """With `free` axes, through the older exporter. Without, through the newer one."""
     axes = dict.fromkeys(example, free) if free else None
     write(model, forward, example, target, ["output"], axes, dynamo=not free)
     without_nan_guards(target, target)
 
 
-def _vision(target: Path, model: Any, forward: Forward = _called, side: int = 224, *, batched: bool = False) -> None:
+def _vision(
+    target: Path, model: Any, forward: Forward = _called, side: int = 224, *, batched: bool = False
+) -> None:
     example = {"pixel_values": torch.randn(1, 3, side, side)}
     _save(target, fitted(model, forward), forward, example, {0: "batch"} if batched else None)
 
@@ -90,7 +99,7 @@ def segformer(target: Path) -> None:
 
 def esrgan(target: Path) -> None:
     """Real-ESRGAN's generator of six blocks, which enlarges four times."""
-    nn, activate = torch.nn, lambda x: torch.nn.functional.leaky_relu(x, 0.2)
+    nn, activate = torch.nn, torch.nn.LeakyReLU(0.2)
     dense = [(64 + 32 * step, 32 if step < 4 else 64) for step in range(5)]
     widths = [(3, 64), *dense * 18, *[(64, 64)] * 4, (64, 3)]
 

@@ -1,16 +1,18 @@
 """Writing a graph as calls: `g.Add(x, 1.0)` appends a node and returns its output's name."""
 
 from __future__ import annotations
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
-import onnx
-from numpy.typing import DTypeLike
-from onnxide_bench.models.feeds import Array
+
 import itertools
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
+import onnx
+from numpy.typing import DTypeLike
 from onnx import checker, helper, numpy_helper
+
+from onnxide_bench.models.feeds import Array
 
 END = np.iinfo(np.int64).max
 LOWEST = float(np.finfo(np.float32).min)
@@ -32,7 +34,9 @@ class Builder:
             raise AttributeError(op)
         return partial(self.node, op)
 
-    def node(self, op: str, *inputs: Any, outputs: Sequence[bool] | None = None, **attributes: Any) -> Any:
+    def node(
+        self, op: str, *inputs: Any, outputs: Sequence[bool] | None = None, **attributes: Any
+    ) -> Any:
         """`outputs` says which of several are wanted. An input that is no name is a constant."""
         sources = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         names = [self._name(op) if wanted else "" for wanted in outputs or [True]]
@@ -51,7 +55,9 @@ class Builder:
         self.initializers.append(numpy_helper.from_array(array, self._name("weight")))
         return self.initializers[-1].name
 
-    def weight(self, *shape: int, scale: float = 0.1, mean: float = 0.0, dtype: DTypeLike = np.float32) -> str:
+    def weight(
+        self, *shape: int, scale: float = 0.1, mean: float = 0.0, dtype: DTypeLike = np.float32
+    ) -> str:
         return self.initializer(self.random.normal(mean, scale, shape).astype(dtype))
 
     def matrix(self, rows: int, columns: int) -> str:

@@ -28,7 +28,9 @@ class Decoder(NamedTuple):
     rotary_base: float = 1e5
 
     def feeds(self, tokens: Sequence[int]) -> Feeds:
-        return prompt(tokens, self.layers, self.key_heads, self.head_size, np.float16, positions=False)
+        return prompt(
+            tokens, self.layers, self.key_heads, self.head_size, np.float16, positions=False
+        )
 
 
 SMOLLM2 = Decoder(30, heads=9, key_heads=3, head_size=64, inner=1536, vocabulary=49152)

@@ -1,23 +1,30 @@
 """The full-size models: where each comes from, what to feed it and how close its result must be."""
 
 from __future__ import annotations
+
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
-from onnxide_build.cache import cache_root
-from onnxide_bench.models import built, weights
-from onnxide_bench.models.feeds import Feeds
-from onnxide_bench.models.sources import Built, Source, cache_folder, pack_home
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from onnxide_bench.models import feeds
+from onnxide_bench.models import built, feeds, weights
 from onnxide_bench.models.agreement import Agreement, Correlation, Cosine, SameTopFive, Within
-from onnxide_bench.models.sources import Download, Export, cached, kokoro_voice
+from onnxide_bench.models.feeds import Feeds
+from onnxide_bench.models.sources import (
+    Built,
+    Download,
+    Export,
+    Source,
+    cache_folder,
+    cached,
+    kokoro_voice,
+    pack_home,
+)
+from onnxide_build.cache import cache_root
 
 MODELS: dict[str, Model] = {}
 
@@ -25,7 +32,6 @@ MODELS: dict[str, Model] = {}
 def shelf() -> Path:
     """What packs carry: models without their large weights, and the oracle's results for them."""
     return (pack_home() or cache_root()) / "shelf"
-
 
 
 @dataclass(frozen=True)
@@ -114,7 +120,13 @@ Model(
     Within(1e-4, of_peak=1e-4),
 )
 Model("smollm2", Export("smollm2"), _smollm2_feeds, Within(1e-4, of_peak=1e-4))
-Model("smollm2-4bit", Export("smollm2_4bit"), _smollm2_4bit_feeds, Cosine(0.999), stand_in=Built(partial(built.decoder_4bit, built.SMOLLM2)))
+Model(
+    "smollm2-4bit",
+    Export("smollm2_4bit"),
+    _smollm2_4bit_feeds,
+    Cosine(0.999),
+    stand_in=Built(partial(built.decoder_4bit, built.SMOLLM2)),
+)
 
 PIPER = Model(
     "piper",
@@ -161,6 +173,11 @@ _untrained("vae", partial(feeds.noise, latent=(1, 4, 64, 64)), float16=True)
 _untrained("bert", partial(_words, 4))
 _untrained("modernbert", partial(_words, 1, 2048))
 _untrained("wav2vec2", partial(feeds.noise, input_values=(1, 160_000)))
-Model("unet-f16", Export("unet"), partial(feeds.noise, latent=(1, 4, 64, 64), timestep=(1,), text=(1, 77, 768)), Cosine(0.999))
+Model(
+    "unet-f16",
+    Export("unet"),
+    partial(feeds.noise, latent=(1, 4, 64, 64), timestep=(1,), text=(1, 77, 768)),
+    Cosine(0.999),
+)
 Model("lstm", Built(built.lstm), partial(feeds.noise, x=(200, 1, 256)), Within(of_peak=1e-3))
 Model("decoder-4bit", Built(partial(built.decoder_4bit, built.WIDE)), _decoder_feeds, Cosine(0.99))

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-not-found, import-untyped"
 """Recipes that write a model file with torch. They run in the export environment."""
 
 from __future__ import annotations
@@ -14,7 +15,15 @@ from onnxide_bench.models.feeds import picture
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def write(module: Any, forward: Callable[..., Any], example: dict[str, Any], target: Path, outputs: list[str], free: dict[str, dict[int, str]] | None = None, dynamo: bool = True) -> None:
+def write(
+    module: Any,
+    forward: Callable[..., Any],
+    example: dict[str, Any],
+    target: Path,
+    outputs: list[str],
+    free: dict[str, dict[int, str]] | None = None,
+    dynamo: bool = True,
+) -> None:
     """Export `forward(module, *inputs)`. `free` maps an input to its {axis: dimension name}."""
     import torch
 

@@ -1,13 +1,14 @@
 """Realistic, seeded inputs. Needs only NumPy."""
 
 from __future__ import annotations
+
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from numpy.typing import DTypeLike, NDArray
-import json
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Feeds = dict[str, Array]
@@ -29,7 +30,9 @@ PHONEMES = [
 ]
 
 
-def sentences(batch: int = 1, length: int = 32, lengths: Sequence[int] | None = None, vocabulary: int = 30522) -> Feeds:
+def sentences(
+    batch: int = 1, length: int = 32, lengths: Sequence[int] | None = None, vocabulary: int = 30522
+) -> Feeds:
     """BERT's inputs. `lengths` gives each row's count of real tokens; the rest is padding."""
     ids = np.zeros((batch, length), np.int64)
     mask = np.zeros_like(ids)
@@ -64,7 +67,14 @@ def spectrogram() -> Feeds:
     return {"input_features": 0.4 * picture(height=80, width=3000)[:, 0]}
 
 
-def prompt(tokens: Sequence[int], layers: int, heads: int, head_size: int, dtype: DTypeLike = np.float32, positions: bool = True) -> Feeds:
+def prompt(
+    tokens: Sequence[int],
+    layers: int,
+    heads: int,
+    head_size: int,
+    dtype: DTypeLike = np.float32,
+    positions: bool = True,
+) -> Feeds:
     """A language model's first step: `tokens` and an empty cache."""
     ids = np.array([tokens], np.int64)
     feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
@@ -76,7 +86,9 @@ def prompt(tokens: Sequence[int], layers: int, heads: int, head_size: int, dtype
     return feeds
 
 
-def switching_prompt(tokens: Sequence[int], layers: int, heads: int, head_size: int, frames: int) -> Feeds:
+def switching_prompt(
+    tokens: Sequence[int], layers: int, heads: int, head_size: int, frames: int
+) -> Feeds:
     """The first step of a decoder that switches on If, over `frames` encoded positions."""
     states = np.random.default_rng(0).standard_normal((1, frames, heads * head_size))
     feeds: Feeds = {

@@ -1,13 +1,15 @@
+# mypy: disable-error-code="import-untyped"
 """onnxruntime's CPU provider, which says what a model should give."""
 
 from __future__ import annotations
-from onnxide_bench.models.feeds import Array, Feeds
-from pathlib import Path
+
 from collections.abc import Sequence
+from pathlib import Path
+
 import onnx
 import onnxruntime
 
-from onnxide_bench.models.feeds import next_step
+from onnxide_bench.models.feeds import Array, Feeds, next_step
 
 
 class Oracle:

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-not-found"
 """Runs a recipe: python -m onnxide_bench.models.recipes RECIPE FOLDER [SOURCE]."""
 
 import sys

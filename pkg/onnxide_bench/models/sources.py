@@ -1,9 +1,7 @@
 """Where model files come from, and the cache outside the repository that keeps them."""
 
 from __future__ import annotations
-from collections.abc import Callable
-import onnx
-from onnxide_build.shell import ROOT, run
+
 import os
 import shutil
 import subprocess
@@ -11,10 +9,14 @@ import sys
 import tarfile
 import tempfile
 import venv
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx
+
 from onnxide_build.cache import cache_root, locked
+from onnxide_build.shell import ROOT, run
 
 EXPORT_REQUIREMENTS = [
     "torch==2.13.0",
@@ -65,7 +67,12 @@ class Built:
     build: Callable[[], onnx.ModelProto]
 
     def __call__(self, folder: Path) -> None:
-        onnx.save(self.build(), folder / "model.onnx", save_as_external_data=True, location="model.onnx.data")
+        onnx.save(
+            self.build(),
+            folder / "model.onnx",
+            save_as_external_data=True,
+            location="model.onnx.data",
+        )
 
 
 @dataclass(frozen=True)
@@ -98,9 +105,21 @@ class Export:
         environment = {**os.environ, "PYTHONPATH": str(ROOT / "pkg")}
         if home := pack_home():
             environment["PYTHONPATH"] += f"{os.pathsep}{home / 'exporters'}"
-            environment |= {"HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "2"}
+            environment |= {
+                "HF_HUB_OFFLINE": "1",
+                "CUDA_VISIBLE_DEVICES": "",
+                "OMP_NUM_THREADS": "2",
+            }
         python = sys.executable if home else _export_python()
-        run(python, "-m", "onnxide_bench.models.recipes", self.recipe, folder, *sources, env=environment)
+        run(
+            python,
+            "-m",
+            "onnxide_bench.models.recipes",
+            self.recipe,
+            folder,
+            *sources,
+            env=environment,
+        )
         shutil.rmtree(folder / "download", ignore_errors=True)
 
 

@@ -5,14 +5,16 @@ and needs no protobuf. Refilling only copies values, so every machine gets the s
 """
 
 from __future__ import annotations
+
+import json
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-from onnxide_bench.models.feeds import Array
-import json
-import shutil
 
 import numpy as np
+
+from onnxide_bench.models.feeds import Array
 
 LEAST_ELEMENTS = 1025
 _PERIOD = 1_000_003  # A prime, so that no two rows of a matrix repeat each other.

@@ -25,7 +25,7 @@ _EXPORTERS = ["diffusers", "importlib_metadata"]
 """What the recipes need beyond torch, torchvision, timm and transformers."""
 
 _RUN = """#!/bin/sh
-# From the root of a checkout: run.sh take | prepare | collect DIR | bench | pytest | exec, and arguments
+# From the root of a checkout: run.sh take|prepare|collect|bench|pytest|exec [ARGUMENT...]
 PYTHONPATH="$PWD/pkg" exec python3 -u -m onnxide_bench.pack.unpack "$(dirname "$0")" "$@"
 """
 

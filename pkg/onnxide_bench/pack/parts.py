@@ -88,7 +88,9 @@ def _copied(name: str, paths: Mapping[str, Path]) -> Path:
             (folder / inner).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, folder / inner)
 
-    stamps = [f"{inner} {path.stat().st_size} {path.stat().st_mtime}" for inner, path in paths.items()]
+    stamps = [
+        f"{inner} {path.stat().st_size} {path.stat().st_mtime}" for inner, path in paths.items()
+    ]
     is_large = sum(path.stat().st_size for path in paths.values()) > 100e6
     return part(name, stamps if is_large else [*paths, *paths.values()], fill)
 

@@ -1,4 +1,4 @@
-"""The offline host's half of a pack: take in a load, build onnxide from this checkout, run a command.
+"""The offline host's half of a pack: take in a load, build this checkout, run a command.
 
 The host has NumPy, jinja2, onnx and onnxruntime; for tests, pytest and pytest-xdist; and to make
 models, torch, torchvision, timm, transformers and onnxscript.
@@ -40,7 +40,7 @@ LD_LIBRARY_PATH={folder}/lib:$LD_LIBRARY_PATH exec {folder}/chromium "$@" {flags
 
 def own_archive_name() -> str:
     """A pack's compiled onnxide serves only while the checkout's sources are the same."""
-    return f"onnxide-{digest(filter(Path.exists, OWN_SOURCES.values()))}.tgz"
+    return f"onnxide-{digest(path for path in OWN_SOURCES.values() if path.exists())}.tgz"
 
 
 def _take(load: Path) -> list[str]:

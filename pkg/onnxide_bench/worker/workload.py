@@ -1,19 +1,22 @@
 """One sample of a job through the Python API, run under Pyodide. workload.js is its twin."""
 
 from __future__ import annotations
-from collections.abc import Callable
-from typing import Any
-from onnxide.ir import tuning
+
 import json
+from collections.abc import Callable
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
 import onnxide
+from onnxide.ir import tuning
 
 
 class Workload:
-    def __init__(self, job: str, feed_bytes: Any, idle: Callable[[], Any], dispatch_count: Callable[[], int]) -> None:
+    def __init__(
+        self, job: str, feed_bytes: Any, idle: Callable[[], Any], dispatch_count: Callable[[], int]
+    ) -> None:
         self.job = json.loads(job)
         self.idle, self.dispatch_count = idle, dispatch_count
         data = feed_bytes.to_bytes()
@@ -24,7 +27,9 @@ class Workload:
     async def load(self, url: str) -> None:
         # The developer's own `--tuning` argument, which may name `Tile`.
         debug = {"tuning": eval(f"dict({self.job['tuning']})", dict(vars(tuning)))}
-        self.session = await onnxide.load(url, cpu_fallback=False, _debug=debug, **self.job["options"])
+        self.session = await onnxide.load(
+            url, cpu_fallback=False, _debug=debug, **self.job["options"]
+        )
 
     async def first(self) -> str:
         if self.job["inFlight"]:
