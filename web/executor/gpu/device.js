@@ -1,6 +1,7 @@
 // A GPUDevice with its limits, memory accounts and errors.
 
 import { OnnxideError } from "../../common/errors.js";
+import { CORE, describeAdapter, findAdapter } from "./adapter.js";
 import { SUBGROUP_MATRIX, findFragment } from "./matrices.js";
 import { Pipelines } from "./pipelines.js";
 import { Pool } from "./pool.js";
@@ -23,17 +24,7 @@ const LANGUAGE_FEATURES = ["packed_4x8_integer_dot_product"];
 
 /** @param {DeviceOptions} [options] */
 export async function requestDevice({ limits, features } = {}) {
-  if (!globalThis.navigator?.gpu)
-    throw new OnnxideError(
-      "device",
-      "this browser has no WebGPU, or the page is not on https or localhost",
-    );
-  const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
-  if (!adapter)
-    throw new OnnxideError(
-      "device",
-      "WebGPU found no adapter; the GPU may be blocked or hardware acceleration off",
-    );
+  const adapter = await findAdapter();
   const available = /** @type {Record<string, any>} */ (adapter.limits);
   for (const [name, value] of Object.entries(limits ?? {})) {
     if (typeof available[name] !== "number")
@@ -53,7 +44,7 @@ export async function requestDevice({ limits, features } = {}) {
     Object.keys(LEAST).map((name) => [name, Math.min(available[name], limits?.[name] ?? Infinity)]),
   );
   const requiredFeatures = /** @type {GPUFeatureName[]} */ (
-    (features ?? FEATURES).filter((name) => adapter.features.has(name))
+    [...(features ?? FEATURES), CORE].filter((name) => adapter.features.has(name))
   );
   try {
     const gpu = await adapter.requestDevice({ requiredLimits, requiredFeatures });
@@ -114,17 +105,7 @@ export class Device {
       ...FEATURES.filter((name) => gpu.features.has(name)),
       ...LANGUAGE_FEATURES.filter((name) => navigator.gpu.wgslLanguageFeatures?.has(name)),
     ].filter((name) => features?.includes(name) ?? true);
-    const info = /** @type {Record<string, any>} */ (gpu.adapterInfo ?? {});
-    const fields = [
-      "vendor",
-      "architecture",
-      "device",
-      "description",
-      "isFallbackAdapter",
-      "subgroupMinSize",
-      "subgroupMaxSize",
-    ];
-    this.info = Object.fromEntries(fields.map((name) => [name, info[name] ?? null]));
+    this.info = describeAdapter(gpu.adapterInfo);
     const largest = Math.min(
       this.limits.maxStorageBufferBindingSize,
       this.limits.maxBufferSize,
