@@ -45,7 +45,7 @@ def test_a_changed_file_is_noticed(gpu, host, name, server):
 def test_a_broken_download_is_not_kept(gpu, host, name):
     model, expected = weighted()
     url = host.put(name, model)
-    host.drop_after = 200_000
+    host.drop_after, host.ranges = 200_000, False
     with pytest.raises(LoadError, match="truncated"):
         gpu.run(url, FEEDS, cache=True)
     host.drop_after = None

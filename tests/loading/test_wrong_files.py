@@ -62,7 +62,7 @@ def test_failed_requests(gpu, host):
     host.statuses["/gated.onnx"] = 401
     with pytest.raises(LoadError, match="needs permission.*401"):
         gpu.call(load, f"{host.url}/gated.onnx")
-    host.drop_after = 200_000
+    host.drop_after, host.etags = 200_000, False
     with pytest.raises(LoadError, match="truncated.*broke off"):
         gpu.call(load, host.put("model.onnx", GOOD))
     host.offline = True

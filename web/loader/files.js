@@ -1,6 +1,7 @@
 /** The places that a file can come from, behind one interface. */
 
 import { OnnxideError } from "../common/errors.js";
+import { reason } from "./remote.js";
 
 /**
  * @typedef {object} OpenFile
@@ -17,7 +18,6 @@ import { OnnxideError } from "../common/errors.js";
  */
 
 const CHUNK_BYTES = 4 << 20;
-const TAIL_TIMEOUT_MS = 3000;
 
 /**
  * A file that can be read at any offset.
@@ -76,7 +76,11 @@ export function resolveUrl(url) {
   try {
     return new URL(url, globalThis.location?.href);
   } catch {
-    throw new OnnxideError("load", `${url} was not found: it is neither a file nor a valid URL`);
+    // A password may hold any character, and that may be just what is wrong with the URL.
+    const shown = String(url)
+      .replace(/^(.*?\/\/)?.*@/s, (all, start = "") => (all.includes(":") ? start : all))
+      .replace(/[?#].*/s, "");
+    throw new OnnxideError("load", `${shown} was not found: it is neither a file nor a valid URL`);
   }
 }
 
@@ -86,85 +90,6 @@ export function resolveUrl(url) {
  */
 export function urlName(url) {
   return url.protocol.startsWith("http") ? url.origin + url.pathname : `the ${url.protocol} URL`;
-}
-
-/**
- * Fetch a file, and turn a failure into an error that says which kind it was.
- * @param {URL} url
- * @param {string} name
- * @param {RequestInit} init
- */
-export async function request(url, name, init) {
-  let response;
-  try {
-    response = await fetch(url, init);
-  } catch (error) {
-    init.signal?.throwIfAborted();
-    const causes = "the server is unreachable, or does not allow this origin (CORS)";
-    throw new OnnxideError("load", `could not fetch ${name}: ${causes}. ${reason(error)}`);
-  }
-  if (response.ok) return response;
-  response.body?.cancel().catch(() => {});
-  const { status } = response;
-  let what = "could not be fetched";
-  if (status === 401 || status === 403) what = "needs permission";
-  if (status === 404) what = "was not found";
-  throw new OnnxideError("load", `${name} ${what}: the server answered HTTP ${status}`);
-}
-
-/**
- * A file as it arrives from the network.
- * @param {Response} response
- * @param {URL} url
- * @param {string} name
- * @param {AbortSignal} [signal]
- * @returns {OpenFile}
- */
-export function networkFile(response, url, name, signal) {
-  const { headers } = response;
-  const size = Number(headers.get("content-length") ?? NaN);
-  const known = size >= 0 && !headers.has("content-encoding");
-  const reader = response.body?.getReader();
-  return {
-    name,
-    size: known ? size : undefined,
-    // Another origin hides Content-Encoding.
-    exact: known && response.type !== "cors",
-    position: 0,
-    async next() {
-      try {
-        const chunk = (await reader?.read())?.value;
-        this.position += chunk?.length ?? 0;
-        return chunk;
-      } catch (error) {
-        signal?.throwIfAborted();
-        const got = `the download broke off after ${count(this.position)} bytes`;
-        throw new OnnxideError("load", `${name} is truncated: ${got}. ${reason(error)}`);
-      }
-    },
-    async tail(start) {
-      if (headers.get("accept-ranges") !== "bytes") return undefined;
-      // A server that takes one request at a time will not answer while the first is open.
-      const giveUp = new AbortController();
-      const timer = setTimeout(() => giveUp.abort(), TAIL_TIMEOUT_MS);
-      try {
-        const part = await fetch(url, {
-          headers: { Range: `bytes=${start}-` },
-          cache: "no-store",
-          signal: signal ? AbortSignal.any([signal, giveUp.signal]) : giveUp.signal,
-        });
-        if (part.status !== 206) return undefined;
-        const bytes = new Uint8Array(await part.arrayBuffer());
-        return start + bytes.length === size ? bytes : undefined;
-      } catch {
-        return undefined;
-      } finally {
-        clearTimeout(timer);
-        giveUp.abort();
-      }
-    },
-    close: async () => reader?.cancel().catch(() => {}),
-  };
 }
 
 /**
@@ -217,9 +142,4 @@ export function watch(file, onRead) {
 /** @param {number} value */
 export function count(value) {
   return value.toLocaleString("en");
-}
-
-/** @param {unknown} error */
-function reason(error) {
-  return error instanceof Error ? error.message : String(error);
 }

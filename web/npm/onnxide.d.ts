@@ -3,6 +3,7 @@ import type { PyodideConfig, PyodideInterface } from "pyodide";
 
 import type { Feeds, Outputs, RunOptions, Source, ValueInfo } from "./tensors.js";
 
+export * from "./page.js";
 export * from "./tensors.js";
 
 /** Load an ONNX model. The first call also starts Python. */
@@ -30,6 +31,8 @@ export interface LoadOptions {
   onProgress?: (loadedBytes: number, totalBytes: number | null) => void;
   /** Keep the download in the browser's cache storage. Default: false. */
   cache?: boolean;
+  /** Sent with the requests to the model's origin, and to no other. */
+  headers?: HeadersInit;
   /** Whether float16 runs on a GPU without `shader-f16`. Default: true. */
   emulateF16?: boolean;
   /** How the slices of a deep matrix product are summed. Default: "two-pass". */

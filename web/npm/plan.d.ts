@@ -1,5 +1,6 @@
 import type { Feeds, Outputs, RunOptions, Source, ValueInfo } from "./tensors.js";
 
+export * from "./page.js";
 export * from "./tensors.js";
 
 /** Load what `session.save` or `python -m onnxide export` wrote. It needs no Python. */
@@ -11,6 +12,8 @@ export interface PlanOptions {
   onProgress?: (loadedBytes: number, totalBytes: number) => void;
   /** Keep the download in the browser's cache storage. Default: false. */
   cache?: boolean;
+  /** Sent with the requests to the plan's origin, and to no other. */
+  headers?: HeadersInit;
   signal?: AbortSignal;
 }
 

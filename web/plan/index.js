@@ -10,6 +10,8 @@ import { deviceFor, sharedDevice } from "./device.js";
 import { allSegments, readDescription } from "./file.js";
 
 export { OnnxideError };
+export { support } from "../executor/gpu/adapter.js";
+export { cachedFiles, clearCache } from "../loader/store.js";
 
 /** @import { Declared } from "../executor/plan/format.js" */
 /** @import { Device } from "../executor/gpu/device.js" */
@@ -35,7 +37,7 @@ export async function loadPlan(source, options = {}) {
   }
   const session = /** @type {Session} */ (opened);
   if (!options.device && (isUrl(source) || source instanceof Blob)) {
-    session.recover = reloader(session, source, options.cache);
+    session.recover = reloader(session, source, options);
   }
   const camelCase = (/** @type {string} */ name) =>
     name.replace(/_(.)/g, (_, c) => c.toUpperCase());
@@ -49,11 +51,11 @@ export async function loadPlan(source, options = {}) {
   };
 }
 
-/** @param {Session} session @param {Source} source @param {boolean} [cache] */
-function reloader(session, source, cache) {
+/** @param {Session} session @param {Source} source @param {PlanOptions} options */
+function reloader(session, source, { cache, headers }) {
   return async () => {
     try {
-      await fill(source, { cache }, (device) => (session.moveTo(device), session));
+      await fill(source, { cache, headers }, (device) => (session.moveTo(device), session));
     } catch (error) {
       const cause = /** @type {Error} */ (error).message;
       const message = `the GPU device was lost, and reloading the plan failed: ${cause}`;
@@ -68,22 +70,20 @@ function reloader(session, source, cache) {
  * @param {PlanOptions} options
  * @param {(device: Device) => Session} sessionOn
  */
-async function fill(source, { device: given, cache, signal, onProgress }, sessionOn) {
+async function fill(source, { device: given, cache, headers, signal, onProgress }, sessionOn) {
   throwIfCancelled(signal);
   if (given && typeof given.createBuffer !== "function") {
     throw new OnnxideError("input", "device must be a GPUDevice");
   }
-  // Asked for now, so that it starts up beside the download. A failure is raised further down.
-  const gpu = Promise.resolve(given ?? sharedDevice());
-  gpu.catch(() => {});
+  const gpu = given ?? (await sharedDevice()); // Without one, nothing is worth downloading.
   const url = isUrl(source) && resolveUrl(source);
   const opened = url
-    ? await openUrl(url, urlName(url), { cache, signal })
+    ? await openUrl(url, urlName(url), { cache, headers, signal })
     : localFile("the plan", source);
   let complete = false;
   try {
     const { description, dataStart, file } = await readDescription(opened);
-    const session = sessionOn(deviceFor(await gpu, description.device));
+    const session = sessionOn(deviceFor(gpu, description.device));
     const { workspace, constants } = session;
     Object.assign(session, { inputs: description.inputs, outputs: description.outputs });
     const { software = description } = description;
