@@ -33,7 +33,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """Fail a test that left a WebGPU error or an InternalError, even if all that it asserted held."""
+    """Fail a test that left a WebGPU error or an InternalError, whatever it asserted."""
     gpu = getattr(item, "funcargs", {}).get("gpu")
     if gpu:
         gpu.take_errors()  # Those of a test that had already failed.

@@ -115,7 +115,7 @@ def test_a_trace_that_fails_late_changes_nothing(gpu, stage):
             setattr(owner, name, broken)
             try:
                 named = r"node .*\(Conv on .*" if owner is lower else ""
-                with raises(onnxide.ModelError, named + "planted"):
+                with raises(onnxide.InternalError, named + "planted"):
                     await session.run({"x": rows(2)})
             finally:
                 setattr(owner, name, real)
