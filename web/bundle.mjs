@@ -1,6 +1,7 @@
 // The JavaScript half of `python build.py bundle`: node bundle.mjs FOLDER [--release]
 
-import { cpSync, existsSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { cpSync, existsSync, readFileSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 
 import { build } from "esbuild";
@@ -10,6 +11,7 @@ const release = process.argv.includes("--release");
 
 /** @type {import("esbuild").BuildOptions} */
 const common = { bundle: true, format: "esm", target: "es2023", minify: release, outdir: folder };
+/** @type {import("esbuild").BuildOptions} */
 const asModules = { ...common, outExtension: { ".js": ".mjs" } };
 
 /**
@@ -24,7 +26,25 @@ const sharedRuntime = {
   },
 };
 
+/** A digest of the compiler, and of all that reads its plans. Cached plans are keyed on it. */
+function identify() {
+  const hash = createHash("sha256");
+  for (const root of [join(folder, "assets"), "bridge", "executor", "loader"]) {
+    for (const name of readdirSync(root, { recursive: true, encoding: "utf8" }).sort()) {
+      if (statSync(join(root, name)).isFile()) hash.update(readFileSync(join(root, name)));
+    }
+  }
+  return hash.digest("hex");
+}
+
 // Minifying would drop the comments that tell a user's bundler to leave our dynamic imports alone.
+await build({
+  ...asModules,
+  entryPoints: { "assets/compiler": "python/worker.js" },
+  minify: false,
+});
+// Tests change the compiler of a development build as it runs, so that one caches no plans.
+asModules.define = { "import.meta.onnxideBuild": JSON.stringify(release ? identify() : "") };
 await build({ ...asModules, entryPoints: ["onnxide.js"], minify: false });
 
 if (release) {

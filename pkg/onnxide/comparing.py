@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from onnxide import dtypes
+from onnxide.compiler.compiler import Compiler, select_outputs
 from onnxide.dtypes import Array
 from onnxide.errors import Error, InputError
 from onnxide.onnx_io import ir, order, write
@@ -77,21 +78,25 @@ async def compare(
         raise InputError(f"tolerance must be a number that is not negative, not {tolerance!r}")
     if not isinstance(model, Session):
         async with await load(model, **load_options) as session:
-            return await _Search(session, feeds, tolerance).run()
+            return await _Search(session, await session.wake_compiler(), feeds, tolerance).run()
     if load_options:
         raise InputError(f"a loaded session cannot take {', '.join(load_options)}")
-    return await _Search(model, feeds, tolerance).run()
+    return await _Search(model, await model.wake_compiler(), feeds, tolerance).run()
 
 
 class _Search:
-    def __init__(self, session: Session, feeds: Mapping[str, Any], tolerance: float | None) -> None:
-        from onnxide.compiler.compiler import select_outputs
-
-        session._check_open()
+    def __init__(
+        self,
+        session: Session,
+        compiler: Compiler,
+        feeds: Mapping[str, Any],
+        tolerance: float | None,
+    ) -> None:
+        self._compiler = compiler
         self._session = session
         self._feeds = feeds
         self._tolerance = tolerance
-        self._graph = graph = session._compiler.model.graph
+        self._graph = graph = compiler.model.graph
         self._outputs = [info.name for info in graph.outputs]
         self._nodes = select_outputs(graph, [], self._outputs).nodes
         self._values: dict[str, Any] = {}
@@ -120,7 +125,7 @@ class _Search:
         return Comparison(await self._search_fused(), checked, skipped)
 
     async def _inputs(self, node: ir.Node) -> list[Any]:
-        from onnxide.runtime.save import _read
+        from onnxide.runtime.save import read_weight
 
         known, constants = self._values, self._graph.constants
         names = (*node.inputs, *node.captures.values())
@@ -128,7 +133,8 @@ class _Search:
         inputs += write.weights_in(node)
         for position, x in enumerate(inputs):
             if isinstance(x, ir.WeightInfo):
-                inputs[position] = dtypes.unpack(await _read(x, self._session), x.dtype, x.shape)
+                data = await read_weight(x, self._compiler, self._session.fetch_weight)
+                inputs[position] = dtypes.unpack(data, x.dtype, x.shape)
             elif isinstance(x, (np.ndarray, list)):
                 inputs[position] = x.copy()  # Some of the reference's operators work in place.
         return inputs

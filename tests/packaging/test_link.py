@@ -1,6 +1,6 @@
 import pytest
 
-from onnxide.runtime.link import link
+from onnxide.runtime.transport.pyodide.link import link
 from onnxide_build.archives import read_folder
 from onnxide_build.shell import WEB
 
@@ -40,22 +40,24 @@ def test_a_cycle_is_named(tmp_path):
 
 
 def test_the_executor_needs_only_folders_that_the_wheel_has():
-    names = [text.rpartition("sourceURL=")[2] for text in published(WEB, "bridge/bridge.js")]
+    names = [
+        text.rpartition("sourceURL=")[2] for text in published(WEB, "bridge/transport/pyodide.js")
+    ]
     assert {name.split("/")[1] for name in names} <= set(FOLDERS)
 
 
 @pytest.mark.runtimes("node")  # test_wheel.py covers browsers.
 def test_node_imports_the_linked_executor(gpu):
     async def import_from(files):
-        from onnxide.runtime import link
+        from onnxide.runtime.transport.pyodide import link
 
         for name, data in files.items():
             path = link._WEB.parent / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
-        return (await link.import_bridge()).ask("describeDevice", '{"device": 0}')
+        return (await link.import_bridge()).repeatRun(1, 1, 1)
 
     files = {}
     for folder in FOLDERS:
         files |= read_folder(WEB / folder, f"web/{folder}")
-    assert "the device was closed" in gpu.call(import_from, files)
+    assert gpu.call(import_from, files) == -1, "it has no such session"

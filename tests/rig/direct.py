@@ -1,11 +1,15 @@
 """The `direct` runtime: onnxide on this CPython, piped to the executor under Node and Dawn."""
 
 import asyncio
+import os
 import sys
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
-from tests.rig import pipe, remote
+from onnxide.runtime import bridge
+from onnxide.runtime.transport.pipe import Pipe
+from tests.rig import remote
 
 
 async def serve(url):
@@ -22,5 +26,6 @@ async def serve(url):
 
 
 if __name__ == "__main__":
-    pipe.connect()
+    dawn = Path(__file__).with_name("dawn.mjs").as_uri()
+    bridge.install(Pipe([os.environ["ONNXIDE_NODE"], "--import", dawn]))
     asyncio.run(serve(sys.argv[1]))

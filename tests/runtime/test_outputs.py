@@ -87,7 +87,7 @@ def test_the_collector_frees_a_kept_tensor_with_no_further_run(gpu):
         from onnxide.runtime import bridge
 
         def live():  # `memory()` would free it first.
-            return bridge.ask("deviceState", device=device._id)["bytes"]
+            return bridge.ask("deviceState", device=device.handle)["bytes"]
 
         device = await onnxide.request_device()
         async with await onnxide.load(model, device=device) as session:

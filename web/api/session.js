@@ -1,38 +1,39 @@
-// `load`, and the session that it gives. Python reads and compiles the model; a run goes straight
-// to the executor, which calls Python only when it has no plan for the feeds.
+// `load`, and the session that it gives. A run goes straight to the executor, which asks the
+// compiler only when it has no plan for the feeds.
 
-import { sessionById } from "../bridge/bridge.js";
-import { OnnxideError } from "../common/errors.js";
-import { ask, perform } from "./calls.js";
+import { defaultDevice, deviceById } from "../bridge/devices.js";
+import { Model } from "../bridge/model.js";
+import { OnnxideError, throwIfCancelled } from "../common/errors.js";
+import { canReread, sourceOf } from "../loader/sources.js";
+import { compilerHost } from "../python/hosts.js";
+import { BUILD } from "../python/start.js";
 import { deviceId, wrapDevice } from "./device.js";
 
 /** @import * as api from "../npm/onnxide.js" */
 
-/** The options that are plain data, with their names in Python. @type {Record<string, string>} */
-const PLAIN_OPTIONS = {
-  cpuFallback: "cpu_fallback",
-  cache: "cache",
-  emulateF16: "emulate_f16",
-  splitK: "split_k",
-  precision: "precision",
-};
+const OPTIONS = [
+  ...["device", "cpuFallback", "externalData", "onProgress", "headers", "cache", "planCache"],
+  ...["worker", "emulateF16", "splitK", "precision", "signal"],
+];
 
-const abandoned = new FinalizationRegistry((id) => ask("close", id));
+/** @type {FinalizationRegistry<Model>} */
+const abandoned = new FinalizationRegistry((model) => model.close());
 
 /** @implements {api.Session} */
 class Session {
-  #id;
+  #model;
   #inner;
 
-  /** @param {{id: number, metadata: any, operators: Record<string, number>}} loaded */
-  constructor({ id, metadata, operators }) {
-    this.#id = id;
-    this.#inner = sessionById(id);
+  /** @param {Model} model */
+  constructor(model) {
+    const { metadata, operators } = /** @type {NonNullable<Model["summary"]>} */ (model.summary);
+    this.#model = model;
+    this.#inner = model.session;
     this.inputs = this.#inner.inputs.filter(({ hasDefault }) => !hasDefault).map(describe);
     this.outputs = this.#inner.outputs.map(describe);
     this.metadata = /** @type {api.Metadata} */ (camelCaseKeys(metadata));
-    this.operators = operators;
-    abandoned.register(this, id, this);
+    this.operators = Object.fromEntries(operators);
+    abandoned.register(this, model, this);
   }
 
   get device() {
@@ -51,31 +52,38 @@ class Session {
     return {
       dispatches,
       milliseconds: dispatches.reduce((sum, { milliseconds }) => sum + milliseconds, 0),
-      chromeTrace: () => ask("chromeTrace", JSON.stringify(dispatches)),
+      chromeTrace: () => chromeTrace(dispatches),
     };
   }
 
   /** @type {api.Session["save"]} */
-  async save({ portable = true, signal = new AbortController().signal } = {}) {
-    let plan = new Uint8Array();
-    const deliver = (/** @type {typeof plan} */ bytes) => void (plan = bytes);
-    await perform("save", signal, this.#id, Boolean(portable), deliver).finally(() => this);
-    return plan;
+  async save({ portable = true, signal } = {}) {
+    const saving = this.#model.save(Boolean(portable), signal).finally(() => this);
+    return this.#inner.device.whileAlive(saving, signal);
   }
 
   placement() {
-    return ask("placement", this.#id);
+    return /** @type {any[]} */ (this.#model.placement());
   }
 
   /** @param {string} [node] */
   shaders(node) {
-    return ask("shaders", this.#id, node ?? undefined);
+    return this.#model.shaders(node);
   }
 
   close() {
     abandoned.unregister(this);
-    ask("close", this.#id);
+    this.#model.close();
   }
+}
+
+/** @param {api.Profile["dispatches"]} dispatches */
+function chromeTrace(dispatches) {
+  const traceEvents = dispatches.map(({ kernel, nodes, start, milliseconds }) => ({
+    ...{ name: kernel, ph: "X", ts: start * 1000, dur: milliseconds * 1000 },
+    ...{ pid: 0, tid: 0, args: { nodes } },
+  }));
+  return JSON.stringify({ traceEvents, displayTimeUnit: "ms" });
 }
 
 /** @param {import("../executor/plan/format.js").Declared} declared */
@@ -89,55 +97,64 @@ function camelCaseKeys(record) {
   return Object.fromEntries(Object.entries(record).map(([key, value]) => [rename(key), value]));
 }
 
-/** @param {Record<string, unknown>} options */
-function pythonOptions(options) {
-  const unknown = Object.keys(options).find((name) => !Object.hasOwn(PLAIN_OPTIONS, name));
-  if (unknown) {
-    const known = [...Object.keys(PLAIN_OPTIONS), "device", "externalData", "onProgress", "signal"];
-    throw new OnnxideError("input", `there is no option ${unknown}; there are ${known.join(", ")}`);
-  }
-  const entries = Object.entries(options).map(([name, value]) => [PLAIN_OPTIONS[name], value]);
-  return JSON.stringify(Object.fromEntries(entries));
+/** @param {string} option @param {string[]} choices The default first. @param {unknown} [given] */
+function oneOf(option, choices, given = choices[0]) {
+  if (choices.some((choice) => choice === given)) return given;
+  throw new OnnxideError("input", `${option} must be '${choices.join("' or '")}', not '${given}'`);
 }
 
-/**
- * Pyodide refuses subclasses of typed arrays, such as Node's Buffer.
- * @param {api.Source} source
- */
-function plainSource(source) {
-  if (!ArrayBuffer.isView(source)) return source ?? undefined;
-  return new Uint8Array(source.buffer, source.byteOffset, source.byteLength);
+/** @param {api.LoadOptions} options */
+function checkOptions(options) {
+  const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
+  const { onProgress, externalData, signal } = options;
+  const problem =
+    (unknown && `there is no option ${unknown}; there are ${OPTIONS.join(", ")}`) ||
+    (onProgress != null && typeof onProgress !== "function" && "onProgress must be a function") ||
+    (signal != null && !(signal instanceof AbortSignal) && "signal must be an AbortSignal") ||
+    (typeof (externalData ?? {}) !== "object" &&
+      "externalData must map each data file's name to its source");
+  if (problem) throw new OnnxideError("input", problem);
 }
 
 /** @type {typeof api.load} */
-export async function load(model, options = {}) {
-  const { device, externalData, onProgress, signal, ...plain } = options;
-  if (onProgress != null && typeof onProgress !== "function") {
-    throw new OnnxideError("input", "onProgress must be a function");
-  }
-  if (externalData != null && typeof externalData !== "object") {
-    throw new OnnxideError("input", "externalData must map each data file's name to its source");
-  }
-  const given = externalData instanceof Map ? externalData : Object.entries(externalData ?? {});
-  const files = [...given].map(([name, source]) => [name, plainSource(source)]);
-
-  // An error from the callback ends the load, and comes out as it was thrown.
-  const failure = new AbortController();
-  /** @param {number} loaded @param {number} [total] */
-  const report = (loaded, total) => {
-    try {
-      onProgress?.(loaded, total ?? null);
-    } catch (error) {
-      failure.abort(error);
-    }
+export async function load(source, options) {
+  checkOptions((options ??= {}));
+  const { device, externalData, onProgress, headers, cache, worker, signal } = options;
+  const { planCache = true, cpuFallback = true, emulateF16 = true } = options;
+  const files = [
+    ...(externalData instanceof Map ? externalData : Object.entries(externalData ?? {})),
+  ];
+  /** @type {import("../bridge/open.js").Loading} */
+  const loading = {
+    model: sourceOf(source, "", "the model"),
+    data: new Map(
+      files.map(([name, file]) => [
+        name,
+        sourceOf(file, "the data file", `the data file '${name}'`),
+      ]),
+    ),
+    dataOption: (location) => `externalData: {${JSON.stringify(location)}: ...}`,
+    options: {
+      cpu_fallback: Boolean(cpuFallback),
+      emulate_f16: Boolean(emulateF16),
+      split_k: oneOf("splitK", ["two-pass", "atomic"], options.splitK),
+      precision: oneOf("precision", ["model", "float32"], options.precision),
+    },
+    build: planCache ? BUILD : null,
+    onProgress: onProgress && ((loaded, total) => void onProgress(loaded, total)),
+    ...compilerHost(worker),
+    ...{ headers, cache, signal },
   };
-  const stop = AbortSignal.any(signal ? [signal, failure.signal] : [failure.signal]);
-  const id = device ? deviceId(device) : undefined;
+  throwIfCancelled(signal);
+  const model = new Model(device ? deviceById(deviceId(device)) : await defaultDevice());
   try {
-    const args = [plainSource(model), pythonOptions(plain), id, files, report];
-    return new Session(await perform("load", stop, ...args));
+    await model.load(
+      loading,
+      !device && [source, ...files.map(([, file]) => file)].every(canReread),
+    );
+    return new Session(model);
   } catch (error) {
-    failure.signal.throwIfAborted();
+    model.close();
     throw error;
   }
 }

@@ -6,7 +6,7 @@ import type { Feeds, Outputs, RunOptions, Source, ValueInfo } from "./tensors.js
 export * from "./page.js";
 export * from "./tensors.js";
 
-/** Load an ONNX model. The first call also starts Python. */
+/** Load an ONNX model. Python starts when there is something to compile. */
 export function load(model: Source, options?: LoadOptions): Promise<Session>;
 
 /**
@@ -33,6 +33,10 @@ export interface LoadOptions {
   cache?: boolean;
   /** Sent with the requests to the model's origin, and to no other. */
   headers?: HeadersInit;
+  /** Keep compiled plans between visits, so that a later one needs no Python. Default: true. */
+  planCache?: boolean;
+  /** Compile in a worker. Default: true on a page, unless `python()` has been called there. */
+  worker?: boolean;
   /** Whether float16 runs on a GPU without `shader-f16`. Default: true. */
   emulateF16?: boolean;
   /** How the slices of a deep matrix product are summed. Default: "two-pass". */

@@ -1,25 +1,44 @@
 // The files that build.py puts beside onnxide.mjs. Bundlers find and copy a file only if its URL
 // is spelled out in this form.
 
+/** @typedef {Record<keyof ReturnType<typeof spelledOut>, string>} Assets URLs, by file name. */
+
+const spelledOut = () => ({
+  "pyodide.mjs": new URL("./assets/pyodide.mjs", import.meta.url),
+  "pyodide.asm.mjs": new URL("./assets/pyodide.asm.mjs", import.meta.url),
+  "pyodide.asm.wasm": new URL("./assets/pyodide.asm.wasm", import.meta.url),
+  "python_stdlib.zip": new URL("./assets/python_stdlib.zip", import.meta.url),
+  "numpy.tgz": new URL("./assets/numpy.tgz", import.meta.url),
+  "support.tgz": new URL("./assets/support.tgz", import.meta.url),
+  "onnxide.tgz": new URL("./assets/onnxide.tgz", import.meta.url),
+  "onnx.tgz": new URL("./assets/onnx.tgz", import.meta.url),
+  "numpy-extras.tgz": new URL("./assets/numpy-extras.tgz", import.meta.url),
+  "library-extras.tgz": new URL("./assets/library-extras.tgz", import.meta.url),
+  // As an asset, not as `new Worker(new URL(...))`, of which webpack makes a classic worker.
+  // Pyodide does not run in one.
+  "compiler.mjs": new URL("./assets/compiler.mjs", import.meta.url),
+});
+
+/** @returns {Promise<Assets>} */
+export async function findAssets() {
+  const found = Object.entries(spelledOut()).map(async ([name, { href }]) => {
+    // Under Next.js, `href` is only a path.
+    const url = new URL(href, globalThis.location?.href);
+    return [name, (await behindViteCache(url, name)) ?? url.href];
+  });
+  return Object.fromEntries(await Promise.all(found));
+}
+
 /**
  * The dev server of Vite 7 and older moves this module into a cache, and leaves the files behind.
- * @param {URL} url
+ * Only that server knows where the package is, which in a monorepo is outside the app's folder.
+ * @param {URL} url @param {string} name
  */
-const locate = (url) => new URL(url.href.replace("/.vite/deps/assets/", "/onnxide/assets/"));
-
-export const assets = {
-  loader: locate(new URL("./assets/pyodide.mjs", import.meta.url)),
-  glue: locate(new URL("./assets/pyodide.asm.mjs", import.meta.url)),
-  wasm: locate(new URL("./assets/pyodide.asm.wasm", import.meta.url)),
-  standardLibrary: locate(new URL("./assets/python_stdlib.zip", import.meta.url)),
-  packages: [
-    locate(new URL("./assets/numpy.tgz", import.meta.url)),
-    locate(new URL("./assets/support.tgz", import.meta.url)),
-    locate(new URL("./assets/onnxide.tgz", import.meta.url)),
-  ],
-  onDemand: {
-    "onnx.tgz": locate(new URL("./assets/onnx.tgz", import.meta.url)),
-    "numpy-extras.tgz": locate(new URL("./assets/numpy-extras.tgz", import.meta.url)),
-    "library-extras.tgz": locate(new URL("./assets/library-extras.tgz", import.meta.url)),
-  },
-};
+async function behindViteCache(url, name) {
+  const [, base] =
+    url.pathname.match(/^(.*?)\/(?:@fs\/.*\/)?(?:node_modules\/)?\.vite\/deps\//) ?? [];
+  if (base === undefined) return null;
+  const asked = `${url.origin}${base}/@id/onnxide/assets/${name}?import&url`;
+  const { default: path } = await import(/* @vite-ignore */ /* webpackIgnore: true */ asked);
+  return new URL(path, url).href;
+}

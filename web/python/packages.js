@@ -1,17 +1,20 @@
 // Puts the archives of Python packages into Pyodide: some at the start, the rest when imported.
 
 import { fetchArchive, fetchArchiveLater } from "./archive.js";
-import { assets } from "./assets.js";
 
 /** @import { Archive } from "./archive.js" */
 
+const AT_ONCE = /** @type {const} */ (["numpy.tgz", "support.tgz", "onnxide.tgz"]);
+const ON_DEMAND = /** @type {const} */ (["onnx.tgz", "numpy-extras.tgz", "library-extras.tgz"]);
+
 /**
  * Start downloading. Gives the function that installs them.
+ * @param {import("./assets.js").Assets} assets
  * @param {boolean} preload Whether to leave nothing for later.
  */
-export async function fetchPackages(preload) {
-  const now = [...assets.packages, ...(preload ? Object.values(assets.onDemand) : [])];
-  const archives = await Promise.all(now.map(fetchArchive));
+export async function fetchPackages(assets, preload) {
+  const now = [...AT_ONCE, ...(preload ? ON_DEMAND : [])];
+  const archives = await Promise.all(now.map((name) => fetchArchive(new URL(assets[name]))));
 
   return (/** @type {import("pyodide").PyodideInterface} */ pyodide) => {
     const { FS } = pyodide;
@@ -31,8 +34,10 @@ export async function fetchPackages(preload) {
     pyodide.runPython("__import__('importlib').invalidate_caches()");
 
     // These download behind whatever comes next, so that the page can go offline soon after.
-    const waiting = preload ? [] : Object.entries(assets.onDemand);
-    const later = new Map(waiting.map(([name, url]) => [name, fetchArchiveLater(url)]));
+    const waiting = preload ? [] : ON_DEMAND;
+    const later = new Map(
+      waiting.map((name) => [`${name}`, fetchArchiveLater(new URL(assets[name]))]),
+    );
     /** @param {string} name @param {(bytes: Uint8Array) => Uint8Array} inflate */
     const install = (name, inflate) => {
       const read = later.get(name);

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
-from asyncio import CancelledError, _get_running_loop, get_running_loop
 from collections.abc import Callable, Coroutine, Generator
-from contextvars import Context
 from typing import Any, ClassVar
 
 from onnxide.dtypes import Array
@@ -14,49 +12,28 @@ from onnxide.dtypes import Array
 Handler = Callable[[Any, list[Array]], Any]
 
 
-class _Waiter:
-    """As much of a future as a task needs. A real one can only wake it through the event loop."""
+class _Waiter(asyncio.Future[None]):
+    """What a task waits on. A transport may bring a quicker one."""
 
-    _asyncio_future_blocking = True
-    resume: Callable[[_Waiter], object]
-    context: Context
     woken = False
-    _cancellation: CancelledError | None = None
 
     def __init__(self) -> None:
-        self.loop = get_running_loop()
-
-    def get_loop(self) -> asyncio.AbstractEventLoop:
-        return self.loop
-
-    def add_done_callback(self, resume: Callable[[_Waiter], object], *, context: Context) -> None:
-        self.resume = resume
-        self.context = context
-
-    def result(self) -> None:
-        if self._cancellation:
-            raise self._cancellation
-
-    def cancel(self, msg: object = None) -> bool:
-        if self.woken:
-            return False
-        self._cancellation = CancelledError() if msg is None else CancelledError(msg)
-        self.wake_soon()
-        return True
+        super().__init__()
+        self._asyncio_future_blocking = True
 
     def wake_soon(self) -> None:
-        if not self.woken:
-            self.woken = True
-            self.loop.call_soon(self.resume, self, context=self.context)
+        if not self.done():
+            self.set_result(None)
 
 
 class Call(Coroutine[Any, Any, Any]):
     """Awaits a call. An `async def` would never hear of a task cancelled before its first step."""
 
+    Waiter: ClassVar[type[Any]] = _Waiter
     id: int
     abort: ClassVar[Callable[[int], None]]
     """The transport's."""
-    on_event: Handler | None = None
+    on_event: Callable[..., object] | None = None
     on_reply: Handler | None = None
     failure: BaseException | None = None
     """What `on_event` raised. The caller gets it as it was."""
@@ -65,14 +42,14 @@ class Call(Coroutine[Any, Any, Any]):
     held: Any = None
     """What has to live until the call ends, such as the memory that JavaScript will fill."""
     _done = False
-    _waiters: tuple[_Waiter, ...] = ()
+    _waiters: tuple[Any, ...] = ()
     _unhappy: asyncio.Future[None] | None = None
     """Its error or cancellation. A future logs an error that nobody collects."""
     _steps: Generator[Any, Any, Any] | None = None
 
     def __await__(self) -> Generator[Any, Any, Any]:
         if not self._done and self._unhappy is None:
-            waiter = _Waiter()
+            waiter = self.Waiter()
             self._waiters += (waiter,)
             try:
                 yield waiter
@@ -114,7 +91,7 @@ class Call(Coroutine[Any, Any, Any]):
         for waiter in self.end():
             waiter.wake_soon()
 
-    def end(self) -> tuple[_Waiter, ...]:
+    def end(self) -> tuple[Any, ...]:
         """Gives the tasks that are left to wake."""
         self._done = True
         self.held = self.on_reply = None
@@ -125,27 +102,3 @@ class Call(Coroutine[Any, Any, Any]):
 
 pending: dict[int, Call] = {}
 numbers = itertools.count(1)
-
-
-def finish(*ids: int) -> None:
-    """End runs whose results JavaScript has filled in.
-
-    The first waiting task goes on right here. The way through Pyodide's event loop takes as long as
-    a small model does.
-    """
-    first = None
-    for id in ids:
-        for waiter in pending.pop(id).end():
-            if first is None and not waiter.woken and waiter.loop is _get_running_loop():
-                first, waiter.woken = waiter, True
-            else:
-                waiter.wake_soon()
-    if first is not None:
-        try:
-            first.context.run(first.resume, first)
-        except BaseException as error:  # SystemExit and KeyboardInterrupt are the loop's to handle.
-            first.loop.call_soon(_raise, error)
-
-
-def _raise(error: BaseException) -> None:
-    raise error

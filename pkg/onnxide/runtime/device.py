@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from onnxide.errors import InputError
-from onnxide.runtime import bridge
+from onnxide.runtime import bridge, transport
 from onnxide.runtime.tensor import flush_released
 
 
@@ -28,21 +28,17 @@ class Memory(NamedTuple):
 class Device:
     """A WebGPU device. Get one from `request_device`."""
 
-    def __init__(self, id: int) -> None:
-        described = bridge.ask("describeDevice", device=id)
-        self._id = id
+    def __init__(self, handle: int) -> None:
+        described = bridge.ask("describeDevice", device=handle)
+        self.handle = handle
         self.limits: Mapping[str, int] = MappingProxyType(described["limits"])
         self.features: frozenset[str] = frozenset(described["features"])
         self.info: dict[str, Any] = described["info"]
-
-    @classmethod
-    async def _adopt(cls, id: int) -> Device:
-        await bridge.connect()
-        return cls(id)
+        weakref.finalize(self, _release_soon, handle).atexit = False
 
     def _state(self) -> dict[str, Any]:
         flush_released()
-        state: dict[str, Any] = bridge.ask("deviceState", device=self._id)
+        state: dict[str, Any] = bridge.ask("deviceState", device=self.handle)
         return state
 
     def _counters(self) -> dict[str, int]:
@@ -58,7 +54,7 @@ class Device:
 
     def destroy(self) -> None:
         """Free everything on the device. Its runs raise `DeviceLostError`."""
-        bridge.ask("destroyDevice", device=self._id)
+        bridge.ask("destroyDevice", device=self.handle)
 
     def __repr__(self) -> str:
         name = " ".join(filter(None, (self.info["vendor"], self.info["architecture"])))
@@ -87,10 +83,9 @@ async def request_device(
         }
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError("limits must map names to numbers, and features list names") from error
-    id, _ = await bridge.call("requestDevice", request)
-    device = Device(id)
-    weakref.finalize(device, _release_soon, id).atexit = False
-    return device
+    await transport.connect()
+    handle, _ = await bridge.call("requestDevice", request)
+    return Device(handle)
 
 
 def _release_soon(id: int) -> None:
@@ -104,18 +99,25 @@ def _release_soon(id: int) -> None:
         asyncio.get_running_loop().call_soon(release)
 
 
-_default: asyncio.Future[Device] | None = None
+_shared: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary()
+_newest: list[Device] = []
+"""Keeps the default device while no session is open."""
 
 
-def _is_spent(request: asyncio.Future[Device]) -> bool:
-    if not request.done():
-        return False
-    return request.cancelled() or request.exception() is not None or request.result().lost
+def shared_device(handle: int) -> Device:
+    """The default device, or one that was until it was lost."""
+    device = _shared.get(handle)
+    if device is None:
+        device = _shared[handle] = Device(handle)
+        if not device.lost:
+            _newest[:] = [device]
+    return device
 
 
 async def default_device() -> Device:
     """The device that sessions share unless given one. A lost one is replaced."""
-    global _default
-    if _default is None or _is_spent(_default):
-        _default = asyncio.ensure_future(request_device())
-    return await asyncio.shield(_default)
+    if _newest and not _newest[0].lost:
+        return _newest[0]
+    await transport.connect()
+    handle, _ = await bridge.call("defaultDevice", {})
+    return shared_device(handle)

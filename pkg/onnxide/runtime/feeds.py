@@ -28,8 +28,8 @@ def describe_feeds(
     described: list[tuple[str, Any]] = []
     # A decoder passes dozens of feeds a token, so the usual two kinds cost no Python call.
     for name, feed in feeds.items():
-        if type(feed) is Tensor and feed._handle:
-            value: Any = feed._handle
+        if type(feed) is Tensor and feed.handle:
+            value: Any = feed.handle
         elif type(feed) is np.ndarray and feed.dtype in PLAIN_TYPES and feed.flags.c_contiguous:
             value = {"type": PLAIN_TYPES[feed.dtype], "dims": feed.shape, "blob": len(blobs)}
             blobs.append(feed)
@@ -57,7 +57,7 @@ def clean(info: ValueInfo | None, name: str, feed: Any) -> Any:
 
 def _item(feed: Any, dtype: DType | None) -> Any:
     if isinstance(feed, Tensor):
-        feed._open_handle()
+        feed.open_handle()
         return feed
     if isinstance(feed, dict) and dtype in (None, dtypes.OBJECT):
         items = map(np.asarray, (*feed, *feed.values()))

@@ -1,16 +1,18 @@
-"""`Session.save`: compile the session's model again for any device, and add its weights."""
+"""Compile a session's model again for any device, and add its weights."""
 
 from __future__ import annotations
 
 import io
 import os
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
 from onnxide import dtypes
+from onnxide.compiler.compiler import Compiler
 from onnxide.dtypes import Array
 from onnxide.errors import InputError
 from onnxide.ir import views
@@ -18,16 +20,16 @@ from onnxide.ir.target import Target
 from onnxide.onnx_io import ir
 from onnxide.plan import examples
 from onnxide.plan.file import Plan, compile_plan, replacing
-from onnxide.runtime import bridge
 
-if TYPE_CHECKING:
-    from onnxide.runtime.session import Session
+Fetch = Callable[[int], Awaitable[tuple[int, Array]]]
+"""From a weight's id, the constant on the GPU that holds it now, and that constant's bytes."""
 
 
-async def save(session: Session, path: Any = None, *, portable: bool = True) -> bytes | None:
+async def save(
+    compiler: Compiler, fetch: Fetch, path: Any = None, *, portable: bool = True
+) -> bytes | None:
     if path is not None and not isinstance(path, (str, os.PathLike)):
         raise InputError(f"a plan is saved to a path, not to a {type(path).__name__}")
-    compiler = session._compiler
     options = compiler.options
     if portable:
         options = replace(options, target=Target())
@@ -35,24 +37,25 @@ async def save(session: Session, path: Any = None, *, portable: bool = True) -> 
     plan = compile_plan(compiler.model, options, wanted, any_adapter=portable)
     if path is None:
         buffer = io.BytesIO()
-        await _write(plan, session, buffer)
+        await _write(plan, compiler, fetch, buffer)
         return buffer.getvalue()
     with replacing(Path(path)) as file:
-        await _write(plan, session, file)
+        await _write(plan, compiler, fetch, file)
     return None
 
 
-async def _write(plan: Plan, session: Session, file: BinaryIO) -> None:
+async def _write(plan: Plan, compiler: Compiler, fetch: Fetch, file: BinaryIO) -> None:
     file.write(plan.head)
     for constant in plan.constants:
-        data = await _read(constant, session) if isinstance(constant, ir.WeightInfo) else constant
-        file.write(data.data)
+        if isinstance(constant, ir.WeightInfo):
+            constant = await read_weight(constant, compiler, fetch)
+        file.write(constant.data)
 
 
-async def _read(weight: ir.WeightInfo, session: Session) -> Array:
+async def read_weight(weight: ir.WeightInfo, compiler: Compiler, fetch: Fetch) -> Array:
     """The bytes that a weight was loaded with, even if only a repacked copy of it is left."""
-    replacement = session._compiler.replacement(weight.id)
-    holder, (data,) = await bridge.call("readWeight", {"session": session._id, "id": weight.id})
+    replacement = compiler.replacement(weight.id)
+    holder, data = await fetch(weight.id)
     if holder == weight.id:
         return data
     if replacement is None or replacement[0] != holder:

@@ -5,30 +5,22 @@ from __future__ import annotations
 import asyncio
 import itertools
 import operator
-import time
 import weakref
-from collections import Counter
-from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
-from onnxide.codegen import wgsl_library
+from onnxide import dtypes
 from onnxide.compiler.compiler import Compiler
 from onnxide.compiler.placement import Placement
-from onnxide.compiler.support import check_operators, foresee_fallback
 from onnxide.dtypes import Array
-from onnxide.errors import ClosedError, Error, InputError, LoadError
-from onnxide.ir.context import Options
-from onnxide.ir.target import Target
+from onnxide.errors import ClosedError, DeviceLostError, Error, InputError
 from onnxide.onnx_io import ir
-from onnxide.onnx_io.order import all_nodes
-from onnxide.runtime import bridge, values
-from onnxide.runtime.calls import Handler, numbers
-from onnxide.runtime.device import Device, default_device
+from onnxide.runtime import bridge, service, sources, values
+from onnxide.runtime.calls import Handler
+from onnxide.runtime.device import Device, default_device, shared_device
 from onnxide.runtime.feeds import describe_feeds
 from onnxide.runtime.reports import Placements, Profile, Shaders, Timing, ValueInfo
-from onnxide.runtime.routines import MOST_ROUTINES, Routine, form_of
 from onnxide.runtime.tensor import flush_released, take_released
 
 Progress = Callable[[int, int | None], object]
@@ -41,7 +33,9 @@ async def load(
     cpu_fallback: bool = True,
     external_data: Mapping[str, Any] | None = None,
     on_progress: Progress | None = None,
+    headers: Mapping[str, str] | None = None,
     cache: bool = False,
+    plan_cache: bool = True,
     emulate_f16: bool = True,
     split_k: str = "two-pass",
     precision: str = "model",
@@ -56,83 +50,103 @@ async def load(
         raise InputError(
             f"device must come from request_device(), not be a {type(device).__name__}"
         )
-    from onnxide.runtime.sources import can_reread
+    if external_data is not None and not isinstance(external_data, Mapping):
+        raise InputError(
+            "external_data must map each data file's name to its URL, path or bytes; "
+            f"got {type(external_data).__name__}"
+        )
+    if on_progress is not None and not callable(on_progress):
+        raise InputError(f"on_progress must be a function, not {type(on_progress).__name__}")
+    if headers is not None and not _is_text_map(headers):
+        raise InputError("headers must map names to values, all of them strings")
 
     debug = _debug or {}
-    choices = {
-        "cpu_fallback": bool(cpu_fallback),
-        "emulate_f16": bool(emulate_f16),
-        "split_k": split_k,
-        "precision": precision,
-        "fuse": debug.get("fuse", True),
+    files = sources.Files()
+    recoverable = device is None and sources.can_reread(model, external_data)
+    message: dict[str, Any] = {
+        "model": files.describe(sources.model_source(model)),
+        "data": [
+            (str(name), files.describe(sources.data_source(name, given)))
+            for name, given in (external_data or {}).items()
+        ],
+        "options": {
+            "cpu_fallback": bool(cpu_fallback),
+            "emulate_f16": bool(emulate_f16),
+            "split_k": split_k,
+            "precision": precision,
+            "fuse": debug.get("fuse", True),
+        },
+        "headers": headers and dict(headers),
+        "cache": bool(cache),
+        "progress": on_progress is not None,
+        "recoverable": recoverable,
+        "poison": debug.get("poison", False),
     }
-    source = {"source": model, "external_data": external_data, "cache": cache}
-    session = Session(device or await default_device(), choices, debug)
-    if device is None and can_reread(model, external_data):
-        session._source = source
+    session = Session(device or await default_device())
+    message |= {"session": session.handle, "build": bridge.build() if plan_cache else None}
+    if "tuning" in debug:
+        service.retuned[session.handle] = debug["tuning"]
+        message["options"]["retuned"], message["build"] = session.handle, None
+    sources.open_files[session.handle] = files
     try:
-        await session._open(on_progress=on_progress, **source)
+        summary, _ = await bridge.call("load", message, files.js_objects, on_progress)
     except BaseException:
         session.close()
         raise
+    if not recoverable:
+        del sources.open_files[session.handle]
+    session._describe(summary)
     return session
 
 
 class Session:
     """A loaded model. Get one from `load`."""
 
-    def __init__(self, device: Device, choices: dict[str, Any], debug: Mapping[str, Any]) -> None:
-        self.device = device
-        self.inputs: list[ValueInfo] = []
-        self.outputs: list[ValueInfo] = []
-        self._choices = choices
-        self._poison = debug.get("poison", False)
-        self._retuned = debug.get("tuning", {})
-        """Entries that replace those of the device's tuning table."""
-        self._source: dict[str, Any] | None = None
-        """How to read the model again after a device loss, if that can be done."""
-        self._interface: dict[str, Any] | None = None
-        self._trace_seconds = 0.0
-        self._traces = 0
-        self._routines: dict[Hashable, Routine] = {}
-        self._id: int = bridge.ask("createSession", device=device._id)
-        bridge.sessions[self._id] = _weakly(self._serve)
-        self._finalizer = weakref.finalize(self, _close_soon, self._id)
+    inputs: list[ValueInfo]
+    outputs: list[ValueInfo]
+    metadata: Mapping[str, Any]
+    """The model's producer, description, version and properties."""
+    operators: dict[str, int]
+    """How many nodes of each operator the model has."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self.handle: int = bridge.ask("createSession", device=device.handle)
+        self._routines = bridge.routines(self.handle)
+        self._finalizer = weakref.finalize(self, _close_soon, self.handle)
         self._finalizer.atexit = False
 
-    async def _open(self, source: Any, **how: Any) -> None:
-        from onnxide.runtime.loading import fetch_model
-
-        device = self.device
-        target = Target.of(device.limits, device.features, device.info)
-        target = replace(target, tuning=replace(target.tuning, **self._retuned))
-        options = Options(target, **self._choices)
-        asyncio.get_running_loop().call_soon(wgsl_library.warm_up)
-        model = await fetch_model(source, self._id, check=check_operators, **how)
-        compiler = Compiler(model, options, defer=True)
-        interface = compiler.interface()
-        if self._interface not in (None, interface):
-            raise LoadError("the file now holds a model with other inputs or outputs")
-        self._foreseen = foresee_fallback(model, options)
-        self._compiler, self._interface = compiler, interface
-        graph = model.graph
-        self._declared = {info.name: info for info in graph.inputs}
-        self.inputs = [_public(info) for info in graph.inputs if info.name not in graph.constants]
-        self.outputs = [_public(info) for info in graph.outputs]
-        message = {"session": self._id, "recoverable": bool(self._source), "poison": self._poison}
-        await bridge.call("openSession", message | interface)
+    def _describe(self, summary: dict[str, Any]) -> None:
+        inputs = summary["inputs"]
+        self._declared = {each["name"]: _declared(each) for each in inputs}
+        self.inputs = [_public(_declared(each)) for each in inputs if not each["hasDefault"]]
+        self.outputs = [_public(_declared(each)) for each in summary["outputs"]]
+        self.metadata, self.operators = summary["metadata"], dict(summary["operators"])
 
     @property
-    def metadata(self) -> Mapping[str, Any]:
-        """The model's producer, description, version and properties."""
-        return self._compiler.model.metadata
+    def device(self) -> Device:
+        """A new one after it has recovered from a loss."""
+        if self._finalizer.alive and self.handle in sources.open_files:
+            handle = bridge.ask("deviceOf", session=self.handle)
+            if handle != self._device.handle:
+                self._device = shared_device(handle)
+        return self._device
 
     @property
-    def operators(self) -> dict[str, int]:
-        """How many nodes of each operator the model has."""
-        return dict(
-            Counter(node.op for node in all_nodes(self._compiler.model.graph)).most_common()
-        )
+    def _compilation(self) -> service.Compilation:
+        return service.find(bridge.ask("compilationOf", session=self.handle))
+
+    @property
+    def _compiler(self) -> Compiler:
+        return self._compilation.compiler
+
+    @property
+    def _traces(self) -> int:
+        return self._compilation.traces
+
+    @property
+    def _trace_seconds(self) -> float:
+        return self._compilation.trace_seconds
 
     def run(
         self,
@@ -146,19 +160,12 @@ class Session:
 
         `outputs` may name any value of the graph. Those in `keep` stay on the GPU, as `Tensor`s.
         """
-        items: list[int] = []
-        form = form_of(feeds, outputs, keep, items) if seed is None else None
-        try:
-            routine = self._routines.get(form)
-        except TypeError:  # A name that is no string, which `_start` reports.
-            routine = form = None
-        if routine is not None and (call := routine.start(items, self)) is not None:
-            return call
-        if form is None:
+        routines = self._routines
+        if routines is None or seed is not None:
             return self._start(feeds, outputs, keep, seed, self._results)
-        number = next(numbers)
-        learn = partial(self._learn, form, number, len(feeds))
-        return self._start(feeds, outputs, keep, seed, learn, number)
+        return routines.repeat(feeds, outputs, keep, self) or self._start(
+            feeds, outputs, keep, None, *routines.watch(feeds, outputs, keep, self._results)
+        )
 
     def profile(
         self,
@@ -177,7 +184,7 @@ class Session:
             self._check_open()
             blobs: list[Array] = []
             message = {
-                "session": self._id,
+                "session": self.handle,
                 "feeds": describe_feeds(self._declared, feeds, blobs),
                 "outputs": None if outputs is None else _names("outputs", outputs),
                 "keep": None if keep is None else _names("keep", keep),
@@ -194,16 +201,6 @@ class Session:
     def _results(self, reply: Any, blobs: list[Array]) -> dict[str, Any]:
         return dict(zip(reply["names"], values.revive(reply["values"], blobs), strict=True))
 
-    def _learn(
-        self, form: Hashable, number: int, feeds: int, reply: Any, blobs: list[Array]
-    ) -> dict[str, Any]:
-        results, routines = self._results(reply, blobs), self._routines
-        if reply.get("repeatable"):
-            routines[form] = Routine(self._id, number, feeds, results)
-            if len(routines) > MOST_ROUTINES:
-                del routines[next(iter(routines))]
-        return results
-
     def _profile(self, reply: Any, blobs: list[Array]) -> Profile:
         self._results(reply, blobs)  # Kept outputs are freed with their wrappers.
         return Profile([Timing(**timing) for timing in reply["timings"]])
@@ -211,31 +208,36 @@ class Session:
     def placement(self) -> list[Placement]:
         """Where each node of the latest run ran, and why; before any, those bound for the CPU."""
         self._check_open()
-        path = bridge.ask("path", session=self._id)
-        placed = [each for id in path for each in self._compiler.placements.get(id, ())]
-        return Placements({each.node: each for each in placed or self._foreseen}.values())
+        return Placements(map(_placement, bridge.ask("placement", session=self.handle)))
 
     def shaders(self, node: str | None = None) -> list[str]:
         """The WGSL that did a node's work in the latest run, or all of that run's."""
         self._check_open()
         if node is not None and not isinstance(node, str):
             raise InputError(f"a node is given by its name, not as a {type(node).__name__}")
-        return Shaders(bridge.ask("shaders", session=self._id, node=node))
+        return Shaders(bridge.ask("shaders", session=self.handle, node=node))
 
     async def save(self, path: Any = None, *, portable: bool = True) -> bytes | None:
         """Write a plan that runs with no Python, or return it. See docs/saved-plans.md."""
         from onnxide.runtime.save import save
 
+        return await save(await self.wake_compiler(), self.fetch_weight, path, portable=portable)
+
+    async def wake_compiler(self) -> Compiler:
+        """For `save` and `compare`. With cached plans, the model has not been read yet."""
         self._check_open()
-        return await save(self, path, portable=portable)
+        await bridge.call("wakeCompiler", {"session": self.handle})
+        return self._compiler
+
+    async def fetch_weight(self, id: int) -> tuple[int, Array]:
+        """For `save` and `compare`: the constant that holds a weight now, and its bytes."""
+        holder, (data,) = await bridge.call("readWeight", {"session": self.handle, "id": id})
+        return holder, data
 
     def close(self) -> None:
         """Free the weights and plans. Kept tensors stay valid."""
         if self._finalizer.detach():
-            flush_released()
-            _close(self._id)
-            if self._interface:
-                self._compiler.forget()
+            _close(self.handle)
 
     async def __aenter__(self) -> Self:
         return self
@@ -247,69 +249,41 @@ class Session:
         if not self._finalizer.alive:
             raise ClosedError("the session was closed")
 
-    def _serve(self, message: dict[str, Any], blobs: list[Array]) -> bridge.Reply:
-        """Answer the executor, in the middle of a run."""
-        if "trace" in message:
-            started = time.perf_counter()
-            reply = self._compiler.trace(message["trace"], blobs)
-            self._trace_seconds += time.perf_counter() - started
-            self._traces += 1
-            return reply
-        if "variants" in message:
-            return self._compiler.variants(**message["variants"]), []
-        if "fallback" in message:
-            request = message["fallback"]
-            arrays = values.revive(request["values"], blobs)
-            results = self._compiler.run_fallback(request["parent"], request["index"], arrays)
-            sent: list[Array] = []
-            return values.describe(results, sent), sent
-        if "forget" in message:
-            self._compiler.forget(message["forget"])
-        else:
-            self._recovery = asyncio.ensure_future(self._recover())
-        return None, []
-
-    async def _recover(self) -> None:
-        failure = None
-        try:
-            self.device = await default_device()
-            bridge.ask("moveSession", session=self._id, device=self.device._id)
-            await self._open(on_progress=None, **(self._source or {}))
-        except (Exception, asyncio.CancelledError) as error:  # Runs wait for an answer.
-            cause = str(error) or "it was cancelled"
-            message = f"the GPU device was lost, and reloading the model failed: {cause}"
-            failure = {"code": "device-lost", "message": message}
-        bridge.ask("recovered", session=self._id, error=failure)
-
     def _repr_html_(self) -> str:
         from onnxide import display
 
         return display.session_html(self)
 
 
-def _weakly(method: Callable[..., bridge.Reply]) -> Callable[..., bridge.Reply]:
-    reference = weakref.WeakMethod(method)
-
-    def serve(*arguments: Any) -> bridge.Reply:
-        alive = reference()
-        if alive is None:
-            raise ClosedError("the session was closed")
-        return alive(*arguments)
-
-    return serve
+def _close(handle: int) -> None:
+    sources.open_files.pop(handle, None)
+    with suppress(DeviceLostError):  # The executor's process has ended, and all that it held.
+        flush_released()
+        bridge.ask("closeSession", session=handle)
 
 
-def _close(id: int) -> None:
-    bridge.ask("closeSession", session=id)
-    bridge.sessions.pop(id, None)
-
-
-def _close_soon(id: int) -> None:
+def _close_soon(handle: int) -> None:
     """The collector can strike in the middle of a bridge call, so wait for the event loop."""
     try:
-        asyncio.get_running_loop().call_soon(_close, id)
+        asyncio.get_running_loop().call_soon(_close, handle)
     except RuntimeError:
-        bridge.sessions.pop(id, None)
+        sources.open_files.pop(handle, None)
+
+
+def _is_text_map(given: Any) -> bool:
+    return isinstance(given, Mapping) and all(
+        isinstance(text, str) for pair in given.items() for text in pair
+    )
+
+
+def _declared(described: dict[str, Any]) -> ir.ValueInfo:
+    dtype, dims = described["type"] and dtypes.BY_NAME[described["type"]], described["dims"]
+    kinds = {name: described[name] for name in ("sequence", "optional")}
+    return ir.ValueInfo(described["name"], dtype, None if dims is None else tuple(dims), **kinds)
+
+
+def _placement(fields: dict[str, Any]) -> Placement:
+    return Placement._make(tuple(x) if isinstance(x, list) else x for x in fields.values())
 
 
 def _public(info: ir.ValueInfo) -> ValueInfo:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import os
-import posixpath
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit, urlunsplit
+from urllib.parse import unquote, urlsplit
 
+import numpy as np
+
+from onnxide.dtypes import Array
 from onnxide.errors import InputError, LoadError
 from onnxide.onnx_io import external
 
 _URL = re.compile(r"(?i)https?://|blob:|data:")
 _MAX_RETAINED_BYTES = 64 << 20
+_DATA_FILE = "the data file"
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,9 @@ class Source:
     """Exactly one of `url`, `path`, `data` and `js_object` is set."""
 
     name: str
-    """What errors call it. The loader adds a URL to it."""
+    """What errors call it."""
+    role: str = ""
+    """What goes before a URL or a File's name in errors."""
     url: str | None = None
     path: Path | None = None
     data: memoryview | None = None
@@ -65,35 +70,45 @@ def model_source(given: Any) -> Source:
     return _source(given, "", "the model")
 
 
-def data_source(
-    location: str, locations: Collection[str], model: Source, given: Mapping[str, Any]
-) -> Source:
-    """Where the data file is that the model calls `location`, one of its `locations`."""
-    role, name = "the data file", f"the data file {location!r}"
-    if location in given:
-        return _source(given[location], role, name)
-    relative = external.confine(location)
-    if relative in given:
-        return _source(given[relative], role, name)
-    # A file that was dropped on a page has lost its folder.
-    base = posixpath.basename(relative)
-    if base in given and sum(posixpath.basename(other) == base for other in locations) == 1:
-        return _source(given[base], role, name)
+class Files:
+    """The sources of one load. It reads those that only Python can, for the executor."""
 
-    if model.path is not None:
-        path = external.beside(model.path, location)
-        return Source(f"{role} {path}", path=path)
-    if model.url is not None and not model.url.lower().startswith(("blob:", "data:")):
-        # Not where a redirect led: a hub sends each file to an address of its own.
-        parts = urlsplit(model.url)
-        folder = parts.path[: parts.path.rfind("/") + 1] or ("/" if parts.netloc else "")
-        url = urlunsplit((parts.scheme, parts.netloc, folder + quote(relative), "", ""))
-        return Source(role, url=url)
-    others = f" (it has {sorted(given)})" if given else ""
-    raise LoadError(
-        f"{name} is missing: the model keeps weights there and has no folder to look in. "
-        f"Give it as external_data={{{location!r}: ...}}{others}"
-    )
+    def __init__(self) -> None:
+        self.js_objects: list[Any] = []
+        self._held: list[Source] = []
+
+    def describe(self, source: Source) -> dict[str, Any]:
+        """`source` as web/bridge/python_files.js takes it."""
+        described = {"role": source.role, "name": source.name}
+        if source.url is not None:
+            return described | {"url": source.url}
+        if not source.in_python:
+            self.js_objects.append(source.js_object)
+            return described | {"object": len(self.js_objects) - 1}
+        self._held.append(source)
+        return described | {"index": len(self._held) - 1, "hasFolder": source.path is not None}
+
+    def serve(self, message: dict[str, Any]) -> tuple[Any, list[Array]]:
+        source = self._held[message["index"]]
+        if message["method"] == "size":
+            return source.size(), []
+        if message["method"] == "read":
+            return None, [np.frombuffer(source.read(message["start"], message["end"]), np.uint8)]
+        assert source.path is not None
+        path = external.beside(source.path, message["location"])
+        if message["isUnique"] and not path.exists():
+            # A file that was dropped on a page has lost its folder.
+            bare = external.beside(source.path, path.name)
+            path = bare if bare.exists() else path
+        return self.describe(Source(f"{_DATA_FILE} {path}", path=path)), []
+
+
+open_files: dict[int, Files] = {}
+"""By session, while it loads or may have to load again."""
+
+
+def data_source(name: str, given: Any) -> Source:
+    return _source(given, _DATA_FILE, f"{_DATA_FILE} {name!r}")
 
 
 def can_reread(source: Any, external_data: Mapping[str, Any] | None = None) -> bool:
@@ -121,8 +136,7 @@ def _source(given: Any, role: str, name: str) -> Source:
     """`role` goes before a path or a URL in errors, and `name` stands for anything else."""
     if _is_js(given):
         if not hasattr(given, "href"):
-            file_name = getattr(given, "name", None)
-            return Source(f"{role} {file_name}".strip() if file_name else name, js_object=given)
+            return Source(name, role, js_object=given)
         given = str(given.href)
     if isinstance(given, str):
         if given.lower().startswith("file://"):
@@ -131,7 +145,7 @@ def _source(given: Any, role: str, name: str) -> Source:
             raise InputError(f"{name} is an empty string, not a URL or a path")
         elif _URL.match(given) or not os.path.exists(given):
             # What is not in Python's file system may be beside the page.
-            return Source(role, url=given)
+            return Source(name, role, url=given)
     if isinstance(given, (str, os.PathLike)):
         return Source(f"{role} {os.fspath(given)}".strip(), path=Path(given))
     try:

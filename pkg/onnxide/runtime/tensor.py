@@ -47,32 +47,32 @@ def _flush_soon() -> None:
 class Tensor:
     """An immutable tensor on the GPU, from `session.run(..., keep=[...])`. It can be fed back."""
 
-    __slots__ = ("__weakref__", "_dtype", "_handle", "shape")
+    __slots__ = ("__weakref__", "element_type", "handle", "shape")
 
     def __init__(self, handle: int, dtype: DType, shape: tuple[int, ...]) -> None:
-        self._handle = handle
-        self._dtype = dtype
+        self.handle = handle
+        self.element_type = dtype
         self.shape = shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._dtype.numpy
+        return self.element_type.numpy
 
-    def _open_handle(self) -> int:
-        if not self._handle:
+    def open_handle(self) -> int:
+        if not self.handle:
             raise ClosedError("the tensor was closed")
-        return self._handle
+        return self.handle
 
     async def numpy(self) -> Array:
         """A copy of its elements."""
-        _, (data,) = await bridge.call("readTensor", {"handle": self._open_handle()})
-        return dtypes.unpack(data, self._dtype, self.shape)
+        _, (data,) = await bridge.call("readTensor", {"handle": self.open_handle()})
+        return dtypes.unpack(data, self.element_type, self.shape)
 
     def close(self) -> None:
         """Free it without waiting for the collector: with the next run, or in a moment."""
-        if self._handle:
-            released.append(self._handle)
-            self._handle = 0
+        if self.handle:
+            released.append(self.handle)
+            self.handle = 0
             if not _flush_is_due:
                 _flush_soon()
 
@@ -91,5 +91,5 @@ class Tensor:
         raise TypeError("this tensor is on the GPU; pickle `await tensor.numpy()` instead")
 
     def __repr__(self) -> str:
-        state = "" if self._handle else ", closed"
-        return f"<onnxide.Tensor {self._dtype}{list(self.shape)}{state}>"
+        state = "" if self.handle else ", closed"
+        return f"<onnxide.Tensor {self.element_type}{list(self.shape)}{state}>"

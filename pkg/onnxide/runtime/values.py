@@ -14,7 +14,7 @@ from onnxide.runtime.tensor import Tensor
 def describe(value: Any, blobs: list[Array]) -> Any:
     """JSON for a value. Its bytes are added to `blobs`."""
     if isinstance(value, Tensor):
-        return value._open_handle()
+        return value.open_handle()
     if value is None:
         return None
     if isinstance(value, dict):

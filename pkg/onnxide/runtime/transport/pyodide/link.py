@@ -6,17 +6,24 @@ build without Node, so they are not bundled. Each module becomes a `blob:` URL, 
 
 from __future__ import annotations
 
+import hashlib
 import posixpath
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from onnxide.errors import DeviceError
 
-_WEB = Path(__file__).resolve().parents[1] / "web"
-_ENTRY = "bridge/bridge.js"
+_WEB = Path(__file__).resolve().parents[3] / "web"
+_ENTRY = "bridge/transport/pyodide.js"
 _IMPORT = re.compile(r'^(import |(?:import|export)\b[^;"(=]*?\bfrom )"(\.\.?/[^"]+)"', re.MULTILINE)
+
+_WIDE = "\N{NO-BREAK SPACE}"
+"""White space to JavaScript. Past 2 GiB, Pyodide garbles a long text that is all ASCII."""
 
 Publish = Callable[[str], str]
 """Makes a module's text importable, and returns its URL."""
@@ -36,14 +43,21 @@ def link(folder: Path, entry: str, publish: Publish) -> str:
 
         if name not in urls:
             text = _IMPORT.sub(resolve, (folder / name).read_text(encoding="utf-8"))
-            urls[name] = publish(f"{text}\n//# sourceURL=onnxide/{name}\n")
+            urls[name] = publish(f"{text}{_WIDE}\n//# sourceURL=onnxide/{name}\n")
         return urls[name]
 
     return visit(entry, ())
 
 
+def wheel_build() -> str | None:
+    """What tells this wheel, and what it runs on, from any other."""
+    records = [path.read_bytes() for path in _WEB.parents[1].glob("onnxide-*.dist-info/RECORD")]
+    versions = f"{sys.version} {np.__version__}".encode()
+    return hashlib.sha256(versions + records[0]).hexdigest() if len(records) == 1 else None
+
+
 async def import_bridge() -> Any:
-    """The namespace of web/bridge/bridge.js."""
+    """The namespace of web/bridge/transport/pyodide.js."""
     import js
     from pyodide.ffi import JsException
 
@@ -60,7 +74,7 @@ async def import_bridge() -> Any:
 def _import(url: str) -> Any:
     from pyodide.code import run_js
 
-    return run_js("(url) => import(url)")(url)
+    return run_js("(url) => import(url.trim())")(url + _WIDE)
 
 
 async def _import_from_blobs() -> Any:

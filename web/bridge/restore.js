@@ -1,0 +1,67 @@
+// Puts the segments of an earlier visit into a session, as if it had just traced them.
+
+import { programKey } from "../executor/plan/format.js";
+
+/** @import { Device } from "../executor/gpu/device.js" */
+/** @import { Segment } from "../executor/plan/format.js" */
+/** @import { Session } from "../executor/run/session.js" */
+/** @import { Exchange } from "./compilation.js" */
+
+/**
+ * The segments, with their variants filled in, and what each was traced for.
+ * @param {Exchange[]} exchanges
+ */
+function traced(exchanges) {
+  /** @type {Map<number, {segment: Segment, request: any, blobs: Uint8Array[]}>} */
+  const found = new Map();
+  for (const { request: json, answer } of exchanges) {
+    const [{ request, segment: id, positions }, { reply }] = [json, answer[0]].map((text) =>
+      JSON.parse(text),
+    );
+    const segment = found.get(id)?.segment;
+    if (segment) {
+      for (const [i, position] of positions.entries())
+        segment.main.steps[position] = reply.steps[i];
+      Object.assign(segment.shaders, reply.shaders);
+      segment.expressions = reply.expressions;
+    } else {
+      found.set(reply.id, { segment: reply, request, blobs: answer[1] });
+    }
+  }
+  return found;
+}
+
+/** @param {Session} session @param {Exchange[]} exchanges */
+export function restore({ workspace, device }, exchanges) {
+  const found = traced(exchanges);
+  // A shader comes with whichever answer needed it first, which may be a later segment's.
+  for (const { segment } of found.values()) {
+    for (const [id, shader] of Object.entries(segment.shaders)) workspace.shaders.set(+id, shader);
+  }
+  for (const { segment, request, blobs } of found.values()) {
+    // This visit may never need it.
+    if (segment.id) for (const step of segment.main.steps) if ("shader" in step) step.lazy = true;
+    device.checked("validation", () => workspace.install(segment, blobs));
+    const parent = found.get(request.parent)?.segment;
+    if (!parent) {
+      const key = programKey(request.feeds, request.outputs, request.keep);
+      workspace.programs.set(key, [segment, ...(workspace.programs.get(key) ?? [])]);
+    } else if ("loop" in request) {
+      ((parent.requests ?? [])[request.loop].body ??= []).unshift(segment);
+    } else {
+      (parent.next ??= []).unshift(segment);
+    }
+  }
+}
+
+/** Start compiling the shaders that the first run needed. @param {Device} device @param {Exchange[]} exchanges */
+export function compileAhead(device, exchanges) {
+  const all = [...traced(exchanges).values()];
+  const shaders = Object.assign({}, ...all.map(({ segment }) => segment.shaders));
+  for (const [i, { segment, request }] of all.entries()) {
+    if (i && !("parent" in request)) return;
+    for (const step of [...segment.setup.steps, ...segment.main.steps]) {
+      if ("shader" in step) device.pipelines.get(shaders[step.shader], step.label);
+    }
+  }
+}

@@ -1,0 +1,137 @@
+/** Read a model's files. Large tensors go to the GPU, and the compiler is given the rest. */
+
+import { peek, watch } from "./files.js";
+import { gpuSink, readRanges } from "./ranges.js";
+import { stripModel } from "./strip.js";
+
+/** @import { OpenFile } from "./files.js" */
+/** @import { Constants, Range } from "./ranges.js" */
+/** @import { Outline } from "./strip.js" */
+
+/**
+ * @typedef {object} Reading
+ * @property {Constants} constants
+ * @property {AbortSignal} signal
+ * @property {(loaded: number, total: number | undefined) => unknown} onProgress
+ */
+
+/**
+ * @typedef {object} DataFile
+ * @property {(signal: AbortSignal) => Promise<OpenFile>} open
+ * @property {[offset: number, length: number, id?: number][]} ranges One with no id is for the host.
+ * @property {number} extent
+ */
+
+/** @typedef {{name: string, head: Uint8Array}} Beginning Enough to recognise a file of another kind. */
+
+/** As in onnx_io, which a cached plan cannot ask. A test compares them. */
+export const STRIPPING = {
+  threshold: 16 << 10,
+  types: [1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26],
+  maxTensorBytes: 4 * 2 ** 30,
+  maxGraphBytes: 2 ** 30,
+};
+const HEAD_BYTES = 256;
+const PROGRESS_INTERVAL_MS = 50;
+const LONGEST_TASK_MS = 10;
+const PARALLEL_FILES = 4;
+
+/**
+ * @param {OpenFile} opened @param {Reading} reading
+ * @param {(beginning: Beginning) => Promise<unknown>} onBeginning
+ * @param {(outline: Outline) => Promise<unknown>} onOutline
+ */
+export function readModel(opened, { constants, signal, onProgress }, onBeginning, onOutline) {
+  const report = paced(onProgress);
+  return withFile(opened, async (file, head) => {
+    await onBeginning({ name: file.name, head });
+    const watched = watch(file, (loaded) => report(loaded, file.size));
+    const stripped = await stripModel(watched, constants, { ...STRIPPING, signal, onOutline });
+    return { ...stripped, size: file.position };
+  });
+}
+
+/**
+ * Gives the ranges that are for the host, end to end.
+ * @param {DataFile[]} files
+ * @param {Reading} reading
+ * @param {Beginning[]} beginnings Gets those of the files, even if reading them fails.
+ */
+export async function readData(files, { constants, onProgress, signal: given }, beginnings) {
+  const forHost = files.flatMap((file) => file.ranges).filter(([, , id]) => id === undefined);
+  const small = new Uint8Array(forHost.reduce((sum, [, length]) => sum + length, 0));
+  let used = 0;
+  /** @type {(range: [number, number, number?]) => Range} */
+  const toRange = ([offset, length, id]) => {
+    if (id !== undefined) return { offset, length, open: () => gpuSink(constants, id, length) };
+    let at = used;
+    used += length;
+    const sink = (/** @type {Uint8Array} */ bytes) => {
+      small.set(bytes, at);
+      at += bytes.length;
+    };
+    return { offset, length, open: () => sink };
+  };
+  const queue = files.map((file, index) => ({ ...file, index, ranges: file.ranges.map(toRange) }));
+
+  const report = paced(onProgress);
+  const total = files.reduce((sum, file) => sum + file.extent, 0);
+  let loaded = 0;
+  const failure = new AbortController();
+  const signal = AbortSignal.any([given, failure.signal]);
+  async function work() {
+    for (let job; !signal.aborted && (job = queue.shift());) {
+      const { open, index, ranges, extent } = job;
+      let counted = 0;
+      await withFile(await open(signal), (file, head) => {
+        beginnings[index] = { name: file.name, head };
+        const watched = watch(file, (position) => {
+          loaded += Math.min(position, extent) - counted;
+          counted = Math.min(position, extent);
+          return report(loaded, total);
+        });
+        return readRanges(watched, ranges, signal);
+      });
+    }
+  }
+  // All of them stop before the first error is thrown, so that none writes to a closed session.
+  const workers = Array.from({ length: PARALLEL_FILES }, work);
+  await Promise.all(workers.map((worker) => worker.catch((error) => failure.abort(error))));
+  signal.throwIfAborted();
+  return small;
+}
+
+/**
+ * @template T
+ * @param {OpenFile} opened @param {(file: OpenFile, head: Uint8Array) => Promise<T>} use
+ */
+async function withFile(opened, use) {
+  let complete = false;
+  try {
+    const [head, file] = await peek(opened, HEAD_BYTES);
+    const result = await use(file, head);
+    complete = true;
+    return result;
+  } finally {
+    await opened.close(complete);
+  }
+}
+
+/**
+ * Report progress, but not so often that it slows the download. Bytes that are in memory already
+ * never make the reader wait, so this is also where the page gets its turn.
+ * @param {Reading["onProgress"]} onProgress
+ */
+function paced(onProgress) {
+  let [reported, yielded] = [-Infinity, performance.now()];
+  return async (/** @type {number} */ loaded, /** @type {number | undefined} */ total) => {
+    if (performance.now() - reported >= PROGRESS_INTERVAL_MS) {
+      await onProgress(loaded, total && total >= loaded ? total : undefined);
+      reported = performance.now();
+    }
+    if (performance.now() - yielded >= LONGEST_TASK_MS) {
+      await /** @type {any} */ (globalThis).scheduler?.yield?.();
+      yielded = performance.now();
+    }
+  };
+}
