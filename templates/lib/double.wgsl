@@ -1,4 +1,4 @@
-// float64 as two words, the low one first. It is moved, compared and converted, never computed.
+// float64 as two words, the low one first: moving and comparing it.
 
 fn zero_f64() -> vec2<u32> { return vec2(0u); }
 

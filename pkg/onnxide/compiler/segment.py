@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from onnxide import dtypes
 from onnxide.dtypes import Array
 from onnxide.ir.nodes import Append, Literal, Tensor, Value, View, storage_root, unwrap
-from onnxide.ir.symbolic import MAX_EXACT, Expr, Real, ceil_div
+from onnxide.ir.symbolic import MAX_EXACT, Expr, Real, bottom_up, ceil_div
 from onnxide.ir.views import memory_order
 from onnxide.passes.lower import Lowering
 from onnxide.passes.memory import VALUE, Buffer, Clear, Copy, Deferred, Step, assign_slots
@@ -31,13 +32,15 @@ class Expressions:
 
     def add(self, size: Real) -> int:
         position = self._known.get(size)
-        if position is None:
-            position = self._known[size] = self._expression(size)
-        return position
+        if position is not None:
+            return position
+        for part in bottom_up(size, self._known.__contains__) if isinstance(size, Expr) else [size]:
+            self._known[part] = self._expression(part)
+        return self._known[size]
 
     def _expression(self, size: Real) -> int:
         if not isinstance(size, Expr):
-            if isinstance(size, float) and not abs(size) < 1e308:
+            if isinstance(size, float) and not math.isfinite(size):
                 return self._row("quotient", self.add((size > 0) - (size < 0)), self.add(0))
             return self._row("constant", size if isinstance(size, float) else int(size))
         if size.op == "symbol":

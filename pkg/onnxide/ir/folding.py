@@ -1,9 +1,15 @@
-"""Element-wise functions on the host, for constants and for short arrays of sizes."""
+"""Element-wise functions on the host, for constants and for short arrays of sizes.
+
+The executor computes sizes in doubles. An integer stays an expression only while those are exact
+and its type does not wrap: its bounds prove that, or a guard checks it. Otherwise the GPU
+computes it.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +17,19 @@ import numpy as np
 from onnxide import dtypes
 from onnxide.dtypes import Array, DType
 from onnxide.ir import symbolic
+from onnxide.ir.guards import decide
 from onnxide.ir.nodes import Tensor, literal
-from onnxide.ir.symbolic import MAX_EXACT, Expr, Real, Size, real, select, whole
+from onnxide.ir.symbolic import Expr, Real, Size, compare, real, select, whole
 from onnxide.ir.views import FOLD_LIMIT
+
+_ROOM = 2**51
+"""Below this, the sums and differences that an operation takes on its way are exact too."""
+_SHORT = 256
+"""Arithmetic that overflows even at sizes below this is a hash, not a shape."""
+
+
+class _Inexact(Exception):
+    """An expression cannot hold this item."""
 
 
 def _divide(a: Array, b: Array) -> Any:
@@ -37,8 +53,22 @@ def _power(a: Array, b: Array) -> Any:
     return np.where(b < 0, np.power(a, b % 2) * (np.abs(a) == 1), np.power(a, np.maximum(b, 0)))
 
 
-def _real_less(a: Real, b: Real) -> Size:
-    return symbolic.less(0, whole("ceil", real("add", b, real("mul", a, -1))))
+def _real_extreme(a: Real, b: Real, b_wins: Size) -> Real:
+    return real("select", symbolic.any_of(b_wins, 1 - compare("same", b, b)), b, a)
+
+
+def _at_most(a: Real, b: Real) -> Size:
+    return symbolic.any_of(compare("below", a, b), compare("same", a, b))
+
+
+def _real_abs(a: Real) -> Real:
+    return real("select", compare("below", a, 0.0), real("mul", a, -1.0), real("add", a, 0.0))
+
+
+def _half_power(a: Real) -> Real:
+    return real(
+        "select", compare("same", a, -math.inf), math.inf, real("sqrt", real("add", a, 0.0))
+    )
 
 
 _NUMERIC: dict[str, Callable[..., Any]] = {
@@ -73,6 +103,8 @@ _NUMERIC: dict[str, Callable[..., Any]] = {
     "log": _in_double(np.log),
     "sin": _in_double(np.sin),
     "cos": _in_double(np.cos),
+    "tan": _in_double(np.tan),
+    "atan": _in_double(np.arctan),
     "tanh": _in_double(np.tanh),
     "sqrt": np.sqrt,
     "half_power": lambda a: np.where(np.isinf(a), np.inf, np.abs(np.sqrt(a))),
@@ -115,25 +147,28 @@ _LOGICAL: dict[str, Callable[..., Any]] = {
 
 _REAL: dict[str, Callable[..., Any]] = {
     "add": lambda a, b: real("add", a, b),
-    "sub": lambda a, b: real("add", a, real("mul", b, -1)),
+    "sub": lambda a, b: a if b == 0 else real("add", a, real("mul", b, -1.0)),
     "mul": lambda a, b: real("mul", a, b),
     "div": lambda a, b: real("quotient", a, b),
-    "reciprocal": lambda a: real("quotient", 1, a),
+    "reciprocal": lambda a: real("quotient", 1.0, a),
     "sqrt": lambda a: real("sqrt", a),
-    "half_power": lambda a: real("sqrt", a),
-    "neg": lambda a: real("mul", a, -1),
-    "abs": lambda a: real("max", a, real("mul", a, -1)),
-    "min": lambda a, b: real("min", a, b),
-    "max": lambda a, b: real("max", a, b),
-    "relu": lambda a: real("max", a, 0),
-    "less": _real_less,
-    "less_equal": lambda a, b: 1 - _real_less(b, a),
-    "greater": lambda a, b: _real_less(b, a),
-    "greater_equal": lambda a, b: 1 - _real_less(a, b),
-    "equal": lambda a, b: 1 - symbolic.any_of(_real_less(a, b), _real_less(b, a)),
+    "half_power": _half_power,
+    "neg": lambda a: real("mul", a, -1.0),
+    "abs": _real_abs,
+    "min": lambda a, b: _real_extreme(a, b, compare("below", b, a)),
+    "max": lambda a, b: _real_extreme(a, b, compare("below", a, b)),
+    "relu": lambda a: real("select", compare("below", a, 0.0), 0.0, a),
+    "less": lambda a, b: compare("below", a, b),
+    "less_equal": _at_most,
+    "greater": lambda a, b: compare("below", b, a),
+    "greater_equal": lambda a, b: _at_most(b, a),
+    "equal": lambda a, b: compare("same", a, b),
+    "is_nan": lambda a: 1 - compare("same", a, a),
+    "is_inf": lambda a: compare("same", _real_abs(a), math.inf),
     "where": lambda a, b, condition: real("select", condition, a, b),
-    "floor": lambda a: whole("floor", a),
-    "ceil": lambda a: whole("ceil", a),
+    "floor": lambda a: real("down", a),
+    "ceil": lambda a: real("up", a),
+    "round": lambda a: real("nearest", a),
 }
 
 
@@ -141,11 +176,56 @@ def _rounded(value: Any, dtype: DType) -> Any:
     return real("round32", value) if dtype is dtypes.FLOAT32 else value
 
 
-def _fits_an_expression(name: str, item: Real) -> bool:
-    """The executor computes in finite doubles, in which a larger integer can only be a bound."""
-    if isinstance(item, int):
-        return abs(item) <= MAX_EXACT or name not in ("add", "sub", "mul", "div", "mod", "fmod")
-    return isinstance(item, Expr) or math.isfinite(item)
+def _checked(item: Size, dtype: DType) -> Size:
+    """`item` as `dtype` holds it."""
+    half = 2 ** (dtype.bits - 1)
+    if not isinstance(item, Expr):
+        return int((item + half) % (2 * half) - half)
+    reach, room = symbolic.magnitude(item), min(half, _ROOM)
+    if symbolic.bounds(reach)[1] < room:
+        return item
+    hashed = any(abs(factor) * _SHORT >= room for factor in symbolic.coefficients(item))
+    if hashed or not decide(symbolic.less(reach, room)):
+        raise _Inexact
+    return item
+
+
+def _operand(item: Size) -> Size:
+    """Extents are small, but a number that was read from data can be any."""
+    return _checked(item, dtypes.INT64) if isinstance(item, Expr) and item.from_data else item
+
+
+def _whole_item(name: str, dtype: DType, *items: Size) -> Size:
+    sizes = [item for item in map(_operand, items) if isinstance(item, Expr)]
+    huge = [item for item in items if not isinstance(item, Expr) and abs(item) >= _ROOM]
+    if sizes and huge:
+        # Such a constant stands for "no bound". No expression may hold it, but a result may be it.
+        if name == "where":
+            return items[0] if decide(items[2]) else items[1]
+        if name in ("min", "max"):
+            return huge[0] if (huge[0] > 0) == (name == "max") else sizes[0]
+        if dtype is not dtypes.BOOL:
+            raise _Inexact
+        items = tuple(0 if isinstance(item, Expr) else item for item in items)
+    result: Size = _WHOLE[name](*items)
+    grows = name in ("add", "sub", "mul", "neg", "abs", "div", "fmod", "mod")
+    return _checked(result, dtype) if grows else result
+
+
+def _real_item(name: str, dtype: DType, *items: Real) -> Real:
+    if any(item == 0 and math.copysign(1, item) < 0 for item in items if isinstance(item, float)):
+        raise _Inexact  # A plan's JSON has no negative zero.
+    result: Real = _rounded(_REAL[name](*items), dtype)
+    return result
+
+
+def _each(function: Callable[..., Any], arrays: Sequence[Array], dtype: DType) -> Tensor | None:
+    try:
+        with np.errstate(all="ignore"):
+            items = np.frompyfunc(function, len(arrays), 1)(*[x.astype(object) for x in arrays])
+    except _Inexact:
+        return None
+    return literal(np.asarray(items, object), dtype)
 
 
 def _truncate(array: Array, dtype: DType) -> Array:
@@ -159,6 +239,20 @@ def _truncate(array: Array, dtype: DType) -> Array:
     return np.array(items, np.uint64).astype(dtype.numpy).reshape(array.shape)
 
 
+def _takes(name: str, dtype: DType) -> bool:
+    """Whether the function means anything for the type. If not, the library's check says so."""
+    if dtype is dtypes.BOOL:
+        return name in (*_LOGICAL, "min", "max")
+    return not dtype.is_float or name not in (
+        "and",
+        "or",
+        "xor",
+        "not",
+        "shift_left",
+        "shift_right",
+    )
+
+
 def fold(name: str, operands: Sequence[Tensor], dtype: DType) -> Tensor | None:
     """The result of a library function on host tensors, or `None` to leave it to the GPU."""
     arrays = []
@@ -169,43 +263,47 @@ def fold(name: str, operands: Sequence[Tensor], dtype: DType) -> Tensor | None:
     if math.prod(np.broadcast_shapes(*(array.shape for array in arrays))) > FOLD_LIMIT:
         return None
     if all(array.dtype != object for array in arrays):
-        if name not in _NUMERIC:
+        if name not in _NUMERIC or not _takes(name, operands[0].dtype):
             return None
         with np.errstate(all="ignore"):
             return literal(_NUMERIC[name](*arrays), dtype)
     source = operands[0].dtype
-    if source in (dtypes.FLOAT32, dtypes.FLOAT64):
-        function = _REAL.get(name)
-    elif source is dtypes.BOOL:
-        function = _LOGICAL.get(name)
-    else:
-        function = _WHOLE.get(name) if source in (dtypes.INT32, dtypes.INT64) else None
-    arrays = [array.astype(object) for array in arrays]
-    items = (item for array in arrays for item in array.flat)
-    if function is None or not all(_fits_an_expression(name, item) for item in items):
-        return None
-    each = np.frompyfunc(lambda *items: _rounded(function(*items), dtype), len(arrays), 1)
-    return literal(each(*arrays), dtype)
+    if source in (dtypes.FLOAT32, dtypes.FLOAT64) and name in _REAL:
+        return _each(partial(_real_item, name, dtype), arrays, dtype)
+    if source in (dtypes.INT32, dtypes.INT64) and name in _WHOLE:
+        return _each(partial(_whole_item, name, dtype), arrays, dtype)
+    if source is dtypes.BOOL and name in _LOGICAL:
+        return _each(_LOGICAL[name], arrays, dtype)
+    return None
 
 
 def fold_cast(x: Tensor, dtype: DType) -> Tensor | None:
     if x.host is None or not (x.dtype.native and x.dtype.kind and dtype.native and dtype.kind):
         return None
     if x.host.dtype != object:
-        with np.errstate(all="ignore"):
-            if x.dtype.is_float and dtype.is_integer:
-                return literal(_truncate(x.host, dtype), dtype)
-            return literal(x.host.astype(dtype.numpy), dtype)
+        return literal(_cast_fixed(x.host, dtype), dtype)
     if dtype not in (dtypes.FLOAT32, dtypes.FLOAT64, dtypes.INT32, dtypes.INT64, dtypes.BOOL):
         return None
-    if dtype is dtypes.BOOL and x.dtype.is_float:
-        return None
 
-    def convert(item: Expr | int) -> Any:
+    def convert(item: Any) -> Any:
+        if not isinstance(item, Expr):
+            return _cast_fixed(np.array(item, x.dtype.numpy), dtype).item()
         if dtype is dtypes.BOOL:
-            return 1 - symbolic.equal(item, 0)
+            return 1 - (compare("same", item, 0.0) if x.dtype.is_float else symbolic.equal(item, 0))
         if dtype.is_float:
-            return _rounded(item, dtype)
-        return whole("trunc", item) if x.dtype.is_float else item
+            return _rounded(item if x.dtype.is_float else real("real", _operand(item)), dtype)
+        if not x.dtype.is_float:
+            narrows = dtype.bits < x.dtype.bits or not x.dtype.is_signed
+            return _checked(item, dtype) if narrows else item
+        if not decide(compare("below", _real_abs(item), float(min(2 ** (dtype.bits - 1), _ROOM)))):
+            raise _Inexact
+        return whole("trunc", item)
 
-    return literal(np.frompyfunc(convert, 1, 1)(x.host), dtype)
+    return _each(convert, [x.host], dtype)
+
+
+def _cast_fixed(array: Array, dtype: DType) -> Array:
+    with np.errstate(all="ignore"):
+        if array.dtype.kind == "f" and dtype.is_integer:
+            return _truncate(array, dtype)
+        return array.astype(dtype.numpy)

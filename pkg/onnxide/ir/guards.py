@@ -8,23 +8,24 @@ from typing import Any
 
 from onnxide.errors import ModelError
 from onnxide.ir.context import current, is_tracing
-from onnxide.ir.symbolic import OPERATIONS, Expr, Real, Size, equal
+from onnxide.ir.symbolic import OPERATIONS, Expr, Real, Size, bottom_up, equal
 
 
 def evaluate(size: Real, values: dict[Expr, Any]) -> Any:
     if not isinstance(size, Expr):
         return size
     value = values.get(size)
-    if value is None:
-        if size.op == "sum":
-            value = sum(
-                coefficient * math.prod(evaluate(atom, values) for atom in monomial)
-                for monomial, coefficient in size.args
+    if value is not None:
+        return value
+    for part in bottom_up(size, values.__contains__):
+        if part.op == "sum":
+            values[part] = sum(
+                [math.prod(map(values.__getitem__, atoms), start=c) for atoms, c in part.args]
             )
         else:
-            value = OPERATIONS[size.op](*(evaluate(arg, values) for arg in size.args))
-        values[size] = value
-    return value
+            arguments = [values[arg] if isinstance(arg, Expr) else arg for arg in part.args]
+            values[part] = OPERATIONS[part.op](*arguments)
+    return values[size]
 
 
 def present(size: Size) -> int:

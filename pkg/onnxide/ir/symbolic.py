@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, TypeAlias, TypeVar, cast
@@ -19,6 +19,7 @@ from weakref import WeakValueDictionary
 MAX_EXTENT = 2**31 - 1
 MAX_EXACT = 2**53 - 1
 """The executor computes in doubles, so an integer read from data is clamped to this."""
+_MOST_TERMS = 128
 
 _Monomial: TypeAlias = "tuple[Expr, ...]"
 _Terms: TypeAlias = "tuple[tuple[_Monomial, int], ...]"
@@ -196,7 +197,11 @@ def _add(a: Size, b: Size, sign: int) -> Size:
     coefficients = dict(_terms(a))
     for monomial, coefficient in _terms(b):
         coefficients[monomial] = coefficients.get(monomial, 0) + sign * coefficient
-    return _polynomial(coefficients)
+    total = _polynomial(coefficients)
+    if len(_terms(total)) > _MOST_TERMS:
+        # Each step of a long chain, such as the offset of slices in a row, would copy every term.
+        return _atom("add", (total, 0), *bounds(total))
+    return total
 
 
 def _multiply(a: Size, b: Size) -> Size:
@@ -260,7 +265,8 @@ def _modulo(a: Size, b: Size) -> Size:
     if b == 0 or exact_quotient(a, b) is not None:
         return 0
     if not isinstance(b, Expr) and b > 0:
-        a = _polynomial({monomial: c % b for monomial, c in _terms(a)})
+        # No coefficient may grow, as -1 would to b - 1: its term could pass 2^53.
+        a = _polynomial({m: -(-c % b) if m and c < 0 else c % b for m, c in _terms(a)})
         if not isinstance(a, Expr):
             return a
     low, high = bounds(b)
@@ -367,6 +373,21 @@ def select(condition: Size, then: Size, otherwise: Size) -> Size:
     return _atom("select", (condition, then, otherwise), min(a_low, b_low), max(a_high, b_high))
 
 
+@memoised
+def magnitude(size: Size) -> Size:
+    """No less than any number that the executor meets as it adds up the terms of `size`."""
+    total: Size = 0
+    for monomial, coefficient in _terms(size):
+        factors = [atom if atom.low >= 0 else maximum(atom, -atom) for atom in monomial]
+        total = total + abs(coefficient) * product(factors)
+    return total
+
+
+def coefficients(size: Size) -> list[int]:
+    """The factors of the terms that vary."""
+    return [coefficient for monomial, coefficient in _terms(size) if monomial]
+
+
 def _round32(x: float) -> float:
     try:
         return float(struct.unpack("<f", struct.pack("<f", x))[0])
@@ -378,10 +399,14 @@ def _whole(rounding: Callable[[float], int]) -> Callable[[float], int]:
     return lambda x: 0 if math.isnan(x) else rounding(min(max(x, -MAX_EXACT), MAX_EXACT))
 
 
+def _rounded(rounding: Callable[[float], int]) -> Callable[[float], float]:
+    return lambda x: math.copysign(rounding(x), x) if math.isfinite(x) else x
+
+
 def _quotient(a: float, b: float) -> float:
     if b:
         return a / b
-    return math.copysign(math.inf, a) if a and not math.isnan(a) else math.nan
+    return math.copysign(math.inf, a) * math.copysign(1, b) if a and not math.isnan(a) else math.nan
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -394,6 +419,12 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "positive": lambda a: int(a > 0),
     "zero": lambda a: int(a == 0),
     "select": lambda condition, a, b: a if condition else b,
+    "real": float,
+    "below": lambda a, b: int(a < b),
+    "same": lambda a, b: int(a == b),
+    "down": _rounded(math.floor),
+    "up": _rounded(math.ceil),
+    "nearest": _rounded(round),
     "quotient": _quotient,
     "sqrt": lambda a: math.sqrt(a) if a >= 0 else math.nan,
     "round32": _round32,
@@ -408,7 +439,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 
 
 def real(op: str, *args: Real) -> Real:
-    """One step in double precision: add, mul, quotient, sqrt, or round32 to get float32's result.
+    """One step in double precision, by IEEE 754: add, mul, quotient, sqrt or select; down, up or
+    nearest to round; real to convert a whole number; round32 to get float32's result.
 
     Python's operators on an `Expr` are for whole numbers only; `whole` leads back to those.
     """
@@ -424,3 +456,26 @@ def whole(op: str, x: Real) -> Size:
     if not isinstance(x, Expr):
         return int(OPERATIONS[op](x))
     return _make(op, (x,), 0 if x.low >= 0 else -MAX_EXACT, MAX_EXACT, (x,))
+
+
+def compare(op: str, a: Real, b: Real) -> Size:
+    """A condition on real numbers, below or same. Neither holds for NaN."""
+    if isinstance(a, Expr) or isinstance(b, Expr):
+        return _make(op, (a, b), 0, 1, (a, b))
+    return int(OPERATIONS[op](a, b))
+
+
+def bottom_up(size: Expr, is_done: Callable[[Expr], bool]) -> Iterator[Expr]:
+    """The parts of `size` that are not done, each after its own. The caller must do each in turn.
+
+    Hundreds of slices in a row nest deeper than Python's stack.
+    """
+    stack = [size]
+    while stack:
+        top = stack[-1]
+        parts = [x for atoms, _ in top.args for x in atoms] if top.op == "sum" else top.args
+        waiting = [part for part in parts if isinstance(part, Expr) and not is_done(part)]
+        if waiting:
+            stack += reversed(waiting)
+        elif not is_done(stack.pop()):
+            yield top

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-import operator
+from functools import partial
 
-from onnxide import dtypes
-from onnxide.ir.elementwise import retype
+from onnxide.ir.elementwise import apply, retype
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor, literal
-from onnxide.ir.symbolic import Expr
 from onnxide.ir.views import axis_index, narrow
+from onnxide.kernels.movement.on_host import is_short, slices
+from onnxide.kernels.movement.rearrange import concat
 from onnxide.kernels.reduce.scan import scan
 from onnxide.ops.registry import HostInt, op
 
@@ -23,12 +23,11 @@ def _running(x: Tensor, axis: int, combine: str, exclusive: int = 0, reverse: in
     axis = axis_index(axis, x.rank)
     if reverse:
         return _flipped(_running(_flipped(x, axis), axis, combine, exclusive), axis)
-    if x.host is not None and x.rank == 1 and x.dtype is dtypes.INT64:
+    if is_short(x) and x.rank == 1 and combine in ("add", "mul") and x.dtype.is_integer:
         # Exporters turn a list of sizes into offsets or strides this way.
-        function, first = (operator.add, 0) if combine == "add" else (operator.mul, 1)
-        totals = list(itertools.accumulate(x.host.tolist(), function, initial=first))
-        if all(isinstance(total, Expr) or -(2**63) <= total < 2**63 for total in totals):
-            return literal(totals[:-1] if exclusive else totals[1:], x.dtype)
+        first = literal([int(combine == "mul")], x.dtype)
+        totals = list(itertools.accumulate(slices(x, 0), partial(apply, combine), initial=first))
+        return concat(totals[:-1] if exclusive else totals[1:], 0)
     return retype(scan(x, axis, combine, exclusive=bool(exclusive)), x.dtype)
 
 

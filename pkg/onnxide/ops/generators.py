@@ -10,7 +10,7 @@ from onnxide import dtypes
 from onnxide.codegen.dispatch import per_element
 from onnxide.dtypes import Array, DType
 from onnxide.errors import UnsupportedError
-from onnxide.ir.elementwise import apply, cast, retype
+from onnxide.ir.elementwise import apply, cast, retype, where
 from onnxide.ir.guards import decide, present, require
 from onnxide.ir.nodes import Tensor, Uniform, literal
 from onnxide.ir.outcomes import Outcome, Read
@@ -28,7 +28,8 @@ from onnxide.ir.symbolic import (
     select,
     whole,
 )
-from onnxide.ir.views import axis_index, reshape
+from onnxide.ir.views import axis_index, reshape, unsqueeze
+from onnxide.kernels.movement.on_host import slices
 from onnxide.kernels.movement.rearrange import (
     as_scalar,
     checked_shape,
@@ -60,6 +61,13 @@ def OneHot(indices: Tensor, depth: HostSize, values: Tensor, *, axis: int = -1) 
     require(less(0, depth), f"the depth must be positive, not {depth}")
     require(equal(values.size, 2), f"values must hold an off and an on value, not {values}")
     shape = checked_shape((*indices.shape[:axis], depth, *indices.shape[axis:]), values.dtype)
+    if indices.host is not None and values.host is not None and folds((*shape, 16)):
+        # torch's repeat_interleave picks the axis of a Tile this way.
+        at = unsqueeze(cast(indices, dtypes.INT64), axis)
+        at = where(apply("less", at, 0), apply("add", at, depth), at)
+        places = np.arange(present(depth)).reshape(-1, *[1] * (indices.rank - axis))
+        off, on = (reshape(each, ()) for each in slices(reshape(values, (2,)), 0))
+        return where(apply("equal", at, literal(places, dtypes.INT64)), on, off)
     return per_element(
         "movement/one_hot.wgsl",
         shape,

@@ -9,13 +9,16 @@ from onnxide.ir.guards import require, same_shape, specialize
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import less_equal, maximum, product
 from onnxide.ir.views import axis_index, memory_order, reshape
-from onnxide.kernels.movement.rearrange import gather, take
+from onnxide.kernels.movement.on_host import is_short, pick
+from onnxide.kernels.movement.rearrange import fixed_values, gather, take
 from onnxide.kernels.movement.scatter import element_positions, scatter, tuple_positions
 from onnxide.ops.registry import op
 
 
 @op()
 def Gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    if is_short(x) and is_short(indices) and fixed_values(indices) is None:
+        return pick(x, indices, axis)
     return gather(x, indices, axis)
 
 

@@ -14,12 +14,12 @@ from onnxide.ir.guards import decide
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import equal, product
 from onnxide.ir.views import axis_index, narrow, reshape
+from onnxide.kernels.movement.on_host import is_short, is_sortable, sort
 from onnxide.kernels.movement.rearrange import iota
 from onnxide.kernels.reduce.extremes import find_extreme
 from onnxide.kernels.reduce.rows import as_rows, drop_axes, mean, reduce, softmax
 from onnxide.ops.registry import HostInts, op
 
-_MOST_FOLDED = 64
 _Reduction = Callable[[Tensor, Sequence[int]], Tensor]
 
 
@@ -41,7 +41,7 @@ def _reduction(function: _Reduction) -> _Reduction:
 def _combine(x: Tensor, axes: Sequence[int], function: str) -> Tensor:
     if all(x.shape[axis] == 1 for axis in axes):
         return x
-    if x.host is not None and 0 < x.host.size <= _MOST_FOLDED and x.dtype.bits != 16:
+    if x.host is not None and is_short(x) and x.dtype.bits != 16:
         # The product of a shape is a size, and must stay one.
         rows, _ = as_rows(x, axes)
         length = math.prod(x.host.shape[axis] for axis in axes)
@@ -91,7 +91,9 @@ def ReduceMean(x: Tensor, axes: Sequence[int]) -> Tensor:
     if not axes:
         return x
     if x.dtype.is_integer and x.dtype.bits == 32:  # The sum may not fit, though the mean does.
-        return mean(cast(x, dtypes.INT64), axes)
+        x = cast(x, dtypes.INT64)
+    if is_short(x) and x.dtype.bits >= 32:
+        return apply("div", _combine(x, axes, "add"), product(x.shape[axis] for axis in axes))
     return mean(x, axes)
 
 
@@ -125,15 +127,22 @@ def ReduceLogSumExp(x: Tensor, axes: Sequence[int]) -> Tensor:
     return apply("add", apply("log", total), shift)
 
 
+def _position(x: Tensor, axis: int, function: str, *, last: bool) -> Tensor:
+    axis = axis_index(axis, x.rank)
+    if last or not is_sortable(x, axis):
+        return find_extreme(x, axis, function, last=last)
+    return narrow(sort(x, axis, descending=function == "max")[1], axis, 0, 1)
+
+
 @op()
 def ArgMax(x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
-    found = find_extreme(x, axis, "max", last=bool(select_last_index))
+    found = _position(x, axis, "max", last=bool(select_last_index))
     return found if keepdims else drop_axes(found, [axis])
 
 
 @op()
 def ArgMin(x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
-    found = find_extreme(x, axis, "min", last=bool(select_last_index))
+    found = _position(x, axis, "min", last=bool(select_last_index))
     return found if keepdims else drop_axes(found, [axis])
 
 

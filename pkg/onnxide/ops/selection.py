@@ -16,7 +16,8 @@ from onnxide.ir.nodes import Tensor, literal
 from onnxide.ir.outcomes import Outcome
 from onnxide.ir.symbolic import Size, all_of, clamp, less_equal, minimum, product
 from onnxide.ir.views import axis_index, move_axis, narrow, permute, reshape
-from onnxide.kernels.movement.rearrange import as_scalar, concat, fixed_values, iota, take, zero
+from onnxide.kernels.movement.on_host import decided, is_sortable, sort
+from onnxide.kernels.movement.rearrange import as_scalar, concat, iota, take, zero
 from onnxide.kernels.movement.scatter import claims
 from onnxide.kernels.reduce.scan import compact, ranks
 from onnxide.kernels.reduce.sort import argsort, sort_keys, sorting_order
@@ -31,6 +32,9 @@ def TopK(
     axis = axis_index(axis, x.rank)
     length = x.shape[axis]
     require(all_of(less_equal(0, k), less_equal(k, length)), f"k is {k}, not from 0 to {length}")
+    if is_sortable(x, axis):
+        ordered, sources = sort(x, axis, descending=bool(largest))
+        return narrow(ordered, axis, 0, k), narrow(sources, axis, 0, k)
     lines = move_axis(x, axis, -1)
     rows = product(lines.shape[:-1])
     places = argsort(sort_keys(reshape(lines, (rows, length, 1)), descending=bool(largest)), k)
@@ -59,7 +63,7 @@ def _coordinates(positions: Tensor, extents: Sequence[Size]) -> Tensor:
 def NonZero(x: Tensor) -> Outcome:
     # As in onnxruntime and NumPy, a scalar counts as a vector of one.
     mask = reshape(cast(x, dtypes.BOOL), x.shape or (1,))
-    fixed = fixed_values(mask)
+    fixed = decided(mask)
     if fixed is not None:
         return literal(np.argwhere(fixed).T, dtypes.INT64)
     return compact(mask, lambda positions: _coordinates(positions, mask.shape))
@@ -73,7 +77,7 @@ def Compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Outcom
     source = reshape(x, (x.size,)) if axis is None else x
     along = axis_index(axis or 0, source.rank)
     mask = narrow(condition, 0, 0, minimum(condition.size, source.shape[along]))
-    fixed = fixed_values(mask)
+    fixed = decided(mask)
     if fixed is not None:
         return take(source, literal(np.flatnonzero(fixed), dtypes.UINT32), along)
     return compact(mask, lambda positions: take(source, positions, along))

@@ -19,6 +19,12 @@ const OPERATIONS = {
   positive: (a) => +(a > 0),
   zero: (a) => +(a === 0),
   select: (condition, a, b) => (condition ? a : b),
+  real: (a) => a + 0, // A whole number has no sign of zero.
+  below: (a, b) => +(a < b),
+  same: (a, b) => +(a === b),
+  down: Math.floor,
+  up: Math.ceil,
+  nearest: (a) => (Math.abs(a % 1) === 0.5 ? 2 * Math.round(a / 2) : Math.round(a)),
   quotient: (a, b) => a / b,
   sqrt: Math.sqrt,
   round32: Math.fround,
