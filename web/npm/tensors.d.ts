@@ -35,8 +35,56 @@ export interface GpuTensor {
   readonly type: ElementType;
   readonly dims: readonly number[];
   getData(): Promise<TensorData>;
+  /** Show it on a canvas, which takes its size. It has 1, 3 or 4 channels, first or last. */
+  draw(canvas: HTMLCanvasElement | OffscreenCanvas, options?: DrawOptions): Promise<void>;
+  /** Copy it, in row-major order, to the start of a buffer with the usage COPY_DST or STORAGE. */
+  copyTo(gpuBuffer: GPUBuffer): Promise<void>;
   /** Free it now, instead of when it is collected. */
   close(): void;
+}
+
+export interface DrawOptions {
+  /** The value that is black. Default: 0. */
+  low?: number;
+  /** The value that is white. Default: 1, and 255 for integers. */
+  high?: number;
+  /** Needed only if the shape leaves it open where the channels are. */
+  layout?: "nchw" | "nhwc";
+}
+
+export interface Device {
+  readonly gpuDevice: GPUDevice;
+  readonly info: { vendor: string; architecture: string; device: string; description: string };
+  readonly limits: Readonly<Record<string, number>>;
+  readonly features: ReadonlySet<string>;
+  readonly lost: boolean;
+  /** GPU bytes that onnxide holds: now, of those the ones waiting for reuse, and at most. */
+  memory(): { live: number; idle: number; peak: number };
+  /** A picture as a kept tensor: by default float32 RGB in 0..1, shaped [1, 3, height, width]. */
+  fromImage(source: Picture, options?: ImageOptions): Promise<GpuTensor>;
+  /** A kept tensor with a copy of `data`, or of a buffer with the usage COPY_SRC or STORAGE. */
+  tensor(
+    tensor: Exclude<Feed, GpuTensor> | (Omit<Tensor, "data"> & { gpuBuffer: GPUBuffer }),
+  ): GpuTensor;
+  destroy(): void;
+}
+
+/** A Blob holds a picture file. */
+export type Picture = CanvasImageSource | ImageData | Blob;
+
+export interface ImageOptions {
+  /** A side that is not given keeps the picture's proportions. */
+  width?: number;
+  height?: number;
+  /** Stretch, crop to the centre, or add black bars. Default: "fill". */
+  fit?: "fill" | "cover" | "contain";
+  /** Each channel becomes (value - mean) / std, with values in 0..1. */
+  mean?: number | ArrayLike<number>;
+  std?: number | ArrayLike<number>;
+  /** Default: "nchw". */
+  layout?: "nchw" | "nhwc";
+  /** An integer type holds 0 to 255. Default: "float32". */
+  type?: "float32" | "float16" | "uint8" | "int32";
 }
 
 type Feed = Tensor<TensorData | readonly (number | bigint | boolean)[]> | GpuTensor;

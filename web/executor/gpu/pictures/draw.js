@@ -1,0 +1,106 @@
+// A tensor on a canvas, with no readback.
+
+import { OnnxideError } from "../../../common/errors.js";
+import { byteLength } from "../../../common/values.js";
+import { FORMS, checkOptions, invalid, kitOf, oneOf, stridesOf, wholeWords } from "./kit.js";
+
+/** @import { Tensor } from "../../../common/values.js" */
+/** @import { DrawOptions } from "../../../npm/tensors.js" */
+
+const CHANNELS = [1, 3, 4];
+
+/** @param {Tensor} tensor @param {any} canvas @param {DrawOptions} [options] */
+export async function drawTensor(tensor, canvas, options) {
+  checkOptions("draw", (options ??= {}), ["low", "high", "layout"]);
+  if (typeof canvas?.getContext !== "function")
+    throw invalid("draw needs a canvas or an OffscreenCanvas");
+  const type = oneOf("the type of a tensor to draw", tensor.type, Object.keys(FORMS));
+  const [low, high] = [options.low ?? 0, options.high ?? (type.includes("int") ? 255 : 1)];
+  if (![low, high].every(Number.isFinite) || low === high)
+    throw invalid("low and high must be two different numbers");
+  const [x, y, channel] = axesOf(tensor, options.layout);
+  const store = /** @type {import("../pool.js").Store} */ (tensor.store);
+  const { device } = store;
+  const kit = kitOf(device);
+  const pages = store.pieces(0, wholeWords(byteLength(tensor)));
+  const largest = device.gpu.limits.maxTextureDimension2D;
+  if (pages.length > 1 || Math.max(x.extent, y.extent) > largest) {
+    const limits = `${largest} pixels a side and ${device.pageBytes} bytes`;
+    throw new OnnxideError("limit", `this device draws a tensor of at most ${limits}`);
+  }
+
+  // A canvas keeps the kind of context that it first had. A 2D one gets a copy of our own.
+  const direct = contextOf(canvas, "webgpu");
+  const flat = direct ? null : contextOf(canvas, "2d");
+  if (!direct && !flat) throw invalid("the canvas is in use by WebGL, or by another thread");
+  const surface = direct ? canvas : (kit.canvases.drawn ??= new OffscreenCanvas(1, 1));
+  for (const each of [canvas, surface]) {
+    if (each.width !== x.extent) each.width = x.extent;
+    if (each.height !== y.extent) each.height = y.extent;
+  }
+  /** @type {GPUCanvasContext} */
+  const context = direct ?? surface.getContext("webgpu");
+  const format = navigator.gpu.getPreferredCanvasFormat();
+  const present = context.getConfiguration?.();
+  const job = Uint32Array.of(x.stride, y.stride, channel.stride, channel.extent, FORMS[type], 0, 0);
+  new Float32Array(job.buffer).set([low, 1 / (high - low)], 5);
+
+  device.checked("validation", () => {
+    const { gpu } = device;
+    if (present?.device !== gpu || present.format !== format || present.alphaMode === "opaque")
+      context.configure({ device: gpu, format, alphaMode: "premultiplied" });
+    const [pipeline, group] = kit.prepare("draw", job, pages, (module) =>
+      gpu.createRenderPipeline({
+        layout: "auto",
+        vertex: { module },
+        fragment: { module, targets: [{ format }] },
+      }),
+    );
+    kit.submit((encoder) => {
+      const view = context.getCurrentTexture().createView();
+      const pass = encoder.beginRenderPass({
+        colorAttachments: [{ view, loadOp: "clear", storeOp: "store" }],
+      });
+      pass.setPipeline(pipeline);
+      pass.setBindGroup(0, group);
+      pass.draw(3);
+      pass.end();
+    });
+  });
+  flat?.clearRect(0, 0, x.extent, y.extent);
+  flat?.drawImage(surface, 0, 0);
+  const error = (await device.settled()) ?? device.loss;
+  if (error) throw error;
+}
+
+/** @param {any} canvas @param {string} kind */
+function contextOf(canvas, kind) {
+  try {
+    return canvas.getContext(kind);
+  } catch {
+    return null; // Its control was transferred.
+  }
+}
+
+/** Those of x, y and the channel. @param {Tensor} tensor @param {string} [layout] */
+function axesOf(tensor, layout) {
+  const strides = stridesOf(tensor);
+  const axes = tensor.dims.map((extent, i) => ({ extent, stride: strides[i] }));
+  while (axes.length > 3 && axes[0].extent === 1) axes.shift();
+  if (layout != null) oneOf("layout", layout, ["nchw", "nhwc"]);
+  if (axes.length === 2) {
+    axes.unshift({ extent: 1, stride: 0 });
+    layout = "nchw";
+  }
+  if (axes.length === 3 && axes.every(({ extent }) => extent)) {
+    const [a, b, c] = axes;
+    const first = layout !== "nhwc" && CHANNELS.includes(a.extent);
+    const last = layout !== "nchw" && CHANNELS.includes(c.extent);
+    if (first && !(last && c.extent < a.extent)) return [c, b, a];
+    if (last) return [b, a, c];
+  }
+  throw invalid(
+    `a tensor of shape [${tensor.dims.join(", ")}] is not one picture ` +
+      "with 1, 3 or 4 channels, first or last",
+  );
+}
