@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
 
 from onnxide_build.archives import Files, read_zip, write_zip
-from onnxide_build.cache import cached
+from onnxide_build.conda import conda_prefix
 from onnxide_build.environments import python_with
 from onnxide_build.shell import BuildError, run, say
 from onnxide_build.wheels import PYTHON_VERSION
@@ -31,16 +30,7 @@ def _from_path() -> Path:
 
 
 def _from_conda() -> Path:
-    def create(folder: Path) -> None:
-        tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-        if tool is None:
-            raise BuildError("no conda")
-        say(f"installing Python {PYTHON_VERSION} from conda-forge for the bytecode step (once)")
-        channel = ("--override-channels", "--channel", "conda-forge")
-        run(tool, "create", "--yes", "--prefix", folder / "env", *channel, wanted)
-
-    wanted = f"python={PYTHON_VERSION}"
-    prefix = cached("conda", [wanted], create) / "env"
+    prefix = conda_prefix(f"python={PYTHON_VERSION}", "the bytecode step")
     return _checked(prefix / ("python.exe" if os.name == "nt" else "bin/python"))
 
 

@@ -13,11 +13,13 @@ from pathlib import Path
 from onnxide_build.browser import find_browser
 from onnxide_build.bundle import bundle, development_build
 from onnxide_build.environments import python_with
+from onnxide_build.firefox import driver_settings, find_firefox
 from onnxide_build.node import node_modules, program, runtime_node
 from onnxide_build.server import Server
 from onnxide_build.shell import ROOT, WEB, BuildError, say
 
 _DEFAULT_PORT = 8000
+_RUNTIMES = ("chromium", "firefox", "node", "direct")
 
 
 def _test_environment(python: Path) -> dict[str, str]:
@@ -60,7 +62,7 @@ def test(arguments: list[str]) -> int:
         allow_abbrev=False,
     )
     parser.add_argument("--models", action="store_true", help="also test the large real models")
-    parser.add_argument("--runtime", choices=("chromium", "node", "direct"), default="chromium")
+    parser.add_argument("--runtime", choices=_RUNTIMES, default="chromium")
     options, rest = parser.parse_known_args(arguments)
     # Later bare words may be the values of pytest's options, so only the first can be a name.
     if rest and not rest[0].startswith("-") and not _is_test_path(rest[0]):
@@ -70,6 +72,8 @@ def test(arguments: list[str]) -> int:
     environment = _test_environment(python)
     if options.runtime == "chromium":
         environment["ONNXIDE_BROWSER"] = find_browser(python)
+    if options.runtime == "firefox":
+        environment |= {"ONNXIDE_FIREFOX": find_firefox(), **driver_settings()}
     if options.runtime != "direct":
         development_build()
     flags = [f"--runtime={options.runtime}", *(["--models"] if options.models else [])]

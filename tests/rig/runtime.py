@@ -1,6 +1,6 @@
 """One warm runtime, in a process of its own so that a hang or a crash costs only one test.
 
-All three kinds speak the same protocol. The runtime posts its last reply to /rig/next and gets
+All kinds speak the same protocol. The runtime posts its last reply to /rig/next and gets
 the next request as the response.
 """
 
@@ -20,7 +20,7 @@ from onnxide_build.server import Handler, Server
 from onnxide_build.shell import ROOT
 
 RIG = Path(__file__).parent
-KINDS = ("chromium", "node", "direct")
+KINDS = ("chromium", "firefox", "node", "direct")
 START_LIMIT = 300
 
 
@@ -40,6 +40,14 @@ class _Handler(Handler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         channel = self.server.channel
+        if self.path != "/rig/next":  # A page that nothing drives has only this way to report.
+            if self.path == "/rig/error":
+                with self.server.error_file.open("ab") as file:
+                    file.write(body + b"\0")
+            else:
+                channel.replies.put(RuntimeFailure(body.decode()))
+            self.begin(HTTPStatus.OK, 0, {})
+            return
         if body:
             channel.replies.put(body)
         try:
@@ -56,7 +64,7 @@ class Runtime:
         self.server = Server({"/rig": RIG}, handler=_Handler).__enter__()
         self._folder = tempfile.TemporaryDirectory(prefix="rig-", ignore_cleanup_errors=True)
         self._log = Path(self._folder.name, "output.log")
-        self._error_file = Path(self._folder.name, "webgpu-errors.log")
+        self._error_file = self.server.error_file = Path(self._folder.name, "webgpu-errors.log")
         self._errors_read = self._log_read = 0
         self._process = None
         self._cannot_start = None
@@ -115,14 +123,17 @@ class Runtime:
         build = self.server.mounts["/onnxide"] = development_build()
         if self.kind == "node":
             return [runtime_node(), str(RIG / "node.mjs"), str(build)]
-        return [sys.executable, "-m", "tests.rig.chromium"]
+        return [sys.executable, "-m", f"tests.rig.{self.kind}"]
 
     def _wait(self, time_limit):
         deadline = time.monotonic() + time_limit
         try:
             while self._process.poll() is None and time.monotonic() < deadline:
                 with suppress(queue.Empty):
-                    return self.server.channel.replies.get(timeout=0.25)
+                    reply = self.server.channel.replies.get(timeout=0.25)
+                    if isinstance(reply, RuntimeFailure):
+                        raise reply
+                    return reply
             status = self._process.poll()
             problem = f"no answer in {time_limit} s" if status is None else f"exit status {status}"
             raise RuntimeFailure(f"{problem}\n{self._new_output()}")
