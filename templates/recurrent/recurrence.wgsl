@@ -1,5 +1,6 @@
 {% extends "base/kernel.wgsl" %}
-{# A workgroup takes one sequence, in one direction, through all of its steps. Its memory holds
+{# A workgroup takes one sequence, in one direction, through `span` steps. The group that goes on
+   from there runs in a later dispatch, and finds the states in `last`. Its memory holds
    the gates' sums, the hidden state and one more vector; if they do not fit, `spill` does.
    A cell fills `step`, in which `time` is its place in the sequence. Only while `running` may it
    work, but it must reach each `settle()`. #}
@@ -99,7 +100,8 @@ fn multiply(thread: u32, source: u32, first_gate: u32, end_gate: u32) {
 {% endblock %}
 {% block body %}
   direction = group % {{ backwards | length }}u;
-  sequence = group / {{ backwards | length }}u;
+  sequence = group / {{ backwards | length }}u % {{ y.extent(2) }};
+  let start = group / {{ backwards | length }}u / {{ y.extent(2) }} * {{ span }};
   let steps = {{ y.extent(0) }};
   var length = steps;
 {% if lengths %}
@@ -112,12 +114,14 @@ fn multiply(thread: u32, source: u32, first_gate: u32, end_gate: u32) {
   let backwards = {{ "direction == 1u" if backwards | length == 2 else backwards[0] | lower }};
   for (var unit = thread; unit < HIDDEN; unit += {{ threads }}u) {
 {% for state in initial %}
-    keep(STATE + {{ loop.index0 }}u * HIDDEN + unit, {{ state.at("direction", "sequence", "unit") if state else "0.0" }});
+    var state{{ loop.index0 }} = {{ state.at("direction", "sequence", "unit") if state else "0.0" }};
+    if start > 0u { state{{ loop.index0 }} = {{ last.at("%du" % loop.index0, "direction", "sequence", "unit") }}; }
+    keep(STATE + {{ loop.index0 }}u * HIDDEN + unit, state{{ loop.index0 }});
 {% endfor %}
   }
   settle();
 
-  for (var step = 0u; step < steps; step++) {
+  for (var step = start; step < min(steps, start + {{ span }}); step++) {
     let running = step < length;
     let time = select(step, length - 1u - step, backwards);
     // The loops over units that start here are empty once the sequence has ended.

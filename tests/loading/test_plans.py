@@ -283,8 +283,8 @@ def test_files_that_are_no_plan(page, host, saved):
     ]:
         with pytest.raises(LoadError, match=words):
             page.run(host.put("model.plan", content))
-    with pytest.raises(UnsupportedError, match="version 2.*update onnxide"):
-        page.run(host.put("model.plan", saved[:8] + struct.pack("<I", 2) + saved[12:]))
+    with pytest.raises(UnsupportedError, match="version 3.*update onnxide"):
+        page.run(host.put("model.plan", saved[:8] + struct.pack("<I", 3) + saved[12:]))
 
 
 def test_a_plan_of_version_1_still_runs(page, host):

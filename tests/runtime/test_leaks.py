@@ -184,7 +184,7 @@ def test_plans_are_bounded_and_freed_weights_come_back(gpu, restore_first):
             # Each order of outputs is a program of its own.
             for names in itertools.islice(itertools.permutations("abcdef"), 530):
                 await session.run({"x": x}, outputs=names)
-            assert len(session._compiler.history) < 100
+            assert len(session._compiler.placements) < 100
             await check(weights=False)
             assert device.memory().live <= live
             await check(weights=True)

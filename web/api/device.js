@@ -2,15 +2,17 @@
 
 import { adoptDevice, deviceById, methods } from "../bridge/bridge.js";
 import { OnnxideError } from "../common/errors.js";
+import { Proxyable, workThroughProxies } from "../common/proxies.js";
 
 /** @import * as api from "../npm/onnxide.js" */
 
 /** @implements {api.Device} */
-class Device {
+class Device extends Proxyable {
   #inner;
 
   /** @param {number} id */
   constructor(id) {
+    super();
     this.#inner = deviceById(id);
     this.gpuDevice = this.#inner.gpu;
     this.info = /** @type {api.Device["info"]} */ ({ ...this.#inner.info });
@@ -31,6 +33,7 @@ class Device {
     this.#inner.destroy();
   }
 }
+workThroughProxies(Device);
 
 /** @type {WeakMap<GPUDevice, Device>} */
 const wrappers = new WeakMap();

@@ -4,6 +4,7 @@
 import { defaultDevice, deviceById } from "../bridge/devices.js";
 import { Model } from "../bridge/model.js";
 import { OnnxideError, throwIfCancelled } from "../common/errors.js";
+import { Proxyable, workThroughProxies } from "../common/proxies.js";
 import { canReread, sourceOf } from "../loader/sources.js";
 import { compilerHost } from "../python/hosts.js";
 import { BUILD } from "../python/start.js";
@@ -20,12 +21,13 @@ const OPTIONS = [
 const abandoned = new FinalizationRegistry((model) => model.close());
 
 /** @implements {api.Session} */
-class Session {
+class Session extends Proxyable {
   #model;
   #inner;
 
   /** @param {Model} model */
   constructor(model) {
+    super();
     const { metadata, operators } = /** @type {NonNullable<Model["summary"]>} */ (model.summary);
     this.#model = model;
     this.#inner = model.session;
@@ -76,6 +78,7 @@ class Session {
     this.#model.close();
   }
 }
+workThroughProxies(Session);
 
 /** @param {api.Profile["dispatches"]} dispatches */
 function chromeTrace(dispatches) {

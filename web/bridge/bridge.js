@@ -93,6 +93,7 @@ const queries = {
   compilationOf: ({ session }) => modelById(session).compilation.id,
   placement: ({ session }) => modelById(session).placement(),
   shaders: ({ session, node }) => modelById(session).shaders(node),
+  visits: ({ session }) => modelById(session).session.visits.all(),
   closeSession({ session }) {
     models.get(session)?.close();
     models.delete(session);
@@ -108,7 +109,7 @@ export const methods = {
     const { session: handle, model, data, options, build, cache, headers, progress } = message;
     const loaded = modelById(handle);
     const source = (/** @type {any} */ file) => pythonSource(python, handle, file, objects);
-    session.poison = message.poison;
+    session.workspace.poison = message.poison;
     /** @type {import("./open.js").Loading} */
     const loading = {
       ...{ options, build, cache, headers, signal },

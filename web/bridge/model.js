@@ -124,7 +124,11 @@ export class Model {
     const job = nextId++;
     try {
       throwIfCancelled(signal);
-      let step = await compilation.ask("save", { job, portable });
+      let step = await compilation.ask("save", {
+        job,
+        portable,
+        visits: this.session.visits.all(),
+      });
       while (step.reply !== null) {
         throwIfCancelled(signal);
         const { holder, bytes } = await this.readWeight(step.reply);

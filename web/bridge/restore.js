@@ -45,11 +45,11 @@ export function restore({ workspace, device }, exchanges) {
     const parent = found.get(request.parent)?.segment;
     if (!parent) {
       const key = programKey(request.feeds, request.outputs, request.keep);
-      workspace.programs.set(key, [segment, ...(workspace.programs.get(key) ?? [])]);
+      workspace.programs.set(key, [...(workspace.programs.get(key) ?? []), segment]);
     } else if ("loop" in request) {
-      ((parent.requests ?? [])[request.loop].body ??= []).unshift(segment);
+      ((parent.requests ?? [])[request.loop].body ??= []).push(segment);
     } else {
-      (parent.next ??= []).unshift(segment);
+      (parent.next ??= []).push(segment);
     }
   }
 }

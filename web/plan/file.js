@@ -27,13 +27,16 @@ import { peek } from "../loader/files.js";
  * @property {Declared[]} outputs
  * @property {Record<string, any>} metadata
  * @property {Needs} device
+ * @property {Digests} [digests] Version 1 has none.
  * @property {Compiled} [software] For an adapter that runs on the CPU.
  */
 
 /** @typedef {Common & Compiled} Description */
 
+/** The start of each block's SHA-256, in hex. @typedef {{bytes: number, block: number, sha256: string[]}} Digests */
+
 const MAGIC = "ONNXIDE\0";
-const VERSION = 1;
+const VERSION = 2;
 const PREFIX_BYTES = 16;
 const MAX_DESCRIPTION_BYTES = 1 << 28;
 
@@ -52,9 +55,9 @@ export async function readDescription(opened) {
 
   const numbers = new DataView(prefix.buffer);
   const [version, length] = [numbers.getUint32(8, true), numbers.getUint32(12, true)];
-  if (version !== VERSION) {
+  if (version < 1 || version > VERSION) {
     const advice = version > VERSION ? "update onnxide" : "save the plan again";
-    const versions = `has format version ${version}, and this onnxide reads version ${VERSION}`;
+    const versions = `has format version ${version}, and this onnxide reads up to version ${VERSION}`;
     throw new OnnxideError("unsupported", `${opened.name} ${versions}: ${advice}`);
   }
   if (length > MAX_DESCRIPTION_BYTES) throw wrong("is damaged");
@@ -70,6 +73,39 @@ export async function readDescription(opened) {
   } catch {
     throw wrong("is damaged: its description does not unpack");
   }
+}
+
+/**
+ * Ranges that check the blocks up to `end` as they go by, and the promise of the last verdict.
+ * @param {string} name @param {Digests} digests @param {number} dataStart @param {number} end
+ */
+export function checkedBlocks(name, { bytes, block, sha256 }, dataStart, end) {
+  let verdict = Promise.resolve();
+  /** @param {Uint8Array<ArrayBuffer>} content @param {number} index */
+  const check = async (content, index) => {
+    const digest = new DataView(await crypto.subtle.digest("SHA-256", content));
+    if (digest.getBigUint64(0) === BigInt(`0x${sha256[index]}`)) return;
+    const where = `the ${content.length} bytes from ${dataStart + index * block}`;
+    throw new OnnxideError(
+      "load",
+      `${name} is damaged: ${where} are not the weights that were saved`,
+    );
+  };
+  const ranges = sha256.slice(0, Math.ceil((end - dataStart) / block)).map((_, index) => {
+    const length = Math.min(block, bytes - index * block);
+    const open = () => {
+      const content = new Uint8Array(length);
+      let filled = 0;
+      return async (/** @type {Uint8Array} */ piece) => {
+        content.set(piece, filled);
+        if ((filled += piece.length) < length) return;
+        await verdict; // One block is hashed while the next arrives.
+        (verdict = check(content, index)).catch(() => {});
+      };
+    };
+    return { offset: dataStart + index * block, length, open };
+  });
+  return { ranges, verdict: () => verdict };
 }
 
 /** @param {string} start */

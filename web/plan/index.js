@@ -7,7 +7,7 @@ import { openUrl } from "../loader/cache.js";
 import { localFile, resolveUrl, urlName, watch } from "../loader/files.js";
 import { gpuSink, readRanges } from "../loader/ranges.js";
 import { deviceFor, sharedDevice } from "./device.js";
-import { allSegments, readDescription } from "./file.js";
+import { allSegments, checkedBlocks, readDescription } from "./file.js";
 
 export { OnnxideError };
 export { support } from "../executor/gpu/adapter.js";
@@ -107,6 +107,8 @@ async function fill(source, { device: given, cache, headers, signal, onProgress 
       total = Math.max(total, dataStart + offset + length);
       return { offset: dataStart + offset, length, open: () => gpuSink(constants, id, length) };
     });
+    const { digests } = description;
+    const blocks = digests && checkedBlocks(file.name, digests, dataStart, total);
     let reported = -Infinity;
     const watched = watch(file, (loaded) => {
       if (loaded >= total || performance.now() - reported < PROGRESS_INTERVAL_MS) return;
@@ -115,9 +117,10 @@ async function fill(source, { device: given, cache, headers, signal, onProgress 
     });
     await readRanges(
       watched,
-      ranges.filter(({ length }) => length),
+      [...ranges.filter(({ length }) => length), ...(blocks?.ranges ?? [])],
       signal,
     );
+    await blocks?.verdict();
     await constants.confirm();
     throwIfCancelled(signal);
     onProgress?.(total, total);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from typing import Any
 
 from onnxide import dtypes
@@ -25,7 +26,7 @@ from onnxide.ir.nodes import (
     storage_root,
     under_views,
 )
-from onnxide.ir.outcomes import Fallback, Inline, Outcome, Read, Repeat
+from onnxide.ir.outcomes import Act, Branch, Fallback, Inline, Read, Repeat, Request, followed_by
 from onnxide.onnx_io.ir import Graph, Model, Node, ValueInfo
 from onnxide.passes.lower import CompileCache, Lowering, Memory
 from onnxide.passes.projections import merge_projections
@@ -65,8 +66,6 @@ class Compiler:
         self._replacements: dict[int, tuple[Weight, Tensor]] = {}
         self._shaders: dict[tuple[str, str], int] = {}
         self.placements: dict[int, list[Placement]] = {}
-        self.history: dict[int, tuple[Json, Sequence[Array], Any]] = {}
-        """What each segment was traced for, so that a saved plan can cover the same."""
 
     def forget(self, freed: Sequence[int] = ()) -> None:
         """Drop every plan and derived constant, but for those that replace the `freed` weights."""
@@ -79,7 +78,7 @@ class Compiler:
             stack += [x for x in stack.pop().operands if x not in needed]
         self._replacements = {id: self._replacements[id] for id in freed}
         self._interned = {key: x for key, x in self._interned.items() if x in needed}
-        self._boundaries, self._shaders, self.placements, self.history = {}, {}, {}, {}
+        self._boundaries, self._shaders, self.placements = {}, {}, {}
         self._writers = {}
 
     def replacement(self, weight: int) -> tuple[int, Tensor] | None:
@@ -109,7 +108,7 @@ class Compiler:
         """One segment, and the small constants that it uploads.
 
         `request["arrivals"]` describes the values at hand. They enter the model if the request
-        has `feeds`, `outputs` and `keep`; the body of a loop if it has `parent` and `loop`; and
+        has `feeds`, `outputs` and `keep`; a body if it has `parent` and `loop`; and
         otherwise answer the requests with which the segment `parent` ended.
 
         If it raises, the compiler is as it was before.
@@ -129,12 +128,13 @@ class Compiler:
         context.vertices = self._vertices
         with tracing(context):
             if "parent" not in request:
-                state, entry = self._start(context, frozenset(request["keep"]), blobs)
+                state, entry = self._start(context, frozenset(request["keep"]), "", blobs)
                 self._enter_model(state, entry, request)
             elif "loop" in request:
-                state, entry = self._start(context, frozenset(), blobs)
                 waiting = self._boundaries[request["parent"]].tracer.waiting[request["loop"]]
-                self._enter_loop(state, entry, waiting, request["arrivals"])
+                scope = next(filter(None, waiting.subject.node.outputs), "")
+                state, entry = self._start(context, frozenset(), scope, blobs)
+                self._enter_body(state, entry, waiting, request["arrivals"])
             else:
                 state, entry = self._resume(context, request, blobs)
             state.tracer.advance()
@@ -151,14 +151,12 @@ class Compiler:
             }
         # Nothing above has changed what later traces see, and nothing below can fail.
         self._commit(segment, state, writer, lowering)
-        read = any(source != "dim" for _, _, source, _ in entry.symbols)
-        self.history[segment["id"]] = (request, blobs if read else (), entry.symbols)
         return segment, writer.blobs
 
     def _start(
-        self, context: Context, kept: frozenset[str], blobs: Sequence[Array]
+        self, context: Context, kept: frozenset[str], scope: str, blobs: Sequence[Array]
     ) -> tuple[_Boundary, Entry]:
-        tracer = Tracer(context, kept, narrow_doubles=self._narrow_doubles)
+        tracer = Tracer(context, kept, scope, narrow_doubles=self._narrow_doubles)
         state = _Boundary(tracer, Memory(self._constants), 1)
         return state, Entry(state.memory, state.symbols, blobs)
 
@@ -174,30 +172,23 @@ class Compiler:
             graph = merge_projections(graph)
         self._run(state, "", Inline, graph, values)
 
-    def _enter_loop(self, state: _Boundary, entry: Entry, waiting: Waiting, arrivals: Any) -> None:
-        loop = waiting.request
-        assert isinstance(loop, Repeat)
-        arriving = iter(arrivals)
-        iteration = entry.contents(next(arriving), low=0)
-        carried = [entry.value(next(arriving)) for _ in loop.carried]
+    def _enter_body(self, state: _Boundary, entry: Entry, waiting: Waiting, arrivals: Any) -> None:
+        asked, arriving = waiting.request, iter(arrivals)
+        assert isinstance(asked, (Repeat, Branch))
+        own: list[Any] = [entry.contents(next(arriving), low=0)]
+        if isinstance(asked, Repeat):
+            own.append([entry.value(next(arriving)) for _ in asked.carried])
         invariant = [
             value if _stays_in_trace(value) else entry.value(next(arriving), _fixed_dims(value))
-            for value in loop.invariant
+            for value in asked.invariant
         ]
-        self._run(state, waiting.subject.node.name, loop.body, iteration, carried, invariant)
+        self._run(state, waiting.subject.node.name, asked.body, *own, invariant)
 
     @staticmethod
     def _run(state: _Boundary, name: str, function: Any, *arguments: Any) -> None:
         """Trace `function` as a whole program, whose outputs end up as one value."""
-
-        def collect(outcome: Outcome) -> Outcome:
-            if not isinstance(outcome, (Inline, Read, Repeat)):
-                return (outcome if isinstance(outcome, tuple) else (outcome,),)
-            then = outcome.then or (lambda *values: values)
-            return replace(outcome, then=lambda *values: collect(then(*values)))
-
         subject = Subject(Resume("", (), (_RESULTS,), name=name), ())
-        state.tracer.settle(subject, lambda: collect(function(*arguments)))
+        state.tracer.settle(subject, lambda: followed_by(function(*arguments), lambda *x: (x,)))
 
     def _resume(
         self, context: Context, request: Json, blobs: Sequence[Array]
@@ -221,8 +212,10 @@ class Compiler:
                     tracer.read.setdefault((x, asked.as_bits), contents)
                 tracer.settle(waiting.subject, lambda asked=asked: asked)
             else:
-                then = asked.then if isinstance(asked, Repeat) else lambda *values: values
-                tracer.settle(waiting.subject, then, *map(entry.value, arrivals))
+                then = getattr(asked, "then", None) or (lambda *values: values)
+                shapes = asked.shapes if isinstance(asked, Branch) else ()
+                values = map(entry.value, arrivals, chain(shapes, repeat(None)))
+                tracer.settle(waiting.subject, then, *values)
         return _Boundary(tracer, memory, before.symbols, len(earlier.guards)), entry
 
     def _finish(self, state: _Boundary) -> tuple[Json, SegmentWriter, Lowering]:
@@ -242,7 +235,7 @@ class Compiler:
         segment: Json = {"id": self._segments}
         if tracer.waiting:
             segment["requests"] = [
-                _request(waiting.request, [writer.value(value) for value in values])
+                _request(waiting, [writer.value(value) for value in values])
                 for waiting, values in zip(tracer.waiting, sent, strict=True)
             ]
         else:
@@ -325,18 +318,26 @@ def _fixed_dims(value: Value) -> list[int | str] | None:
     )
 
 
-def _sent(request: Read | Repeat | Fallback) -> list[Value]:
+def _sent(request: Request) -> list[Value]:
     if isinstance(request, Read):
         return [x for x in request.tensors if x.host is None]
     if isinstance(request, Fallback):
         return [value for value in request.values if not is_fixed(value)]
+    if isinstance(request, Act):
+        return list(request.values)
     invariant = [value for value in request.invariant if not _stays_in_trace(value)]
+    if isinstance(request, Branch):
+        return [request.condition, *invariant]
     return [request.trips, request.condition, *request.carried, *invariant]
 
 
-def _request(request: Read | Repeat | Fallback, values: list[Any]) -> Json:
+def _request(waiting: Waiting, values: list[Any]) -> Json:
+    request, node = waiting.request, waiting.subject.node
     if isinstance(request, Repeat):
-        return {"loop": values, "carried": len(request.carried), "scans": request.scans}
+        carried = len(request.carried)
+        return {"loop": values, "carried": carried, "scans": request.scans, "holds": True}
+    if isinstance(request, Act):
+        return {"sequence": values, "action": request.action, "nodes": [node.name]}
     if isinstance(request, Fallback):
-        return {"cpu": values, "label": f"cpu:{request.node.op}", "nodes": [request.node.name]}
-    return {"read": values}
+        return {"cpu": values, "label": f"cpu:{node.op}", "nodes": [node.name]}
+    return {"read" if isinstance(request, Read) else "branch": values}

@@ -13,6 +13,7 @@ from onnxide.dtypes import Array, DType
 from onnxide.ir.context import current
 from onnxide.ir.guards import decide, specialize
 from onnxide.ir.nodes import Input, Tensor, Uniform, Value, literal
+from onnxide.ir.outcomes import HELD
 from onnxide.ir.symbolic import MAX_EXACT, MAX_EXTENT, Expr, Size, equal, symbol
 from onnxide.ir.views import inverse, permute
 from onnxide.passes.lower import Memory
@@ -61,7 +62,8 @@ class Entry:
         ]
         order = described.get("order")
         stored = tuple(shape[axis] for axis in order) if order else tuple(shape)
-        arrival = Input(stored, dtypes.BY_NAME[described["type"]], self.slots[-1])
+        dtype = HELD if described["type"] == HELD.name else dtypes.BY_NAME[described["type"]]
+        arrival = Input(stored, dtype, self.slots[-1])
         return permute(arrival, inverse(order)) if order else arrival
 
     def _extent(self, axis: int, value: int, declared: int | str) -> Size:

@@ -12,7 +12,7 @@ from onnxide.ir.context import current, options, target
 from onnxide.ir.elementwise import cast
 from onnxide.ir.guards import present
 from onnxide.ir.nodes import Literal, Tensor, Uniform, Value, from_constant, literal
-from onnxide.ir.outcomes import Fallback, Inline, Outcome, Read, Repeat
+from onnxide.ir.outcomes import Act, Fallback, Inline, Outcome, Read, followed_by
 from onnxide.onnx_io import functions, order, schemas, write
 from onnxide.onnx_io.ir import Node
 from onnxide.ops import registry
@@ -46,14 +46,6 @@ def is_fixed(value: Value) -> bool:
     )
 
 
-def followed_by(outcome: Outcome, then: Callable[..., Outcome]) -> Outcome:
-    """`outcome`, with its final values passed through `then`."""
-    if not isinstance(outcome, (Inline, Read, Repeat)):
-        return then(*outcome) if isinstance(outcome, tuple) else then(outcome)
-    first = outcome.then or (lambda *values: values)
-    return replace(outcome, then=lambda *values: followed_by(first(*values), then))
-
-
 def place(
     node: Node, values: Sequence[Value], captures: dict[str, Value], *, narrow_doubles: bool
 ) -> Outcome:
@@ -80,8 +72,7 @@ class _Placing:
             if self.narrow_doubles and not narrowed and self._takes(dtypes.FLOAT64):
                 return self.attempt(self._in_float32, narrowed=True)
             return self.without_operator(str(error))
-        if isinstance(outcome, Read):
-            resume = outcome.then
+        if isinstance(outcome, (Read, Act)) and (resume := outcome.then):
             return replace(
                 outcome, then=lambda *read: self.attempt(lambda: resume(*read), narrowed=narrowed)
             )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from onnxide.compiler.cse import does_no_work, repeat_key
@@ -13,7 +14,8 @@ from onnxide.compiler.placement import Placement, place
 from onnxide.errors import LimitError, ModelError
 from onnxide.ir.context import Context
 from onnxide.ir.nodes import Tensor, Value, from_constant
-from onnxide.ir.outcomes import Fallback, Inline, Outcome, Read, Repeat
+from onnxide.ir.outcomes import Branch, Inline, Outcome, Read, Request, followed_by
+from onnxide.ir.symbolic import Expr, equal
 from onnxide.onnx_io.ir import Constant, Node
 from onnxide.onnx_io.limits import MAX_NODES, MAX_RANK
 
@@ -30,13 +32,16 @@ class Resume(Node):
 @dataclass(frozen=True)
 class Waiting:
     subject: Subject
-    request: Read | Repeat | Fallback
+    request: Request
 
 
 class Tracer:
     """A trace's state between nodes. A copy taken at a boundary can go on along any branch."""
 
-    def __init__(self, context: Context, kept: frozenset[str], *, narrow_doubles: bool) -> None:
+    def __init__(
+        self, context: Context, kept: frozenset[str], scope: str = "", *, narrow_doubles: bool
+    ) -> None:
+        """`scope` sets the names in a body apart from those in others: they key random numbers."""
         self.context = context
         self.values: dict[str, Value] = {}
         self.constants: dict[str, Constant] = {}
@@ -49,18 +54,20 @@ class Tracer:
         """What nodes that need no shader gave, by their `repeat_key`."""
         self._kept = kept
         self._narrow_doubles = narrow_doubles
+        self._scope = scope
         self._inlined = 0
+        self._blocked: list[Node] = []
 
     def fork(self, context: Context) -> Tracer:
         other = copy.copy(self)
-        other.context, other.waiting = context, []
+        other.context, other.waiting, other._blocked = context, [], []
         other.values, other.read, other.todo = dict(self.values), dict(self.read), list(self.todo)
         other.constants, other._repeats = dict(self.constants), dict(self._repeats)
         return other
 
     def advance(self) -> None:
         """Trace every node whose inputs exist. Nodes behind a readback stay in `todo`."""
-        values, blocked = self.values, []
+        values, blocked = self.values, self._blocked
         while self.todo:
             node = self.todo.pop()
             needed = (*node.inputs, *node.captures.values()) if node.captures else node.inputs
@@ -72,7 +79,7 @@ class Tracer:
                     values[name] = from_constant(self.constants[name])
             else:
                 self._visit(node, [values[name] if name else None for name in node.inputs])
-        self.todo = blocked[::-1]
+        self.todo, self._blocked = blocked[::-1], []
 
     def _visit(self, node: Node, inputs: list[Value]) -> None:
         placements, key = self.context.placements, None
@@ -98,18 +105,35 @@ class Tracer:
             context.kept = frozenset(i for i, name in enumerate(node.outputs) if name in self._kept)
         try:
             outcome = function(*arguments)
+            if isinstance(outcome, Branch) and not self._joins(node, outcome.condition):
+                outcome = _forked(outcome)
             while isinstance(outcome, Read) and (known := self._known(outcome)) is not None:
                 outcome = outcome.then(*known)
             if isinstance(outcome, Tensor):
                 self._bind(node, (outcome,))
             elif isinstance(outcome, Inline):
                 self._inline(node, outcome)
-            elif isinstance(outcome, (Read, Repeat, Fallback)):
+            elif isinstance(outcome, Request):
                 self.waiting.append(Waiting(subject, outcome))
             else:
                 self._bind(node, outcome if isinstance(outcome, tuple) else (outcome,))
         except Exception as error:
             raise blame(subject, error) from error
+
+    def _joins(self, node: Node, condition: Tensor) -> bool:
+        """Whether the paths of a choice must join again, lest they multiply with a later one's.
+
+        Forking is better where it can be afforded: fusion, fixed sizes and caches carry through.
+        """
+        known = self.read.get((condition, False), condition).host
+        if known is not None:
+            item = known.reshape(-1)[0]
+            from_data = isinstance(item, Expr) and item.from_data
+            if not from_data or equal(item, 0) in self.context.guards:
+                return False
+        later = chain(reversed(self.todo), self._blocked)
+        choices = (x for x in later if x.op == node.op and type(x) is Node)
+        return not self.context.kept and any(x.inputs != node.inputs for x in choices)
 
     def _known(self, request: Read) -> list[Tensor] | None:
         known = [
@@ -136,7 +160,7 @@ class Tracer:
 
     def _inline(self, node: Node, inline: Inline) -> None:
         graph = inline.graph
-        prefix = f"\0{self._inlined}/" if self._inlined else ""
+        prefix = f"{self._scope}\0{self._inlined}/" if self._inlined or self._scope else ""
         self._inlined += len(graph.nodes) + 1
         if self._inlined > 2 * MAX_NODES:
             raise LimitError(f"the graph unrolls to more than {2 * MAX_NODES} nodes")
@@ -184,3 +208,11 @@ class Tracer:
         reads = [each.request for each in self.waiting if isinstance(each.request, Read)]
         found += [x for read in reads for x in read.needs]
         return found + [value for each in self.waiting for value in each.subject.values]
+
+
+def _forked(branch: Branch) -> Read:
+    def take(condition: Tensor) -> Outcome:
+        outcome = branch.body(condition, list(branch.invariant))
+        return followed_by(outcome, branch.then) if branch.then else outcome
+
+    return Read([branch.condition], take)

@@ -7,11 +7,18 @@ again for another branch of the plan, so it must not change anything that it clo
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
+from onnxide.dtypes import DType
 from onnxide.ir.nodes import Tensor, Value
 from onnxide.onnx_io.ir import Graph, Node
+
+HELD = DType("sequence", 0, 0, "")
+"""The type of a sequence that the executor holds. To a trace it is a vector of its length.
+
+Sequences are held inside and after loops and joined branches, where their lengths vary.
+"""
 
 
 @dataclass
@@ -60,6 +67,31 @@ class Repeat:
 
 
 @dataclass
+class Branch:
+    """A choice by one bool. `body(condition, invariant)` gets it on the host, and gives outputs.
+
+    The tracer either goes on into `body`, which forks all that follows, or has the executor run it
+    as a program of its own, after which the paths join.
+    """
+
+    body: Callable[[Tensor, list[Value]], Outcome]
+    condition: Tensor
+    invariant: Sequence[Value]
+    shapes: Sequence[Sequence[int | str] | None]
+    """For each output, the extents that it is likely to have either way."""
+    then: Callable[..., Outcome] | None = None
+
+
+@dataclass
+class Act:
+    """Has the executor do something to a held sequence: see web/executor/run/sequences.js."""
+
+    action: str
+    values: Sequence[Value]
+    then: Callable[..., Outcome] | None = None
+
+
+@dataclass
 class Fallback:
     """Runs the node on the CPU."""
 
@@ -68,7 +100,14 @@ class Fallback:
     """Its inputs, then its captures."""
 
 
-Outcome: TypeAlias = (
-    Tensor | tuple[Any, ...] | list[Tensor] | Read | Inline | Repeat | Fallback | None
-)
+Request: TypeAlias = Read | Repeat | Branch | Act | Fallback
+Outcome: TypeAlias = Tensor | tuple[Any, ...] | list[Tensor] | Inline | Request | None
 """A tuple holds several outputs; a list is one output that is a sequence."""
+
+
+def followed_by(outcome: Outcome, then: Callable[..., Outcome]) -> Outcome:
+    """`outcome`, with its final values passed through `then`."""
+    if not isinstance(outcome, (Inline, Read, Repeat, Branch, Act)):
+        return then(*outcome) if isinstance(outcome, tuple) else then(outcome)
+    first = outcome.then or (lambda *values: values)
+    return replace(outcome, then=lambda *values: followed_by(first(*values), then))

@@ -74,6 +74,9 @@ class Tuning:
     row_registers: int = 8
     """The most vectors of its row that a thread of theirs holds, to read it only once."""
 
+    group_work: int = 1 << 30
+    """Operations that one workgroup may do in one dispatch: well under a second on a slow GPU."""
+
     chain_work: int = 1 << 28
     """Operations up to which kernels in a row share a dispatch. Beyond that, tiles that share
     their weights win the dispatches back."""

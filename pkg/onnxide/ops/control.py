@@ -8,30 +8,43 @@ from typing import Any
 import numpy as np
 
 from onnxide import dtypes
-from onnxide.compiler.placement import followed_by
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError
 from onnxide.ir.context import current
 from onnxide.ir.elementwise import cast, full
 from onnxide.ir.guards import decide, require, specialize
 from onnxide.ir.nodes import Tensor, Value, literal
-from onnxide.ir.outcomes import Inline, Outcome, Read, Repeat
+from onnxide.ir.outcomes import HELD, Branch, Inline, Outcome, Read, Repeat, followed_by
 from onnxide.ir.symbolic import Shape, Size, all_of, equal, less_equal
 from onnxide.ir.views import axis_index, move_axis, narrow, reshape
 from onnxide.kernels.movement.rearrange import concat
 from onnxide.onnx_io.ir import Graph, ValueInfo
-from onnxide.ops.registry import HostSize, op
+from onnxide.ops.registry import op
 
 Captures = dict[str, Value]
 _SIZE_TYPES = (dtypes.BOOL, dtypes.INT32, dtypes.INT64)
 
 
 @op()
-def If(
-    condition: HostSize, *, then_branch: Graph, else_branch: Graph, captures: Captures
-) -> Outcome:
+def If(condition: Tensor, *, then_branch: Graph, else_branch: Graph, captures: Captures) -> Outcome:
     branches = (then_branch, else_branch)
-    taken, other = branches[::-1] if decide(equal(condition, 0)) else branches
+
+    def body(read: Tensor, invariant: list[Value]) -> Outcome:
+        taken, other = branches[::-1] if decide(equal(_item(read), 0)) else branches
+        return _with_captures(captures, invariant, lambda outer: _take(taken, other, outer))
+
+    _single(condition, dtypes.BOOL, "the condition")
+    shapes = [*map(_common_shape, then_branch.outputs, else_branch.outputs)]
+    return Branch(body, condition, list(captures.values()), shapes)
+
+
+def _common_shape(one: ValueInfo, other: ValueInfo) -> list[int | str] | None:
+    if one.shape is None or other.shape is None or len(one.shape) != len(other.shape):
+        return None
+    return [a if a == b and isinstance(a, int) else "?" for a, b in zip(one.shape, other.shape)]
+
+
+def _take(taken: Graph, other: Graph, captures: Captures) -> Inline:
     axes = {i: axis for i, axis in _appended(other).items() if i in current().kept}
     if not axes or _appended(taken):
         return Inline(taken, [], captures)
@@ -230,6 +243,8 @@ def _with_captures(
         if isinstance(outer, Tensor) and isinstance(x := named[name], Tensor)
         if outer.host is not None and x.host is None and x.dtype in _SIZE_TYPES
     }
+    if not sizes:
+        return then(named)
     return Read(list(sizes.values()), lambda *read: then(named | dict(zip(sizes, read))))
 
 
@@ -276,7 +291,8 @@ def _single(value: Value, dtype: DType, what: str) -> Tensor:
 
 
 def _check_tensors(values: Sequence[Value]) -> None:
-    require(all(isinstance(x, Tensor) for x in values), "only tensors can be scan outputs")
+    tensors = all(isinstance(x, Tensor) and x.dtype is not HELD for x in values)
+    require(tensors, "only tensors can be scan outputs")
 
 
 def _zeros(shape: Sequence[Size], dtype: DType) -> Tensor:

@@ -1,4 +1,8 @@
-"""Sequences and optionals. They are containers while tracing, and cost nothing on the GPU."""
+"""Sequences and optionals. They cost nothing on the GPU.
+
+A sequence is a list while the trace knows its items. One that a loop or a joined branch has touched
+is held by the executor, and the trace knows only a symbol for its length.
+"""
 
 from __future__ import annotations
 
@@ -8,22 +12,39 @@ from onnxide import dtypes
 from onnxide.errors import LimitError, ModelError
 from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor, Value, literal
-from onnxide.ir.outcomes import Inline, Outcome
-from onnxide.ir.symbolic import Size, ceil_div, equal, less, less_equal, minimum
-from onnxide.ir.views import axis_index, narrow, unsqueeze
+from onnxide.ir.outcomes import HELD, Act, Inline, Outcome, Repeat, followed_by
+from onnxide.ir.symbolic import Size, all_of, ceil_div, equal, less, less_equal, minimum, select
+from onnxide.ir.views import axis_index, move_axis, narrow, reshape, unsqueeze
 from onnxide.kernels.movement.rearrange import concat
 from onnxide.kernels.reduce.rows import drop_axes
 from onnxide.onnx_io.ir import Graph
-from onnxide.ops.registry import HostInt, HostTensor, op
+from onnxide.ops.registry import HostSize, HostTensor, op
 
 MAX_LENGTH = 100_000
+_PICKS = "it picks an item of a sequence"
 
 
-def _position(position: int, items: list[Tensor], *, or_end: bool = False) -> int:
-    count = len(items)
-    within = -count <= position < count + or_end
+def _is_held(value: Value) -> bool:
+    return isinstance(value, Tensor) and value.dtype is HELD
+
+
+def _length(items: Value) -> Size:
+    if isinstance(items, list):
+        return len(items)
+    if items is None or not _is_held(items):
+        raise ModelError("its first input must be a sequence")
+    return items.shape[0]
+
+
+def _position(position: Size, items: Value, *, or_end: bool = False) -> Size:
+    count = _length(items)
+    within = all_of(less_equal(-count, position), less(position, count + int(or_end)))
     require(within, f"position {position} is out of range for a sequence of {count}")
-    return position + count if position < 0 else position
+    return select(less(position, 0), position + count, position)
+
+
+def _act(action: str, items: Value, at: Size, *item: Tensor) -> Act:
+    return Act(action, [items, literal(at, dtypes.INT64), *item])
 
 
 def _of_one_type(items: list[Tensor]) -> list[Tensor]:
@@ -43,31 +64,69 @@ def SequenceConstruct(*items: Tensor) -> list[Tensor]:
 
 
 @op()
-def SequenceLength(items: list[Tensor]) -> Tensor:
-    return literal(len(items), dtypes.INT64)
+def SequenceLength(items: Value) -> Tensor:
+    return literal(_length(items), dtypes.INT64)
 
 
 @op()
-def SequenceAt(items: list[Tensor], position: HostInt) -> Tensor:
-    return items[_position(position, items)]
+def SequenceAt(items: Value, position: HostSize) -> Outcome:
+    at = _position(position, items)
+    return items[specialize(at, _PICKS)] if isinstance(items, list) else _act("at", items, at)
 
 
 @op()
-def SequenceInsert(items: list[Tensor], x: Tensor, position: HostInt | None = None) -> list[Tensor]:
-    at = len(items) if position is None else _position(position, items, or_end=True)
+def SequenceInsert(items: Value, x: Tensor, position: HostSize | None = None) -> Outcome:
+    require(not _is_held(x), "the input x must not be a sequence")
+    at = _length(items) if position is None else _position(position, items, or_end=True)
+    if not isinstance(items, list):
+        return _act("insert", items, at, x)
+    at = specialize(at, _PICKS)
     return _of_one_type([*items[:at], x, *items[at:]])
 
 
 @op()
-def SequenceErase(items: list[Tensor], position: HostInt = -1) -> list[Tensor]:
+def SequenceErase(items: Value, position: HostSize = -1) -> Outcome:
     at = _position(position, items)
+    if not isinstance(items, list):
+        return _act("erase", items, at)
+    at = specialize(at, _PICKS)
     return items[:at] + items[at + 1 :]
 
 
 @op()
-def ConcatFromSequence(items: list[Tensor], *, axis: int, new_axis: int = 0) -> Tensor:
-    require(bool(items), "the sequence is empty")
-    return concat([unsqueeze(item, axis) for item in items] if new_axis else items, axis)
+def ConcatFromSequence(items: Value, *, axis: int, new_axis: int = 0) -> Outcome:
+    require(less(0, _length(items)), "the sequence is empty")
+    if isinstance(items, list):
+        return concat([unsqueeze(item, axis) for item in items] if new_axis else items, axis)
+
+    def merge(stacked: Tensor | None) -> Outcome:
+        if stacked is None:
+            require(not new_axis, "the items of the sequence differ in shape")
+            return _join_ragged(items, axis)
+        at = axis_index(axis, stacked.rank - (not new_axis))
+        x = move_axis(stacked, 0, at)
+        if new_axis:
+            return x
+        return reshape(x, (*x.shape[:at], x.shape[at] * x.shape[at + 1], *x.shape[at + 2 :]))
+
+    return Act("stack", [items], merge)
+
+
+def _join_ragged(items: Value, axis: int) -> Outcome:
+    """The executor joins along the first axis only, so a loop first brings `axis` there."""
+
+    def turn(iteration: Tensor, carried: list[Value], invariant: list[Value]) -> Outcome:
+        def append(x: Tensor) -> Outcome:
+            turned = SequenceInsert(carried[0], move_axis(x, axis_index(axis, x.rank), 0))
+            return followed_by(turned, lambda longer: (literal(True), longer))
+
+        return Act("at", [invariant[0], iteration], append)
+
+    def join(turned: Value) -> Outcome:
+        return Act("join", [turned], lambda x: move_axis(x, 0, axis_index(axis, x.rank)))
+
+    trips = literal(_length(items), dtypes.INT64)
+    return Repeat(turn, trips, None, [[]], [items], 0, join)
 
 
 @op()
@@ -99,9 +158,18 @@ def _chunks(extent: Size, length: Size) -> list[Size]:
 
 
 @op()
-def SequenceMap(
-    items: list[Tensor], *others: Value, body: Graph, captures: dict[str, Value]
-) -> Outcome:
+def SequenceMap(first: Value, *others: Value, body: Graph, captures: dict[str, Value]) -> Outcome:
+    values = [first, *others]
+    for i, value in enumerate(values):
+        if _is_held(value):
+
+            def again(listed: Value, i: int = i) -> Outcome:
+                known = [*values[:i], listed, *values[i + 1 :]]
+                return SequenceMap(*known, body=body, captures=captures)
+
+            return Act("list", [value], again)
+    if not isinstance(items := first, list):
+        raise ModelError("its first input must be a sequence")
     for other in others:
         matches = not isinstance(other, list) or len(other) == len(items)
         require(matches, "the sequences differ in length")

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,14 +21,17 @@ from onnxide.compiler.inputs import signature
 from onnxide.dtypes import Array
 from onnxide.errors import REFUSALS, UnsupportedError
 from onnxide.ir.symbolic import MAX_EXACT, OPERATIONS
+from onnxide.plan.dry_sequences import act, held, listed
 
 Json = dict[str, Any]
 Program = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]
 """The fed inputs, the outputs, and those of them that are kept."""
 
-_MOST_PATHS = 32
+_PROGRAM = ("feeds", "outputs", "keep")
+_MOST_PATHS = 256
 _ITERATIONS = 3
 """Enough for the types and layouts of a loop's carried values to settle."""
+_LATE_ITERATIONS, _LATE_SEGMENTS = 64, 8
 _INTEGER_GUESSES = (5, 1, 0)
 
 
@@ -46,20 +50,23 @@ class _Guesses:
 
     planned: list[int]
     answers: deque[Array]
-    made: list[tuple[int, int, bool]] = field(default_factory=list)
+    made: list[tuple[int, int, Hashable]] = field(default_factory=list)
 
-    def choose(self, options: Sequence[Any], *, branch: bool) -> Any:
-        """The other options of a `branch` are tried in any case, and the rest after a failure."""
+    def choose(self, options: Sequence[Any], site: Hashable = None) -> Any:
+        """Each option at a `site` is tried once in any case, and the rest after a failure."""
         step = len(self.made)
         index = self.planned[step] if step < len(self.planned) else 0
-        self.made.append((index, len(options), branch))
+        self.made.append((index, len(options), site))
         return options[index]
 
-    def alternatives(self, *, failed: bool) -> Iterator[list[int]]:
-        for step, (index, options, branch) in enumerate(self.made):
-            last = step == len(self.made) - 1
-            untried = step >= len(self.planned) if branch else failed and last
+    def alternatives(self, tried: set[Hashable], *, failed: bool) -> Iterator[list[int]]:
+        tried.update((site, index) for index, _, site in self.made)
+        for step, (index, options, site) in enumerate(self.made):
+            untried = (
+                (site, index + 1) not in tried if site else failed and step == len(self.made) - 1
+            )
             if untried and index + 1 < options:
+                tried.add((site, index + 1))
                 yield [*(earlier for earlier, _, _ in self.made[:step]), index + 1]
 
 
@@ -73,61 +80,94 @@ class Rehearsal:
         """The bytes of the constants that the compiler made, by id."""
         self.first_path = 0
         """How many segments had been traced when a walk first reached its end."""
+        self._explored: set[Hashable] = set()
 
     def cover(self, example: Example) -> list[Any]:
         """Trace `example` and its branches. Gives its results' shapes; raises if no walk ends."""
         candidates = self.programs.setdefault(example.program, [])
-        origin = dict(zip(("feeds", "outputs", "keep"), example.program))
+        origin = dict(zip(_PROGRAM, example.program))
         results, failure = None, None
         waiting: deque[list[int]] = deque([[]])
+        tried: set[Hashable] = set()
         for _ in range(_MOST_PATHS):
             guesses = _Guesses(waiting.popleft(), deque(example.answers))
             try:
                 found = self._walk(candidates, origin, example.arrivals, guesses)
             except REFUSALS as error:
                 failure = failure or error
-                waiting.extend(guesses.alternatives(failed=True))
+                waiting.extend(guesses.alternatives(tried, failed=True))
             else:
                 results = found if results is None else results
                 self.first_path = self.first_path or len(self.segments)
-                waiting.extend(guesses.alternatives(failed=False))
+                waiting.extend(guesses.alternatives(tried, failed=False))
             if not waiting:
                 break
         if results is None:
             assert failure is not None
             raise failure
-        return results
+        return listed(results)
+
+    def retrace(self, visits: Sequence[Json]) -> None:
+        """Trace all that a session's runs went through: see web/executor/run/visits.js."""
+        reached: list[tuple[Json, dict[int, int]]] = []
+        for visit in visits:
+            symbols = {0: 0}
+            if "parent" not in visit:
+                candidates = self.programs.setdefault(program_of(visit), [])
+                origin = {key: visit[key] for key in _PROGRAM}
+            else:
+                parent, earlier = reached[visit["parent"]]
+                origin = {"parent": parent["id"]}
+                if "loop" in visit:
+                    origin["loop"] = visit["loop"]
+                    candidates = parent["requests"][visit["loop"]].setdefault("body", [])
+                else:
+                    candidates, symbols = parent.setdefault("next", []), dict(earlier)
+            arrivals = _each(visit["arrivals"], _with_bytes)
+            reached.append((self._enter(candidates, origin, arrivals, symbols)[0], symbols))
+
+    def _enter(
+        self, candidates: list[Json], origin: Json, arrivals: list[Any], symbols: dict[int, int]
+    ) -> tuple[Json, list[Any]]:
+        """The first segment that fits, or a new one, and the values of its expressions."""
+        for segment in candidates:
+            if (sizes := _fit(segment, arrivals, symbols)) is not None:
+                return segment, sizes
+        candidates.append(segment := self._trace(origin, arrivals, symbols))
+        if (sizes := _fit(segment, arrivals, symbols)) is None:
+            raise UnsupportedError("a size in this model is too large to compute exactly")
+        return segment, sizes
 
     def _walk(
         self, candidates: list[Json], origin: Json, arrivals: list[Any], guesses: _Guesses
     ) -> list[Any]:
         symbols: dict[int, int] = {0: 0}
         hosted: dict[int, Json] = {}
-        in_loop = "loop" in origin
+        in_body = "loop" in origin
         while True:
-            fitting = ((each, _fit(each, arrivals, symbols)) for each in candidates)
-            segment, sizes = next((pair for pair in fitting if pair[1] is not None), (None, None))
-            if segment is None:
-                segment = self._trace(origin, arrivals, symbols)
-                candidates.append(segment)
-                sizes = _fit(segment, arrivals, symbols)
-            if sizes is None:
-                raise UnsupportedError("a size in this model is too large to compute exactly")
+            segment, sizes = self._enter(candidates, origin, arrivals, symbols)
             hosted.update(zip(segment["slots"], flatten(arrivals)))
             resolve = _resolver(sizes, hosted)
             if "requests" not in segment:
                 return _each(segment["results"], resolve)  # type: ignore[no-any-return]
             arrivals = []
             for index, request in enumerate(segment["requests"]):
+                body, site = {"parent": segment["id"], "loop": index}, (segment["id"], index)
                 if "read" in request:
-                    asked = _each(request["read"], resolve)
-                    arrivals.append([_read(x, guesses, recorded=not in_loop) for x in asked])
+                    asked = enumerate(_each(request["read"], resolve))
+                    answer = [_read(x, guesses, (*site, i), recorded=not in_body) for i, x in asked]
                 elif "loop" in request:
-                    body = {"parent": segment["id"], "loop": index}
-                    values = _each(request["loop"], resolve)
-                    arrivals.append(self._repeat(request, body, values, guesses))
+                    answer = self._repeat(request, body, _each(request["loop"], resolve), guesses)
+                elif "branch" in request:
+                    condition, *values = _each(request["branch"], resolve)
+                    condition.pop("data", None)
+                    inputs = [_read(condition, guesses, site, recorded=False), *values]
+                    answer = held(self._walk(request.setdefault("body", []), body, inputs, guesses))
+                elif "sequence" in request:
+                    answer = [act(request["action"], *_each(request["sequence"], resolve))]
                 else:
                     raise UnsupportedError("a saved plan cannot use the CPU fallback")
+                arrivals.append(answer)
             candidates = segment.setdefault("next", [])
             origin = {"parent": segment["id"]}
 
@@ -135,7 +175,9 @@ class Rehearsal:
         blobs: list[Array] = []
 
         def describe(tensor: Json) -> Json:
-            described = {key: value for key, value in tensor.items() if key != "data"}
+            described = {
+                key: value for key, value in tensor.items() if key in ("type", "dims", "order")
+            }
             if "data" in tensor:
                 described["blob"] = len(blobs)
                 blobs.append(tensor["data"])
@@ -152,17 +194,39 @@ class Rehearsal:
 
     def _repeat(self, request: Json, origin: Json, values: list[Any], guesses: _Guesses) -> Any:
         trips, count = values[0], request["carried"]
-        carried, invariant = values[2 : 2 + count], values[2 + count :]
-        # A loop that never runs gives values of other kinds, so what follows is traced for both.
-        total = guesses.choose((_ITERATIONS, 0), branch=True)
-        if total and trips and "data" in trips:
-            total = int(_items(trips)[0])
-        slices = [None] * request["scans"]
-        for iteration in range(min(total, _ITERATIONS)):
+        carried, invariant = held(values[2 : 2 + count]), held(values[2 + count :])
+        site = (origin["parent"], origin["loop"])
+
+        def step(iteration: int, carried: list[Any], guesses: _Guesses) -> tuple[Any, Any]:
             inputs = [from_array(np.array(iteration, np.int64)), *carried, *invariant]
             _, *results = self._walk(request.setdefault("body", []), origin, inputs, guesses)
-            carried, slices = results[:count], results[count:]
+            return held(results[:count]), results[count:]
+
+        # A loop that never runs gives values of other kinds, so what follows is traced for both.
+        total, most = guesses.choose((_ITERATIONS, 0), site), _LATE_ITERATIONS
+        if total and trips and "data" in trips:
+            total = most = max(int(_items(trips)[0]), 0)
+        slices = [None] * request["scans"]
+        for iteration in range(min(total, _ITERATIONS)):
+            carried, slices = step(iteration, carried, guesses)
+        if total >= _ITERATIONS and (site, most) not in self._explored:
+            # A choice by the counter may come late. A body that pins it has no end of segments.
+            self._explored.add((site, most))
+            later, enough = carried, len(self.segments) + _LATE_SEGMENTS
+            with suppress(*REFUSALS):
+                for iteration in (*range(_ITERATIONS, min(most - 1, _LATE_ITERATIONS)), most - 1):
+                    if len(self.segments) < enough:
+                        later, _ = step(iteration, later, _Guesses([], deque()))
         return carried + [x and {"type": x["type"], "dims": [total, *x["dims"]]} for x in slices]
+
+
+def program_of(origin: Json) -> Program:
+    feeds, outputs, keep = (tuple(origin[key]) for key in _PROGRAM)
+    return feeds, outputs, keep
+
+
+def _with_bytes(tensor: Json) -> Json:
+    return tensor | {"data": np.array(tensor["data"], np.uint8)} if "data" in tensor else tensor
 
 
 def from_array(array: Array) -> Json:
@@ -223,6 +287,8 @@ def _resolver(sizes: list[Any], hosted: dict[int, Json]) -> Callable[[Json], Jso
             tensor["data"] = dtypes.pack(np.array(items).astype(leaving["type"]))
         elif place == "value" and "data" in hosted.get(id, ()):
             tensor["data"] = hosted[id]["data"]
+        elif place == "value" and "pile" in hosted.get(id, ()):
+            tensor["pile"] = hosted[id]["pile"]
         elif leaving.get("order"):
             tensor["order"] = list(leaving["order"])
         return tensor
@@ -230,13 +296,13 @@ def _resolver(sizes: list[Any], hosted: dict[int, Json]) -> Callable[[Json], Jso
     return resolve
 
 
-def _read(tensor: Json, guesses: _Guesses, *, recorded: bool) -> Json:
+def _read(tensor: Json, guesses: _Guesses, site: Hashable, *, recorded: bool) -> Json:
     dtype, count = dtypes.BY_NAME[tensor["type"]], math.prod(tensor["dims"])
     read = {"type": tensor["type"], "dims": tensor["dims"]}
     length = (count * dtype.bits + 7) // 8
     if recorded and length and guesses.answers:
         answer = guesses.answers.popleft()
-        if dtype is dtypes.BOOL and count == 1 and guesses.choose((False, True), branch=True):
+        if dtype is dtypes.BOOL and count == 1 and guesses.choose((False, True), site):
             guesses.answers.clear()  # The rest belong to the branch that the run took.
             answer = np.array([not answer[0]], np.uint8)
         if length <= answer.size < length + 4:
@@ -244,9 +310,9 @@ def _read(tensor: Json, guesses: _Guesses, *, recorded: bool) -> Json:
     if "data" in tensor:
         return read | {"data": tensor["data"]}
     if dtype is dtypes.BOOL:
-        value = guesses.choose((True, False), branch=True)
+        value = guesses.choose((True, False), site)
     else:
-        value = guesses.choose(_INTEGER_GUESSES, branch=False) if dtype.is_integer else 1
+        value = guesses.choose(_INTEGER_GUESSES) if dtype.is_integer else 1
     if not dtype.native:
         return read | {"data": np.zeros(length, np.uint8)}
     return read | {"data": dtypes.pack(np.full(count, value, dtype.numpy))}

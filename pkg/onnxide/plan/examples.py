@@ -9,14 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxide import dtypes
-from onnxide.dtypes import Array
 from onnxide.errors import InputError
 from onnxide.onnx_io import ir
-from onnxide.plan.dry_run import Example, Json, flatten
-
-History = Mapping[int, tuple[Json, Sequence[Array], Sequence[tuple[int, int, str, int]]]]
-"""By segment: the request that it was traced for, that request's blobs, and its symbols."""
+from onnxide.plan.dry_run import Example, Json, flatten, program_of
 
 # A free first axis is taken for a batch. The later pairs suit models that need a large image.
 STARTING_SIZES = ((2, 16), (1, 16), (2, 224), (1, 224))
@@ -24,41 +19,20 @@ STARTING_SIZES = ((2, 16), (1, 16), (2, 224), (1, 224))
 _VARIATIONS = ((2, None), (1, None), (2, 1), (1, 1))
 
 
-def from_history(history: History) -> list[Example]:
-    """One example for each path that a session has traced."""
-    examples, seen = [], set()
-    for id in sorted(history, reverse=True):
-        chain = [id]
-        while "parent" in history[chain[0]][0]:
-            chain.insert(0, history[chain[0]][0]["parent"])
-        if id in seen or any("loop" in history[link][0] for link in chain):
-            continue
-        seen.update(chain)
-        # An earlier run may have traced the start of the path, so take this run's own values.
-        last, blobs, _ = history[id]
-        links = [_arrivals(history, link, last["symbols"]) for link in chain[:-1]]
-        own = flatten(last["arrivals"])
-        read = sorted({position for _, position, kind, _ in history[id][2] if kind != "dim"})
-        links.append((last["arrivals"], [blobs[own[position]["blob"]] for position in read]))
-        root = history[chain[0]][0]
-        program = (tuple(root["feeds"]), tuple(root["outputs"]), tuple(root["keep"]))
-        examples.append(Example(program, links[0][0], [x for _, data in links for x in data]))
-    return examples[::-1]
-
-
-def _arrivals(history: History, id: int, values: Sequence[int]) -> tuple[Any, list[Array]]:
-    """What entered a segment, and the contents that it read, rebuilt from its symbols' values."""
-    request, _, symbols = history[id]
-    arrivals = copy.deepcopy(request["arrivals"])
-    tensors = flatten(arrivals)
-    contents: dict[tuple[int, str], list[int]] = {}
-    for symbol, position, source, at in symbols:
-        if source == "dim":
-            tensors[position]["dims"][at] = values[symbol]
-        else:
-            kind = tensors[position]["type"] if source == "item" else "uint32"
-            contents.setdefault((position, kind), []).append(values[symbol])
-    return arrivals, [dtypes.pack(np.array(items, kind)) for (_, kind), items in contents.items()]
+def from_visits(visits: Sequence[Json]) -> list[Example]:
+    """One example for each path that a session's runs have taken outside loops and branches."""
+    paths: dict[int, Example] = {}
+    continued = set()
+    for index, visit in enumerate(visits):
+        if "parent" not in visit:
+            paths[index] = Example(program_of(visit), visit["arrivals"])
+        elif "loop" not in visit and (before := paths.get(visit["parent"])):
+            read = [
+                np.array(x["data"], np.uint8) for x in flatten(visit["arrivals"]) if x.get("data")
+            ]
+            paths[index] = replace(before, answers=[*before.answers, *read])
+            continued.add(visit["parent"])
+    return [example for index, example in paths.items() if index not in continued]
 
 
 def whole_model(graph: ir.Graph, keep: Sequence[str] = ()) -> Example:

@@ -19,7 +19,7 @@ from onnxide.ir.context import Options
 from onnxide.onnx_io import diagnose, external, ir, messages, order, read, tensors
 from onnxide.plan import examples
 from onnxide.plan.dry_run import Example, from_array
-from onnxide.plan.file import compile_plan, replacing, starting_examples
+from onnxide.plan.file import Digests, compile_plan, replacing, starting_examples
 from onnxide.runtime.feeds import clean
 
 
@@ -47,12 +47,12 @@ def export(
         base = wanted[0] if wanted else next(starting_examples(graph, kept))
         wanted += [_sized(base, graph, each) for each in sizes]
     plan = compile_plan(model, options, wanted, kept)
+    contents = [weights[x.id] if isinstance(x, ir.WeightInfo) else x.data for x in plan.constants]
+    digests = Digests()
+    for content in contents:
+        digests.add(content)
     with replacing(target) as file:
-        file.write(plan.head)
-        for constant in plan.constants:
-            file.write(
-                weights[constant.id] if isinstance(constant, ir.WeightInfo) else constant.data
-            )
+        file.writelines([plan.head(digests), *contents])
 
 
 def read_file(path: Path) -> tuple[ir.Model, dict[int, memoryview]]:

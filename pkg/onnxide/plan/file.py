@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import hashlib
 import json
 import struct
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,20 +24,46 @@ from onnxide.plan import examples
 from onnxide.plan.dry_run import Example, Json, Rehearsal
 
 MAGIC = b"ONNXIDE\0"
-VERSION = 1
+VERSION = 2
 
 Constant = Array | ir.WeightInfo
 
 _MOST_SEGMENTS = 128
-"""Past this many, no more sizes are tried unasked."""
+"""Past this many more than were asked for, no more sizes are tried unasked."""
+
+
+class Digests:
+    """Those of the data, block by block, so that a reader can check it as it streams."""
+
+    BLOCK = 4 << 20
+
+    def __init__(self) -> None:
+        self._bytes = 0
+        self._blocks: list[Any] = []
+
+    def add(self, content: memoryview) -> None:
+        while content.nbytes:
+            if not self._bytes % self.BLOCK:
+                self._blocks.append(hashlib.sha256())
+            piece = content[: self.BLOCK - self._bytes % self.BLOCK]
+            self._blocks[-1].update(piece)
+            self._bytes += len(piece)
+            content = content[len(piece) :]
+
+    def described(self) -> Json:
+        starts = [block.hexdigest()[:16] for block in self._blocks]
+        return {"bytes": self._bytes, "block": self.BLOCK, "sha256": starts}
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The file is `head`, then the bytes of each of `constants`."""
+    """The file is its `head`, then the bytes of each of `constants`."""
 
-    head: bytes
+    description: Json
     constants: list[Constant]
+
+    def head(self, digests: Digests) -> bytes:
+        return file_head(self.description | {"digests": digests.described()})
 
 
 def compile_plan(
@@ -45,29 +72,44 @@ def compile_plan(
     wanted: Sequence[Example] = (),
     keep: Sequence[str] = (),
     *,
+    visits: Sequence[Json] = (),
     any_adapter: bool = True,
 ) -> Plan:
-    """A plan that covers `wanted`, or else the whole model, and as many other sizes as it can."""
+    """A plan for `wanted` or a session's `visits`, or else the whole model, and other sizes."""
     # A plan has no CPU to fall back on, and timestamps are no part of it.
     features = options.target.features - {"timestamp-query"}
     device = replace(options.target, features=features)
     options = replace(options, cpu_constants=options.cpu_fallback or options.cpu_constants)
     options = replace(options, cpu_fallback=False, emulate_f16=True, target=device)
-    rehearsal = _rehearsed(model, options, wanted, keep)
+    rehearsal = _rehearsed(model, options, wanted, visits, keep)
     if not any_adapter:
         return _laid_out(model, rehearsal, None)
     # The adapter is unknown, and one without a GPU would take minutes over a GPU's kernels.
     software = replace(options, target=replace(device, tuning=TUNINGS["software"]))
-    return _laid_out(model, rehearsal, _rehearsed(model, software, wanted, keep))
+    return _laid_out(model, rehearsal, _rehearsed(model, software, wanted, visits, keep))
 
 
 def _rehearsed(
-    model: ir.Model, options: Options, wanted: Sequence[Example], keep: Sequence[str]
+    model: ir.Model,
+    options: Options,
+    wanted: Sequence[Example],
+    visits: Sequence[Json],
+    keep: Sequence[str],
 ) -> Rehearsal:
     rehearsal = Rehearsal(Compiler(model, options))
     try:
+        rehearsal.retrace(visits)
+        retraced = len(rehearsal.segments)
         covered = [(example, rehearsal.cover(example)) for example in wanted]
-        covered = covered or [_first_that_works(rehearsal, model.graph, keep)]
+        for example in examples.from_visits(visits)[:_MOST_SEGMENTS]:
+            try:
+                covered.append((example, rehearsal.cover(example)))
+            except UnsupportedError:
+                raise
+            except REFUSALS:  # The run failed too, or a guess in one of its loops was bad.
+                pass
+        if not rehearsal.segments:
+            covered = [_first_that_works(rehearsal, model.graph, keep)]
     except UnsupportedError as error:
         reason = str(error)
         try:
@@ -76,12 +118,12 @@ def _rehearsed(
             reason = str(every_node)
         raise UnsupportedError(f"this model cannot be saved as a plan: {reason}") from None
     # The runs of a session all count as a user's first; of guessed paths, only the first does.
-    eager = len(rehearsal.segments) if wanted else rehearsal.first_path
+    eager = retraced or (len(rehearsal.segments) if wanted else rehearsal.first_path)
 
     for example, results in covered:
         for base in filter(None, (example, examples.fed_back(example, results))):
             for varied in (base, *examples.variations(base, model.graph)):
-                if len(rehearsal.segments) < _MOST_SEGMENTS:
+                if len(rehearsal.segments) < eager + _MOST_SEGMENTS:
                     with suppress(*REFUSALS):  # The model does not take these sizes.
                         rehearsal.cover(varied)
     for segment in rehearsal.segments[eager:]:
@@ -135,7 +177,7 @@ def _laid_out(model: ir.Model, rehearsal: Rehearsal, software: Rehearsal | None)
     if software:
         data = _share(_stored(model, software), constants)
         description["software"] = {"programs": _programs(software), "data": data}
-    return Plan(file_head(description), constants)
+    return Plan(description, constants)
 
 
 def _stored(model: ir.Model, rehearsal: Rehearsal) -> dict[int, Constant]:

@@ -18,23 +18,22 @@ from onnxide.errors import InputError
 from onnxide.ir import views
 from onnxide.ir.target import Target
 from onnxide.onnx_io import ir
-from onnxide.plan import examples
-from onnxide.plan.file import Plan, compile_plan, replacing
+from onnxide.plan.dry_run import Json
+from onnxide.plan.file import Constant, Digests, Plan, compile_plan, replacing
 
 Fetch = Callable[[int], Awaitable[tuple[int, Array]]]
 """From a weight's id, the constant on the GPU that holds it now, and that constant's bytes."""
 
 
 async def save(
-    compiler: Compiler, fetch: Fetch, path: Any = None, *, portable: bool = True
+    compiler: Compiler, visits: list[Json], fetch: Fetch, path: Any = None, *, portable: bool = True
 ) -> bytes | None:
     if path is not None and not isinstance(path, (str, os.PathLike)):
         raise InputError(f"a plan is saved to a path, not to a {type(path).__name__}")
     options = compiler.options
     if portable:
         options = replace(options, target=Target())
-    wanted = examples.from_history(compiler.history)
-    plan = compile_plan(compiler.model, options, wanted, any_adapter=portable)
+    plan = compile_plan(compiler.model, options, visits=visits, any_adapter=portable)
     if path is None:
         buffer = io.BytesIO()
         await _write(plan, compiler, fetch, buffer)
@@ -45,11 +44,18 @@ async def save(
 
 
 async def _write(plan: Plan, compiler: Compiler, fetch: Fetch, file: BinaryIO) -> None:
-    file.write(plan.head)
-    for constant in plan.constants:
+    async def content(constant: Constant) -> memoryview:
         if isinstance(constant, ir.WeightInfo):
             constant = await read_weight(constant, compiler, fetch)
-        file.write(constant.data)
+        return constant.data
+
+    # The digests come first in the file. Weights are read twice, so that one at a time is held.
+    digests = Digests()
+    for constant in plan.constants:
+        digests.add(await content(constant))
+    file.write(plan.head(digests))
+    for constant in plan.constants:
+        file.write(await content(constant))
 
 
 async def read_weight(weight: ir.WeightInfo, compiler: Compiler, fetch: Fetch) -> Array:

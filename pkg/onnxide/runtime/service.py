@@ -114,10 +114,10 @@ class Compilation:
         leaving: list[Array] = []
         return values.describe(results, leaving), leaving
 
-    def save(self, blobs: list[Array], job: int, portable: bool) -> Reply:
+    def save(self, blobs: list[Array], job: int, portable: bool, visits: list[Json]) -> Reply:
         from onnxide.runtime.save import save
 
-        self._saves[job] = save(self.compiler, _wanted, portable=portable)
+        self._saves[job] = save(self.compiler, visits, _wanted, portable=portable)
         return self._go_on_saving(job, None)
 
     def supply(self, blobs: list[Array], job: int, holder: int) -> Reply:

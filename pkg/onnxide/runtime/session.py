@@ -221,7 +221,9 @@ class Session:
         """Write a plan that runs with no Python, or return it. See docs/saved-plans.md."""
         from onnxide.runtime.save import save
 
-        return await save(await self.wake_compiler(), self.fetch_weight, path, portable=portable)
+        compiler = await self.wake_compiler()
+        visits = bridge.ask("visits", session=self.handle)
+        return await save(compiler, visits, self.fetch_weight, path, portable=portable)
 
     async def wake_compiler(self) -> Compiler:
         """For `save` and `compare`. With cached plans, the model has not been read yet."""

@@ -3,6 +3,7 @@
 import { OnnxideError } from "../../common/errors.js";
 import { CORE, describeAdapter, findAdapter } from "./adapter.js";
 import { SUBGROUP_MATRIX, findFragment } from "./matrices.js";
+import { Pace } from "./pace.js";
 import { Pipelines } from "./pipelines.js";
 import { Pool } from "./pool.js";
 import { Stream } from "./stream.js";
@@ -113,6 +114,7 @@ export class Device {
     );
     this.pageBytes = 2 ** Math.floor(Math.log2(largest));
     this.pool = new Pool(this);
+    this.pace = new Pace(gpu);
     this.stream = new Stream(this);
     this.pipelines = new Pipelines(this);
     gpu.lost.then(({ message }) => this.#lose(message));

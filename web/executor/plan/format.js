@@ -22,6 +22,8 @@
  * @property {[word: number, value: Expression][]} patches
  * @property {Expression} groups
  * @property {Expression} work Arithmetic operations, or 0 if few.
+ * @property {Expression} [wave] The most workgroups that may run at once: each goes on from the one
+ *   this far before it.
  * @property {boolean} lazy Compile it only when it has work to do.
  * @property {Expression} [when] Whether this variant is the chosen one. It may have no groups yet.
  */
@@ -52,7 +54,12 @@
  * @property {LeavingValue[]} [loop] Trip count, condition, carried values, then invariant ones.
  * @property {number} [carried]
  * @property {number} [scans]
+ * @property {boolean} [holds] Whether the loop's sequences are held ones (run/sequences.js).
+ * @property {LeavingValue[]} [branch] A condition to read, then the values that `body` also takes.
+ *   It runs once, and the sequences that it gives are held.
  * @property {Segment[]} [body]
+ * @property {LeavingValue[]} [sequence] A held sequence, then maybe a position and an item.
+ * @property {"at" | "insert" | "erase" | "list" | "stack" | "join"} [action] What to do with those.
  */
 
 /**

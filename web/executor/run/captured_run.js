@@ -3,11 +3,10 @@
 // A small model takes the GPU less time than the host needs to check feeds, choose a segment and
 // work out sizes. A routine only takes buffers, encodes and reads back.
 
-import { faultError } from "../../common/errors.js";
-import { byteLength, elementType, toRowMajor, wordOf } from "../../common/values.js";
+import { Frame, throwIfFaulted } from "./frame.js";
+import { byteLength, elementType, toRowMajor } from "../../common/values.js";
 
 /** @typedef {import("../plan/format.js").Segment} Segment */
-/** @typedef {import("../gpu/pool.js").Store} Store */
 /** @typedef {import("../../common/values.js").Tensor} Tensor */
 /** @typedef {import("../../common/values.js").Value} Value */
 /** @typedef {import("./workspace.js").Workspace} Workspace */
@@ -37,10 +36,7 @@ export class Routine {
   #results = [];
   /** The results that go to the host. @type {Port[]} */
   fetched = [];
-  /** The buffers of the run that is being encoded, or of the last one. @type {Map<number, Store>} */
-  #stores = new Map();
-  /** @type {Store[]} */
-  #slots = [];
+  #frame;
   #state;
   #decided;
 
@@ -82,6 +78,7 @@ export class Routine {
     this.path = [segment];
     this.names = names;
     this.#state = state;
+    this.#frame = new Frame(workspace, new Map());
     const sizes = /** @type {Float64Array} */ (state.sizes);
     this.#decided = { replay: state.replay, symbols: state.symbols, sizes };
   }
@@ -108,73 +105,42 @@ export class Routine {
    */
   encode(inputs, steady) {
     const { workspace, segment } = this;
-    const { pool, stream } = workspace.device;
     const { replay, symbols, sizes } = this.#decided;
-    const stores = this.#stores;
+    const frame = this.#frame;
     this.#state.symbols = symbols;
     this.#state.sizes = sizes;
-    /** @type {Store[]} */
-    const held = [];
     try {
       for (let i = 0; i < inputs.length; i++) {
         const input = inputs[i];
-        const { id, length } = this.feeds[i];
+        const { id } = this.feeds[i];
         if (id < 0) continue;
-        if (input instanceof Uint8Array) {
-          const store = pool.acquire(length, length, stores.get(id));
-          held.push(store);
-          stores.set(id, store);
-          stream.write(store, 0, input);
-        } else stores.set(id, /** @type {Store} */ (input.store));
+        if (input instanceof Uint8Array) frame.upload(id, input);
+        else frame.receive(id, input);
       }
-      const { slots } = segment.main;
-      for (let i = 0; i < slots.length; i++) this.#slots[i] = workspace.slot(i, sizes[slots[i]]);
-      for (const { id, bytes } of segment.values) {
-        const store = pool.acquire(sizes[bytes], sizes[bytes], stores.get(id));
-        held.push(store);
-        stores.set(id, store);
-      }
+      frame.execute(segment, replay, sizes, { steady });
       const ranges = this.fetched.map(({ id, length }) => ({
-        store: this.#value(id),
+        store: frame.value(id),
         bytes: length,
       }));
-      if (workspace.faults.size) {
-        stream.clear(workspace.status, 4);
-        ranges.push({ store: workspace.status, bytes: 4 });
-      }
-      replay.encode(sizes, this.#find, { steady });
-      const download = stream.download(ranges, workspace.status);
+      if (frame.suspects.size) ranges.push({ store: workspace.status, bytes: 4 });
+      const download = workspace.device.stream.download(ranges, workspace.status);
       /** @type {Tensor[]} */
       const results = this.#results.map(({ type, dims, order, id, kept }) =>
-        kept ? { type, dims, order, store: this.#value(id).retain() } : { type, dims: [...dims] },
+        kept ? { type, dims, order, store: frame.value(id).retain() } : { type, dims: [...dims] },
       );
       return { results, download };
     } finally {
-      for (const store of held) store.release();
+      frame.clear();
+      if (frame.suspects.size) frame.suspects.clear();
     }
   }
 
   /** The bytes of the results that go to the host. @param {Uint8Array[]} views Of the download. */
   read(views) {
     const { fetched } = this;
-    const code = wordOf({ type: "uint32", dims: [], bytes: views[fetched.length] }, 0);
-    const fault = code && faultError(this.segment.faults[code], this.#decided.sizes);
-    if (fault) throw fault;
+    throwIfFaulted(views[fetched.length], [[this.segment, this.#decided.sizes]]);
     return fetched.map((tensor, i) => toRowMajor(tensor, views[i]));
   }
-
-  /** @param {number} id */
-  #value(id) {
-    return /** @type {Store} */ (this.#stores.get(id));
-  }
-
-  /** @param {import("../plan/format.js").Reference} reference */
-  #find = (reference) => {
-    const place = reference[0];
-    if (place === "temporary") return this.#slots[reference[1]];
-    if (place === "constant") return this.workspace.constants.get(reference[1]);
-    return place === "value" ? this.#value(reference[1]) : this.workspace.status;
-  };
 }
 
 /** @param {Value} value @returns {value is Tensor} */

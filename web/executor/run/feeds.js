@@ -1,6 +1,7 @@
 // Checks feeds against what the model declares, and converts JavaScript's tensors both ways.
 
 import { OnnxideError } from "../../common/errors.js";
+import { Proxyable, unproxied, workThroughProxies } from "../../common/proxies.js";
 import {
   byteLength,
   countOf,
@@ -16,6 +17,7 @@ import {
 
 const MAX_EXTENT = 2 ** 31 - 1;
 const PAGE_BYTES = 4096;
+const TypedArray = Object.getPrototypeOf(Uint8Array);
 
 /** @param {string} message */
 const invalid = (message) => new OnnxideError("input", message);
@@ -91,12 +93,13 @@ function checkFeed({ name, type, dims, sequence, optional }, value) {
 const abandoned = new FinalizationRegistry((/** @type {Tensor} */ tensor) => release([tensor]));
 
 /** An output that stays on the GPU. It never changes, and can be fed to a later run. */
-export class GpuTensor {
+export class GpuTensor extends Proxyable {
   /** @type {Tensor | null} */
   #tensor;
 
   /** @param {Tensor} tensor Its reference to the buffer passes to this object. */
   constructor(tensor) {
+    super();
     this.#tensor = tensor;
     this.type = tensor.type;
     this.dims = Object.freeze([...tensor.dims]);
@@ -105,8 +108,9 @@ export class GpuTensor {
 
   /** @param {GpuTensor} kept */
   static unwrap(kept) {
-    if (!kept.#tensor) throw new OnnxideError("closed", "the tensor was closed");
-    return kept.#tensor;
+    const tensor = unproxied(kept).#tensor;
+    if (!tensor) throw new OnnxideError("closed", "the tensor was closed");
+    return tensor;
   }
 
   /** Its elements, as a typed array. */
@@ -121,6 +125,7 @@ export class GpuTensor {
     this.#tensor = null;
   }
 }
+workThroughProxies(GpuTensor);
 
 /** A host copy of a kept tensor. @param {Tensor} tensor @returns {Promise<Tensor>} */
 export async function readTensor(tensor) {
@@ -151,6 +156,8 @@ function tensorFrom(name, feed) {
   if (feed instanceof GpuTensor) return GpuTensor.unwrap(feed);
   const { type, data } = feed;
   const dims = Array.from(feed.dims ?? [NaN], Number);
+  if (data instanceof TypedArray && !ArrayBuffer.isView(data))
+    throw invalid(`input '${name}' has its data inside a Proxy: give the typed array itself`);
   if (
     typeof type !== "string" ||
     !data ||
@@ -181,7 +188,9 @@ function tensorFrom(name, feed) {
     throw invalid(
       `input '${name}' is ${type}, so its data must be a ${array.name}, not a ${data.constructor?.name}`,
     );
-  const bytes = new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
+  const buffer = /** @type {any} */ (view.buffer);
+  let bytes = new Uint8Array(buffer, view.byteOffset, view.byteLength);
+  if (buffer.resizable || buffer.growable) bytes = bytes.slice(); // WebGPU refuses those.
   return { ...tensor, bytes: type === "bool" ? bytes.map((byte) => +(byte !== 0)) : bytes };
 }
 
@@ -191,6 +200,8 @@ function fromNumbers(name, type, items) {
   const isFloat = array.name.startsWith("Float");
   if (type.includes("float") && !isFloat)
     throw invalid(`input '${name}' is ${type}: give its bits as a ${array.name}`);
+  const hole = items.findIndex((item) => item === undefined);
+  if (hole >= 0) throw invalid(`input '${name}' has no value at index ${hole} of its data`);
   /** @param {any} item */
   const isNumber = (item) =>
     typeof item === "number"

@@ -18,9 +18,8 @@ const [LEAST_GROUPS, GROUPS_IN_ALL] = [6, 512];
 const [FIRST_BATCH, LARGEST_BATCH] = [7, 64];
 /** A steady loop's commands are encoded ahead, and then each submit costs more than it gains. */
 const FIRST_STEADY_BATCH = 24;
-/** Arithmetic operations a submit, and a slice of one dispatch: far below any GPU's watchdog. */
+/** Arithmetic operations after which even a fast device gets a submit. */
 const SUBMIT_WORK = 2 ** 35;
-const SLICE_WORK = 2 ** 38;
 
 /**
  * @typedef {object} Prepared
@@ -180,11 +179,17 @@ export class Replay {
    * @param {import("../gpu/profiler.js").Profiler} [profiler]
    */
   #dispatch({ step, start, pipeline }, group, sizes, profiler) {
-    const { stream, counters, limits } = this.device;
+    const { stream, counters, limits, pace } = this.device;
     const total = sizes[step.groups];
     const work = sizes[step.work];
     const most = limits.maxComputeWorkgroupsPerDimension;
-    const slice = Math.min(Math.ceil(total / Math.max(Math.ceil(work / SLICE_WORK), 1)), most ** 3);
+    const slices = Math.max(Math.ceil(work / pace.work), 1);
+    const wave = step.wave === undefined ? total : sizes[step.wave];
+    const slice = Math.min(Math.ceil(total / slices), wave, most ** 3);
+    const isHeavy = stream.work + work > pace.work;
+    const earlier = stream.work;
+    const started = isHeavy ? performance.now() : 0;
+    if (isHeavy) stream.submit();
     const uniforms = /** @type {GPUBuffer} */ (this.#uniforms);
     const compiled = /** @type {GPUComputePipeline} */ (pipeline?.compiled);
     for (let first = 0; first < total; first += slice) {
@@ -198,7 +203,8 @@ export class Replay {
       counters.dispatches++;
     }
     if (slice < total) stream.writeBuffer(uniforms, start * 4, Uint32Array.of(0, total));
-    stream.work += work;
+    if (isHeavy) pace.observe(earlier + (slice < total ? work : 0), started);
+    if (slice >= total) stream.work += work;
     if (++stream.dispatches >= LARGEST_BATCH || stream.work >= SUBMIT_WORK) stream.submit();
   }
 

@@ -1,14 +1,17 @@
 // One run: walks a plan's tree of segments, and asks the compiler where it has no branch.
 
-import { OnnxideError, faultError, throwIfCancelled } from "../../common/errors.js";
-import { repeat } from "./loop.js";
+import { OnnxideError, throwIfCancelled } from "../../common/errors.js";
+import { Frame, throwIfFaulted } from "./frame.js";
+import { branch, repeat } from "./loop.js";
 import { Replay } from "./replay.js";
+import { act, listed } from "./sequences.js";
+import { isLarge } from "./visits.js";
 import {
   byteLength,
-  fromItems,
   itemOf,
   mapTensors,
   release,
+  retain,
   signature,
   tensorsIn,
   toRowMajor,
@@ -16,9 +19,8 @@ import {
 } from "../../common/values.js";
 
 /** @typedef {import("../plan/format.js").Segment} Segment */
-/** @typedef {import("../plan/format.js").Reference} Reference */
 /** @typedef {import("../gpu/pool.js").Store} Store */
-/** @typedef {import("../../common/values.js").Tensor} Tensor */
+/** @typedef {import("./visits.js").Step} Step */
 /** @typedef {import("../../common/values.js").Value} Value */
 
 /**
@@ -30,35 +32,17 @@ import {
  * @property {(freed: number[]) => unknown} forget
  */
 
-/** The values of one pass through a program. */
-class Frame {
-  /** @type {Map<number, Store>} */
-  stores = new Map();
-  /** Values that arrived on the host, uploaded if a shader reads them. @type {Map<number, Tensor>} */
-  hosted = new Map();
-
-  /** @param {number} seed */
-  constructor(seed) {
-    this.symbols = [seed];
-  }
-
-  /** @param {number} id */
-  drop(id) {
-    this.stores.get(id)?.release();
-    this.stores.delete(id);
-  }
-}
-
 export class Run {
   /** The segments that ran. @type {Set<Segment>} */
   path = new Set();
-  /** The segments that may have reported a fault, with their sizes. @type {Map<Segment, Float64Array>} */
+  /** @type {import("./frame.js").Suspects} */
   #suspects = new Map();
+  #isLarge = false;
 
   /**
    * @param {import("./workspace.js").Workspace} workspace
    * @param {Compiler | null} compiler
-   * @param {{signal?: AbortSignal, profiler?: import("../gpu/profiler.js").Profiler, poison?: boolean, check?: () => void}} options
+   * @param {{signal?: AbortSignal, profiler?: import("../gpu/profiler.js").Profiler, visits?: import("./visits.js").Visits | null, check?: () => void}} options
    */
   constructor(workspace, compiler, options) {
     this.workspace = workspace;
@@ -81,7 +65,20 @@ export class Run {
    * @returns {Promise<Value[]>}
    */
   async program(candidates, origin, inputs, seed) {
-    const frame = new Frame(seed);
+    const results = await this.#program(candidates, origin, inputs, seed, null);
+    const plain = retain(listed(results));
+    release(results);
+    return plain;
+  }
+
+  /**
+   * @param {Segment[]} candidates @param {object} origin @param {Value[]} inputs @param {number} seed
+   * @param {Step | null} before The step whose loop or branch this program is.
+   * @returns {Promise<Value[]>}
+   */
+  async #program(candidates, origin, inputs, seed, before) {
+    const frame = new Frame(this.workspace, this.#suspects);
+    const symbols = [seed];
     /** @type {any[]} */
     let arrivals = inputs;
     /** @type {Value[]} */
@@ -90,14 +87,16 @@ export class Run {
       for (;;) {
         this.check();
         const segment =
-          this.#choose(candidates, arrivals, frame) ??
-          (await this.#trace(candidates, origin, arrivals, frame));
+          this.#choose(candidates, arrivals, symbols) ??
+          (await this.#trace(candidates, origin, arrivals, symbols));
         const state = /** @type {import("./workspace.js").Installed} */ (
           this.workspace.installed.get(segment)
         );
-        const missing = state.replay.missing(this.workspace.sizes(segment, frame.symbols));
+        const missing = state.replay.missing(this.workspace.sizes(segment, symbols));
         if (missing.length) await this.#complete(segment, state, missing);
-        const sizes = this.workspace.sizes(segment, frame.symbols);
+        const sizes = this.workspace.sizes(segment, symbols);
+        const step = { before, origin, arrivals, segment };
+        this.#note(step, state, sizes);
         const compiling = state.replay.compile(sizes);
         if (compiling || this.workspace.unprepared.length) {
           const { signal } = this.options;
@@ -108,36 +107,38 @@ export class Run {
           this.check();
         }
         tensorsIn(arrivals).forEach((tensor, i) => {
-          const id = segment.slots[i];
-          if (id >= 0 && tensor.store) frame.stores.set(id, tensor.store.retain());
-          else if (id >= 0) frame.hosted.set(id, tensor);
+          if (segment.slots[i] >= 0) frame.receive(segment.slots[i], tensor);
         });
         release(answers.splice(0));
-        this.#execute(segment, state, sizes, frame);
+        frame.lastStores = state.lastStores;
+        if (segment.main.steps.length || segment.values.length)
+          this.device.checked("validation", () =>
+            frame.execute(segment, state.replay, sizes, this.options),
+          );
         /** @param {import("../plan/format.js").LeavingValue[]} values */
-        const resolve = (values) =>
-          mapTensors(values, (leaving) => this.#resolve(leaving, sizes, frame));
+        const resolve = (values) => mapTensors(values, (leaving) => frame.resolve(leaving, sizes));
         if (!segment.requests) return resolve(segment.results ?? []);
-        const sent = segment.requests.map(({ read, cpu, loop }) =>
-          resolve(read ?? cpu ?? loop ?? []),
+        const sent = segment.requests.map(({ read, cpu, loop, branch, sequence }) =>
+          resolve(read ?? cpu ?? loop ?? branch ?? sequence ?? []),
         );
         for (const id of segment.drop) frame.drop(id);
         try {
-          arrivals = await this.#answer(segment, sent, answers, seed);
+          arrivals = await this.#answer(step, sent, answers, seed);
         } finally {
           release(sent.flat());
         }
         candidates = segment.next ??= [];
         origin = { parent: segment.id };
+        before = step;
       }
     } finally {
       release(answers);
-      for (const id of frame.stores.keys()) frame.drop(id);
+      frame.clear();
     }
   }
 
-  /** @param {Segment[]} candidates @param {any[]} arrivals @param {Frame} frame */
-  #choose(candidates, arrivals, { symbols }) {
+  /** @param {Segment[]} candidates @param {any[]} arrivals @param {number[]} symbols */
+  #choose(candidates, arrivals, symbols) {
     const accepts = signature(arrivals);
     const tensors = tensorsIn(arrivals);
     return candidates.find((segment) => {
@@ -154,8 +155,8 @@ export class Run {
     });
   }
 
-  /** @param {Segment[]} candidates @param {object} origin @param {any[]} arrivals @param {Frame} frame */
-  async #trace(candidates, origin, arrivals, frame) {
+  /** @param {Segment[]} candidates @param {object} origin @param {any[]} arrivals @param {number[]} symbols */
+  async #trace(candidates, origin, arrivals, symbols) {
     if (!this.compiler) {
       const shapes = tensorsIn(arrivals).map(({ type, dims }) => `${type}[${dims.join(", ")}]`);
       const where = "parent" in origin ? "values computed in the run" : "inputs";
@@ -164,13 +165,13 @@ export class Run {
         `the saved plan does not cover these ${where}: ${shapes.join(", ")}`,
       );
     }
-    const request = { ...origin, symbols: frame.symbols, seed: frame.symbols[0] };
+    const request = { ...origin, symbols, seed: symbols[0] };
     const { segment, blobs } = await this.compiler.trace(request, arrivals);
     this.options.check?.();
     this.device.checked("validation", () => this.workspace.install(segment, blobs));
-    // The newest goes first: it is the likeliest to fit the next run.
-    candidates.unshift(segment);
-    if (this.#choose([segment], arrivals, frame)) return segment;
+    // The newest goes last, so that a run's path never changes: a saved plan then has the same.
+    candidates.push(segment);
+    if (this.#choose([segment], arrivals, symbols)) return segment;
     throw new OnnxideError("limit", "a size in this model is too large to compute exactly");
   }
 
@@ -190,124 +191,44 @@ export class Run {
     state.sizes = null;
   }
 
-  /** @param {Segment} segment @param {import("./workspace.js").Installed} state @param {Float64Array} sizes @param {Frame} frame */
-  #execute(segment, state, sizes, frame) {
-    const { workspace, device } = this;
-    this.path.add(segment);
-    if (!segment.main.steps.length && !segment.values.length) return;
-    const slots = segment.main.slots.map((bytes, index) => workspace.slot(index, sizes[bytes]));
-    /** @param {Reference} reference @returns {Store} */
-    const find = (reference) =>
-      reference[0] === "temporary" ? slots[reference[1]] : this.#find(reference, frame, state);
-    device.checked("validation", () => {
-      // Uploads first: each one would otherwise cut the commands before it into a submit.
-      for (const id of frame.hosted.keys()) if (state.replay.values.has(id)) find(["value", id]);
-      if (this.options.poison) for (const slot of slots) this.#poison(slot);
-      if (workspace.faults.size > 0) {
-        if (!this.#suspects.size) device.stream.clear(workspace.status, 4);
-        this.#suspects.set(segment, sizes);
-      }
-      for (const value of segment.values)
-        frame.stores.set(value.id, this.#allocate(value, sizes, frame, state));
-      state.replay.encode(sizes, find, this.options);
-    });
-  }
-
-  /** @param {Reference} reference @param {Frame} frame @param {import("./workspace.js").Installed} [state] */
-  #find([place, id], frame, state) {
-    if (place === "constant") return this.workspace.constants.get(id);
-    if (place === "status") return this.workspace.status;
-    let store = frame.stores.get(id);
-    if (!store) {
-      store = this.upload(/** @type {Tensor} */ (frame.hosted.get(id)), state?.lastStores.get(id));
-      frame.stores.set(id, store);
-      state?.lastStores.set(id, store);
-    }
-    return store;
-  }
-
-  /** @param {Tensor} tensor A host tensor. @param {Store} [preferred] */
-  upload({ bytes = new Uint8Array() }, preferred) {
-    const store = this.device.pool.acquire(bytes.length, bytes.length, preferred);
-    if (this.options.poison) this.#poison(store);
-    this.device.stream.write(store, 0, bytes);
-    return store;
-  }
-
-  /** @param {import("../plan/format.js").NewValue} value @param {Float64Array} sizes @param {Frame} frame @param {import("./workspace.js").Installed} state */
-  #allocate({ id, bytes: total, grows, headBytes = 0, unless = [] }, sizes, frame, state) {
-    const { pool, stream } = this.device;
-    const bytes = sizes[total];
-    const head = grows && sizes[headBytes] > 0 ? this.#find(grows, frame, state) : null;
-    const fits = head && head.used === sizes[headBytes] && head.capacity >= bytes;
-    if (fits && !unless.some((other) => frame.stores.get(other) === head)) {
-      head.used = bytes;
-      return head.retain();
-    }
-    const store = pool.acquire(
-      bytes,
-      grows ? Math.max(1.5 * bytes, 1 << 16) : bytes,
-      state.lastStores.get(id),
-    );
-    state.lastStores.set(id, store);
-    if (this.options.poison) this.#poison(store);
-    if (head) stream.copy(head, store, 0, sizes[headBytes]);
-    return store;
-  }
-
-  /** Fill a buffer with NaNs, so that a test sees any read of what was never written. @param {Store} store */
-  #poison(store) {
-    this.device.stream.write(store, 0, new Uint8Array(store.capacity).fill(0xff));
-  }
-
-  /** @param {import("../plan/format.js").Leaving} leaving @param {Float64Array} sizes @param {Frame} frame @returns {Tensor} */
-  #resolve({ type, dims: extents, buffer, order, items, literal }, sizes, frame) {
-    const dims = extents.map((extent) => sizes[extent]);
-    if (items)
-      return fromItems(
-        type,
-        dims,
-        items.map((item) => sizes[item]),
-      );
-    if (!buffer) return { type, dims, literal };
-    const hosted = buffer[0] === "value" && frame.hosted.get(buffer[1]);
-    if (hosted) return { type, dims, bytes: hosted.bytes, literal: hosted.literal };
-    return { type, dims, order, store: this.#find(buffer, frame).retain() };
+  /** @param {Step} step @param {import("./workspace.js").Installed} state @param {Float64Array} sizes */
+  #note(step, state, sizes) {
+    const { visits } = this.options;
+    this.path.add(step.segment);
+    if (!visits) return;
+    if (state.noted !== sizes) this.#isLarge ||= isLarge(step, sizes);
+    if (!state.noted || this.#isLarge) visits.note(step, !state.noted);
+    state.noted = this.#isLarge || sizes;
   }
 
   /**
-   * @param {Segment} segment @param {Value[][]} sent
+   * @param {Step} step @param {Value[][]} sent
    * @param {Value[]} owned Collects the answers that hold GPU buffers. @param {number} seed
    */
-  async #answer(segment, sent, owned, seed) {
-    const requests = segment.requests ?? [];
-    const fetched = await this.toHost(
-      sent.flatMap((values, i) => (requests[i].loop ? [] : values)),
+  async #answer(step, sent, owned, seed) {
+    const { id, requests = [] } = step.segment;
+    const wanted = requests.map(({ read, cpu, branch }, i) =>
+      read || cpu ? listed(sent[i]) : sent[i].slice(0, branch ? 1 : 0),
     );
+    const fetched = await this.toHost(wanted.flat());
     const answers = [];
     for (const [index, request] of requests.entries()) {
-      if (request.loop) {
-        const results = await repeat(
-          this,
-          request,
-          { parent: segment.id, loop: index },
-          sent[index],
-          seed,
-        );
-        owned.push(...results);
-        answers.push(results);
-        continue;
+      let values = fetched.splice(0, wanted[index].length);
+      /** @type {import("./loop.js").Body} */
+      const body = (inputs, bodySeed) =>
+        this.#program((request.body ??= []), { parent: id, loop: index }, inputs, bodySeed, step);
+      if (request.loop) values = await repeat(this, request, body, sent[index], seed);
+      else if (request.branch) values = await branch(body, values[0], sent[index], seed);
+      else if (request.sequence) values = [await act(this, request, sent[index])];
+      else if (request.cpu) {
+        if (!this.compiler)
+          throw new OnnxideError("unsupported", "a saved plan cannot use the CPU fallback");
+        const started = performance.now();
+        values = await this.compiler.fallback(id, index, values);
+        this.options.profiler?.addCpu(request, performance.now() - started);
       }
-      const values = fetched.splice(0, sent[index].length);
-      if (request.cpu && !this.compiler)
-        throw new OnnxideError("unsupported", "a saved plan cannot use the CPU fallback");
-      const started = performance.now();
-      answers.push(
-        request.cpu && this.compiler
-          ? await this.compiler.fallback(segment.id, index, values)
-          : values,
-      );
-      if (request.cpu) this.options.profiler?.addCpu(request, performance.now() - started);
+      owned.push(...values);
+      answers.push(values);
     }
     return answers;
   }
@@ -329,8 +250,7 @@ export class Run {
     const download = stream.download(ranges, status);
     const ready = download.ready.then(() => {
       const views = download.views();
-      const code = wordOf({ type: "uint32", dims: [], bytes: views[tensors.length] }, 0);
-      if (code) this.#raiseFault(code);
+      throwIfFaulted(views[tensors.length], this.#suspects);
       let next = 0;
       return mapTensors(values, (tensor) => {
         const { type, dims, store } = tensor;
@@ -342,14 +262,6 @@ export class Run {
       ready: signal ? this.device.whileAlive(ready, signal) : ready,
       close: () => download.close(),
     };
-  }
-
-  /** @param {number} code What a shader left in the status word. */
-  #raiseFault(code) {
-    for (const [{ faults }, sizes] of this.#suspects) {
-      const fault = faultError(faults[code], sizes);
-      if (fault) throw fault;
-    }
   }
 
   /** Copies of `values` on the host, now. @param {Value[]} values @param {boolean} [wait] Wait for the GPU even if none is on it. @returns {Promise<Value[]>} */

@@ -8,6 +8,7 @@ import { runPublic } from "./public.js";
 import { Routine } from "./captured_run.js";
 import { Run } from "./run.js";
 import { mapTensors, release, retain, tensorsIn } from "../../common/values.js";
+import { Visits } from "./visits.js";
 import { Workspace } from "./workspace.js";
 
 /** @typedef {import("../gpu/device.js").Device} Device */
@@ -24,8 +25,10 @@ import { Workspace } from "./workspace.js";
 /** Past this many cached segments, plans are dropped and traced again as needed. */
 const MOST_SEGMENTS = 512;
 const MOST_ROUTINES = 256;
+/** Later runs wait their turn on the host. Each one on the GPU holds a mapping and error scopes. */
+const MOST_IN_FLIGHT = 256;
 /** Errors after which the compiler and the executor are known to agree on what has been traced. */
-const ORDERLY = new Set(["input", "model", "unsupported", "device", "closed", "cancelled"]);
+const ORDERLY = new Set(["input", "model", "unsupported", "device", "closed", "cancelled", "load"]);
 
 export class Session {
   /** @type {Declared[]} */
@@ -37,7 +40,8 @@ export class Session {
   /** By the `form` of the run that each came from, oldest first. @type {Map<string | number, Routine>} */
   routines = new Map();
   closed = false;
-  poison = false;
+  /** What its runs have been through, for a saved plan to cover. */
+  visits = new Visits();
   /** Loads the model onto a new device after a loss, if that can be done. @type {(() => Promise<void>) | null} */
   recover = null;
   /** Whether `workspace` lacks weights, because a recovery has not finished. */
@@ -50,6 +54,10 @@ export class Session {
   #failures = 0;
   #turn = Promise.resolve();
   #queued = 0;
+  /** Runs that are encoded and have not ended. */
+  #inFlight = 0;
+  /** Lets the run that waits for those go on. @type {((value?: unknown) => void) | null} */
+  #resume = null;
 
   /** @param {Device} device @param {import("./run.js").Compiler | null} compiler */
   constructor(device, compiler = null) {
@@ -70,7 +78,7 @@ export class Session {
   moveTo(device) {
     this.#leave();
     this.path = [];
-    this.workspace = new Workspace(device);
+    this.workspace = Object.assign(new Workspace(device), { poison: this.workspace.poison });
     device.sessions++;
   }
 
@@ -99,7 +107,8 @@ export class Session {
   repeat(routine, inputs, expect, signal) {
     const { workspace, device } = this;
     const sound = !this.#stale && !device.loss && this.#failures === device.failures;
-    if (!sound || this.closed || this.#queued || !routine.accepts(workspace, inputs)) return null;
+    const waits = this.#queued || this.#inFlight >= MOST_IN_FLIGHT;
+    if (!sound || this.closed || waits || !routine.accepts(workspace, inputs)) return null;
     const { stream } = device;
     const encode = () => {
       const encoded = routine.encode(inputs, this.path === routine.path);
@@ -111,6 +120,7 @@ export class Session {
       const failures = device.failures;
       /** @type {ReturnType<typeof encode> | undefined} */
       let encoded;
+      this.#inFlight++;
       try {
         // A run that joins others may not call WebGPU at all, and then needs no error scope.
         encoded = stream.isIdle ? device.checked("validation", encode) : encode();
@@ -125,6 +135,7 @@ export class Session {
       } finally {
         release(encoded?.results ?? []);
         encoded?.download.close();
+        this.#land();
       }
     };
     return run();
@@ -169,6 +180,7 @@ export class Session {
       let started = false;
       try {
         if (this.#queued > 1) await unlessCancelled(earlier, signal);
+        if (this.#inFlight >= MOST_IN_FLIGHT) await unlessCancelled(this.#room(), signal);
         if (needsRecovery) await unlessCancelled(this.#recover(), signal);
         started = true;
         device = this.device;
@@ -177,7 +189,7 @@ export class Session {
         const run = new Run(this.workspace, this.compiler, {
           signal,
           profiler,
-          poison: this.poison,
+          visits: this.compiler && this.visits,
           check: () => this.#checkOpen(),
         });
         results = await this.#runProgram(
@@ -189,11 +201,12 @@ export class Session {
         results = results.map((value, i) => (isKept.has(wanted[i]) ? onGpu(run, value) : value));
         const leaving = results.filter((_, i) => !isKept.has(wanted[i]));
         download = run.download(leaving);
+        this.#inFlight++;
         // The copies are encoded, so the next run may have these buffers.
         release(leaving);
         results = results.map((value, i) => (isKept.has(wanted[i]) ? value : outline(value)));
         this.path = [...run.path];
-        if (form && !this.poison)
+        if (form)
           this.#remember(form, Routine.of(this.workspace, this.path[0], origin, feeds, results));
       } finally {
         release(values);
@@ -213,7 +226,20 @@ export class Session {
       release(results);
       download?.close();
       profiler?.close();
+      if (download) this.#land();
     }
+  }
+
+  /** Resolves when half of the runs in flight have ended, so that the next ones share submits. */
+  #room() {
+    this.device.stream.submit();
+    return new Promise((resolve) => (this.#resume = resolve));
+  }
+
+  #land() {
+    if (--this.#inFlight > MOST_IN_FLIGHT / 2) return;
+    this.#resume?.();
+    this.#resume = null;
   }
 
   /** @param {string | number} form @param {Routine | null} routine */
@@ -341,7 +367,9 @@ function unlessCancelled(promise, signal) {
 /** @param {Run} run @param {Value} value */
 function onGpu(run, value) {
   return mapTensors([value], (tensor) =>
-    tensor.bytes ? { type: tensor.type, dims: tensor.dims, store: run.upload(tensor) } : tensor,
+    tensor.bytes
+      ? { type: tensor.type, dims: tensor.dims, store: run.workspace.upload(tensor.bytes) }
+      : tensor,
   )[0];
 }
 

@@ -15,6 +15,7 @@ import { Setup } from "./setup.js";
  * @property {number[]} symbols Their values when `sizes` was evaluated.
  * @property {Float64Array | null} sizes
  * @property {Map<number, Store>} lastStores What each value had in the last run.
+ * @property {Float64Array | true} [noted] Set once a run has been through it: to its sizes, if small.
  */
 
 export class Workspace {
@@ -32,6 +33,8 @@ export class Workspace {
   preparing = null;
   /** Freed weights, to the constants that replace them. @type {Map<number, number>} */
   replaced = new Map();
+  /** Whether to fill buffers with NaNs, so that a test sees any read of what was never written. */
+  poison = false;
   /** @type {Store[]} */
   #slots = [];
   /** @type {Store | null} */
@@ -100,6 +103,19 @@ export class Workspace {
     if (old && old.capacity >= bytes && !old.broken) return old;
     old?.release();
     return (this.#slots[index] = new Store(this.device, old ? sizeClass(bytes) : bytes));
+  }
+
+  /** @param {Store} store One that is about to be written. */
+  poisoned(store) {
+    if (this.poison) this.device.stream.write(store, 0, new Uint8Array(store.capacity).fill(0xff));
+    return store;
+  }
+
+  /** @param {Uint8Array} bytes @param {Store} [preferred] */
+  upload(bytes, preferred) {
+    const store = this.poisoned(this.device.pool.acquire(bytes.length, bytes.length, preferred));
+    this.device.stream.write(store, 0, bytes);
+    return store;
   }
 
   /** Drop the bind groups, uniforms and temporaries, which an error may have left invalid. */

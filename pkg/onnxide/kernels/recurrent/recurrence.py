@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Fault, Output, Pass, f32, launch_many, once, vector
+from onnxide.codegen.dispatch import Fault, Output, Pass, f32, launch_many, once, u32, vector
 from onnxide.ir.context import target
+from onnxide.ir.elementwise import cast
 from onnxide.ir.nodes import Tensor
+from onnxide.ir.symbolic import MAX_EXTENT
 from onnxide.ir.views import narrow, reshape
 
 
@@ -50,7 +52,7 @@ def recur(
     lanes = 4 if hidden % 4 == 0 else 1
     threads = min(target().threads, -(-max(width // lanes, hidden) // 32) * 32)
     y = Output((steps, directions, batch, hidden), projected.dtype)
-    last = Output((len(initial), directions, batch, hidden), projected.dtype)
+    last = Output((len(initial), directions, batch, hidden), dtypes.FLOAT32, fuse=False)
     # The sums of the gates, the hidden state, and a second vector that the cell uses as it likes.
     floats = width + 2 * hidden
     spilled = 4 * floats > target().shared_bytes
@@ -65,6 +67,7 @@ def recur(
         "spill": Output((directions * batch, floats), dtypes.FLOAT32, fuse=False)
         if spilled
         else None,
+        "span": u32(MAX_EXTENT),
         "hidden": hidden,
         "width": width,
         "backwards": cell.backwards,
@@ -75,6 +78,7 @@ def recur(
     work = 2 * y.shape[0] * directions * batch * hidden * width
     step = Pass(cell.template, directions * batch, threads, params, bake=True, work=work)
     sequence, finals = launch_many([y, last], step)
+    finals = cast(finals, projected.dtype)
     return [
         sequence,
         *(reshape(narrow(finals, 0, i, 1), last.shape[1:]) for i in range(len(initial))),
