@@ -1,10 +1,11 @@
 // The JavaScript half of `python build.py bundle`: node bundle.mjs FOLDER [--release]
+// It prints the folders of the npm packages that went in, for their licences.
 
 import { createHash } from "node:crypto";
 import { cpSync, existsSync, readFileSync, readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 
-import { build } from "esbuild";
+import * as esbuild from "esbuild";
 
 const folder = process.argv[2];
 const release = process.argv.includes("--release");
@@ -25,6 +26,18 @@ const sharedRuntime = {
     bundler.onResolve({ filter: /\/onnxide\.js$/ }, () => target);
   },
 };
+
+/** @type {Set<string>} */
+const packages = new Set();
+
+/** @param {import("esbuild").BuildOptions} options */
+async function build(options) {
+  const { metafile } = await esbuild.build({ ...options, metafile: true });
+  for (const input of Object.keys(metafile.inputs)) {
+    const [root] = input.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/) ?? [];
+    if (root) packages.add(resolve(root));
+  }
+}
 
 /** A digest of the compiler, and of all that reads its plans. Cached plans are keyed on it. */
 function identify() {
@@ -62,3 +75,5 @@ if (release) {
     cpSync("notebook/static", join(folder, "notebook/static"), { recursive: true });
   }
 }
+
+console.log(JSON.stringify([...packages]));

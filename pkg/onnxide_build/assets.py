@@ -82,6 +82,14 @@ def _self_contained(script: bytes) -> bytes:
     return re.sub(rb"//# sourceMappingURL=\S+", b"", script).replace(b'import("ws")', b"null")
 
 
+def _unsigned(glue: bytes) -> bytes:
+    """Past 2 GiB, Pyodide reads text and bytes at a negative address, and so garbles them."""
+    heads = rb"(function (?:_python2js_ascii|JsvBuffer_assign(?:To|From)Ptr)\([\w,]+\)\{)"
+    mended, count = re.subn(heads, rb"\1ptr>>>=0;", glue)
+    assert count == 3, "Pyodide has changed: see whether it still needs this"
+    return mended
+
+
 def _take(files: Files, pattern: re.Pattern[str]) -> Files:
     return {name: files.pop(name) for name in list(files) if pattern.match(name)}
 
@@ -114,8 +122,9 @@ def dependency_assets() -> Path:
     def build(folder: Path) -> None:
         say("preparing Pyodide and its packages (once)")
         shutil.copyfile(pyodide / "pyodide.asm.wasm", folder / "pyodide.asm.wasm")
-        for script in ("pyodide.mjs", "pyodide.asm.mjs"):
-            (folder / script).write_bytes(_self_contained((pyodide / script).read_bytes()))
+        loader, glue = ((pyodide / x).read_bytes() for x in ("pyodide.mjs", "pyodide.asm.mjs"))
+        (folder / "pyodide.mjs").write_bytes(_self_contained(loader))
+        (folder / "pyodide.asm.mjs").write_bytes(_unsigned(_self_contained(glue)))
         library = read_zip(pyodide / "python_stdlib.zip")
         extras = _take(library, _SELDOM_IMPORTED)
         write_zip(folder / "python_stdlib.zip", _compiled(library))

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from onnxide_build import notices
 from onnxide_build.assets import dependency_assets, write_own_archive
 from onnxide_build.cache import digest, fresh
 from onnxide_build.environments import project_version
@@ -29,7 +30,11 @@ def _write_runtime(folder: Path, *, release: bool) -> None:
     node_modules(dev=False)
     shutil.copytree(dependency_assets(), folder / "assets")
     write_own_archive(folder / "assets" / "onnxide.tgz", compiled=release)
-    run(program("node"), WEB / "bundle.mjs", folder, *(["--release"] if release else []), cwd=WEB)
+    flags = ["--release"] if release else []
+    printed = run(program("node"), WEB / "bundle.mjs", folder, *flags, cwd=WEB)
+    if release:
+        packages = json.loads(printed.splitlines()[-1])
+        notices.write_notices(folder / notices.NAME, map(Path, packages))
 
 
 def _pack_for_npm(folder: Path) -> None:
@@ -37,6 +42,7 @@ def _pack_for_npm(folder: Path) -> None:
         package = Path(scratch, "package")
         shutil.copytree(WEB / "npm", package)
         shutil.copytree(folder / "assets", package / "assets")
+        shutil.copy(folder / notices.NAME, package)
         for module in folder.glob("*.mjs"):
             shutil.copy(module, package)
         manifest = json.loads((package / "package.json").read_text(encoding="utf-8"))

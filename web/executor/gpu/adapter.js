@@ -1,6 +1,7 @@
 // Finds a WebGPU adapter, or says why there is none and what the visitor can do about it.
 
 import { OnnxideError } from "../../common/errors.js";
+import { installDawn } from "./dawn.js";
 
 /** The feature by which an adapter for compatibility mode offers all of WebGPU after all. */
 export const CORE = "core-features-and-limits";
@@ -21,7 +22,7 @@ export function describeAdapter(info) {
 }
 
 export async function findAdapter() {
-  const gpu = globalThis.navigator?.gpu;
+  const gpu = globalThis.navigator?.gpu ?? installDawn();
   if (!gpu) throw new OnnxideError("device", whyNoWebGpu());
   // Many phones have only compatibility mode, and offer it only when asked by name.
   for (const featureLevel of ["core", "compatibility"]) {
@@ -29,6 +30,8 @@ export async function findAdapter() {
     const adapter = await gpu.requestAdapter(options).catch(() => null);
     if (adapter) return adapter;
   }
+  if (!globalThis.location)
+    throw new OnnxideError("device", "WebGPU found no adapter: install or update the GPU's driver");
   throw new OnnxideError(
     "device",
     "WebGPU found no adapter: the GPU or its driver is blocked, or hardware acceleration is off. " +
@@ -40,8 +43,6 @@ export async function findAdapter() {
 function whyNoWebGpu() {
   if (globalThis.isSecureContext === false)
     return "there is no WebGPU on an insecure page: open it over https, or on localhost";
-  if (!globalThis.location)
-    return "this runtime has no WebGPU: under Node, install npm's webgpu and define navigator.gpu";
   return (
     "this browser has no WebGPU, or has it turned off: update it, " +
     "or open the page in a recent Chrome, Edge, Firefox or Safari"
