@@ -3,7 +3,6 @@
 import gzip
 import json
 import struct
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +12,11 @@ import onnxide
 from onnxide.__main__ import main
 from onnxide.errors import Error, InputError, LoadError, UnsupportedError
 from onnxide.plan.file import _share, file_head
-from onnxide_build.node import node_modules, runtime_node
-from onnxide_build.server import Server
 from tests.loading import plans
 from tests.loading.plans import branching, branching_feeds, encoder, export, tokens, unpack
 from tests.loading.samples import move_out
 from tests.rig.models import assert_close, make_model, node, oracle, random_array
 
-WEB = Path(__file__).parents[2] / "web"
 SIZES = [tokens(2, 16), tokens(1, 5), tokens(3, 33), tokens(1, 1), tokens(2, 0)]
 BRANCHES = [
     branching_feeds([1, 0, 2, 0, 3], 4),
@@ -29,28 +25,6 @@ BRANCHES = [
 ]
 
 pytestmark = pytest.mark.runtimes("chromium")
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    """A folder with the minified executor, and no Python anywhere."""
-    folder = tmp_path_factory.mktemp("site")
-    node_modules()
-    options = {"entryPoints": ["plan/index.js"], "outfile": str(folder / "plan.mjs")}
-    options |= {"bundle": True, "minify": True, "format": "esm"}
-    script = f"require('esbuild').buildSync({json.dumps(options)})"
-    subprocess.run([runtime_node(), "--input-type=commonjs", "-e", script], cwd=WEB, check=True)
-    (folder / "index.html").write_text(plans.PAGE)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def page(browser, site):
-    with Server({"/": site}) as server:
-        page = browser.new_page()
-        page.goto(server.url)
-        page.wait_for_function("Boolean(window.loadPlan)")
-        yield plans.PlanPage(page)
 
 
 @pytest.fixture(scope="module")
@@ -285,6 +259,36 @@ def test_files_that_are_no_plan(page, host, saved):
             page.run(host.put("model.plan", content))
     with pytest.raises(UnsupportedError, match="version 3.*update onnxide"):
         page.run(host.put("model.plan", saved[:8] + struct.pack("<I", 3) + saved[12:]))
+
+
+def test_damaged_weights_are_found(page, host, tmp_path):
+    """There are three blocks, and a weight that starts in the middle of one."""
+    feeds = {"x": np.float32([[1, 2]])}
+    weights = {name: random_array((2, 600_001), seed=ord(name)) for name in "ab"}
+    nodes = [node("Add", "a b", "sum"), node("MatMul", "x sum", "all"), node("ReduceMax", "all")]
+    model = make_model(nodes, feeds, weights)
+    plan = export(tmp_path, model)
+    check(page, host, plan, model, [feeds])
+    for at in (len(plan) - len(unpack(plan)[1]), len(plan) // 2, len(plan) - 1):
+        with pytest.raises(LoadError, match="is damaged"):
+            page.run(host.put("model.plan", plan[:at] + bytes([plan[at] ^ 1]) + plan[at + 1 :]))
+
+
+def test_a_session_and_its_tensors_work_behind_proxies(page, host, tmp_path):
+    model = make_model(node("Neg", "x"), {"x": np.float32([1, 2])})
+    found = page.evaluate(
+        """async (url) => {
+            const session = new Proxy(await loadPlan(url), {});
+            const x = { type: "float32", dims: [2], data: [1, 2] };
+            const once = new Proxy((await session.run({ x }, { keep: ["y"] })).y, {});
+            const twice = (await session.run({ x: once }, { keep: ["y"] })).y;
+            const values = [...(await once.getData()), ...(await twice.getData())];
+            once.close();
+            return values;
+        }""",
+        host.put("model.plan", export(tmp_path, model, "--keep", "y")),
+    )
+    assert found == [-1, -2, 1, 2]
 
 
 def test_a_plan_of_version_1_still_runs(page, host):

@@ -14,6 +14,14 @@ from tests.rig.models import assert_close, make_model
 SEEDS = range(int(os.environ.get("ONNXIDE_SEEDS", "5")))
 
 
+async def run_twice(model, feeds):
+    """With poisoned buffers. The second run takes the routine that the first one leaves."""
+    import onnxide
+
+    async with await onnxide.load(model, cpu_fallback=False, _debug={"poison": True}) as session:
+        return [await session.run(feeds), await session.run(feeds)]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("name", DRAWS)
 def test_agrees_with_the_oracle(gpu, name, seed):
@@ -25,5 +33,4 @@ def test_agrees_with_the_oracle(gpu, name, seed):
     model = make_model(
         use.node, feeds, constants, free=feeds is everything or None, opset=use.opset
     )
-    actual = gpu.run(model, feeds, _debug={"poison": True})
-    assert_close(actual, expected(model, feeds))
+    assert_close(gpu.call(run_twice, model, feeds), [expected(model, feeds)] * 2)

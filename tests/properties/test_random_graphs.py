@@ -47,7 +47,7 @@ def test_random_graph(gpu, seed):
         inside_a_loop(drawn)
     print(onnx.printer.to_text(drawn.model), limits, f"{fuse=}")
     print([{name: x.shape for name, x in feeds.items()} for feeds in drawn.all_feeds])
-    # The first size again: a plan that a later one displaced must still be right.
+    # The first size again: its routine, after other sizes have had the buffers, must be right too.
     all_feeds, expected = drawn.all_feeds + drawn.all_feeds[:1], drawn.expected + drawn.expected[:1]
     results = gpu.call(run_at_each_size, drawn.model, all_feeds, DEFAULT_LIMITS | limits, fuse)
     assert_close(results, expected, rtol=1e-4, atol=2e-5 * drawn.magnitude)

@@ -25,7 +25,11 @@ START_LIMIT = 300
 
 
 class RuntimeFailure(Exception):
-    """The runtime did not start, died or hung."""
+    """The runtime did not start, or died. CI gives the test a second try."""
+
+
+class Hang(Exception):
+    """A call took longer than its limit. A second try would hide that."""
 
 
 class _Channel:
@@ -111,7 +115,7 @@ class Runtime:
             )
         try:
             self._wait(START_LIMIT)
-        except RuntimeFailure as failure:
+        except (RuntimeFailure, Hang) as failure:
             self._cannot_start = f"the {self.kind} runtime did not start: {failure}"
             raise RuntimeFailure(self._cannot_start) from None
 
@@ -134,9 +138,9 @@ class Runtime:
                     if isinstance(reply, RuntimeFailure):
                         raise reply
                     return reply
-            status = self._process.poll()
-            problem = f"no answer in {time_limit} s" if status is None else f"exit status {status}"
-            raise RuntimeFailure(f"{problem}\n{self._new_output()}")
+            if (status := self._process.poll()) is None:
+                raise Hang(f"no answer in {time_limit} s\n{self._new_output()}")
+            raise RuntimeFailure(f"exit status {status}\n{self._new_output()}")
         except BaseException:
             self.stop()
             raise

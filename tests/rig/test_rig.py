@@ -8,7 +8,7 @@ import pytest
 from onnxide.errors import InputError
 from tests.rig.models import assert_close, make_model, node, oracle
 from tests.rig.remote import raises
-from tests.rig.runtime import RuntimeFailure
+from tests.rig.runtime import Hang
 
 SCALE = 3
 
@@ -77,7 +77,7 @@ def test_a_runtime_that_hangs_is_replaced(gpu):
             pass
 
     gpu.time_limit = 0.5
-    with pytest.raises(RuntimeFailure, match="no answer"):
+    with pytest.raises(Hang, match="no answer"):
         gpu.call(hang)
     gpu.time_limit = 60
     assert gpu.call(echo, 1) == 1

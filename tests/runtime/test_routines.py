@@ -11,7 +11,7 @@ import onnxide
 from onnxide.runtime import bridge
 from tests.rig.models import make_model, node, random_array
 from tests.rig.remote import raises
-from tests.runtime.sabotage import fail_once, watched_device
+from tests.runtime.sabotage import fail_once, javascript, watched_device
 from tests.runtime.samples import X, assert_near, layers, negation, rows
 from tests.runtime.test_javascript import run_script
 
@@ -45,6 +45,26 @@ def test_each_form_takes_the_usual_way_once(gpu):
             return len(found)
 
     assert gpu.call(run, two_by_two()) == 12
+
+
+def test_a_routine_poisons_its_buffers_too(gpu):
+    async def run(model):
+        device, raw = await watched_device()
+        count = javascript("""({ queue }) => {
+          const real = queue.writeBuffer.bind(queue);
+          let poisoned = 0;
+          queue.writeBuffer = (...args) => ((poisoned += args[2][0] === 255), real(...args));
+          return () => poisoned;
+        }""")(raw)
+        async with await onnxide.load(model, device=device, _debug={"poison": True}) as session:
+            found, counts = full_runs(session), []
+            for _ in range(2):
+                assert_near((await session.run({"x": X}))["y"], -X)
+                counts.append(count())
+        raw.destroy()
+        return len(found), counts
+
+    assert gpu.call(run, negation()) == (1, [2, 4])
 
 
 def test_queued_runs_on_kept_and_host_feeds(gpu):
