@@ -68,3 +68,35 @@ def test_wrong_feeds_and_options(gpu):
       return Promise.all(calls.map((call) => outcome(session.run(...call))));
     }"""
     assert gpu.call(run_script, source, negation()) == [onnxide.InputError.code] * 6 + [-1]
+
+
+def test_unusual_feeds_work_or_are_refused(gpu):
+    source = """async (session, outcome) => {
+      const run = (data) => outcome(session.run({ x: { type: "float32", dims: [3, 4], data } }));
+      const resizable = new Float32Array(new ArrayBuffer(48, { maxByteLength: 96 })).fill(2);
+      const holes = Object.assign(Array(12), [1]);
+      const results = [];
+      for (const data of [resizable, resizable, holes, new Proxy(new Float32Array(12), {})])
+        results.push(await run(data));
+      return results;
+    }"""
+    assert gpu.call(run_script, source, negation()) == [-2, -2, "input", "input"]
+
+
+def test_sessions_and_tensors_work_as_reactive_state(gpu):
+    """As in Vue, every plain object or instance that is reached through a proxy gets one too."""
+    source = """async (plain, outcome) => {
+      const wraps = (x) => /Object]|t Array]/.test(Object.prototype.toString.call(x));
+      const reactive = (x) =>
+        wraps(x) && Object.isExtensible(x)
+          ? new Proxy(x, { get: (...args) => reactive(Reflect.get(...args)) })
+          : x;
+      const session = reactive(plain);
+      const x = { type: "float32", dims: [3, 4], data: new Float32Array(12).fill(3) };
+      const { y } = reactive(await session.run(reactive({ x }), reactive({ keep: ["y"] })));
+      const found = [(await y.getData())[0], await outcome(session.run({ x: y }))];
+      y.close();
+      found.push(await outcome(session.run({ x: y })), session.device.lost);
+      return [...found, session.placement().length];
+    }"""
+    assert gpu.call(run_script, source, negation()) == [-3, 3, "closed", False, 1]

@@ -9,7 +9,7 @@ import onnxide
 from tests.rig.models import make_model, node
 from tests.rig.remote import raises
 from tests.runtime.sabotage import javascript, watched_device
-from tests.runtime.samples import X, assert_near, counting_loop, layers, rows, trips
+from tests.runtime.samples import X, assert_near, counting_loop, layers, negation, rows, trips
 
 ENDLESS = 2**50
 
@@ -151,3 +151,57 @@ def test_one_huge_product_is_cut_into_submits(gpu):
     nodes = [node("Expand", "a wide", "l"), node("Expand", "b tall", "r"), node("MatMul", "l r")]
     counts = gpu.call(run, make_model(nodes, feeds, shapes), feeds)
     assert min(counts["dispatches"], counts["submits"]) >= 2
+
+
+@pytest.mark.runtimes("chromium", "node")
+@pytest.mark.parametrize(("delay", "later"), [(0, range(1, 5)), (1500, range(16, 17))])
+def test_slices_grow_only_on_a_device_that_shows_its_speed(gpu, delay, later):
+    """The dispatches are dropped, and the clock says that the work took `delay` milliseconds."""
+
+    async def run(model, feeds, delay):
+        device, raw = await watched_device()
+        restore = javascript("""({ queue }, delay) => {
+          const { prototype } = GPUComputePassEncoder;
+          const [real, done] = [prototype.dispatchWorkgroups, queue.onSubmittedWorkDone];
+          let now = 0;
+          prototype.dispatchWorkgroups = () => {};
+          performance.now = () => now;
+          queue.onSubmittedWorkDone = () => done.call(queue).then(() => (now += 2 * delay));
+          return () => ((prototype.dispatchWorkgroups = real), delete performance.now);
+        }""")(raw, delay)
+        counts = []
+        try:
+            session = await onnxide.load(model, device=device)
+            for _ in range(3):
+                before = device._counters()["dispatches"]
+                await session.run(feeds, keep=["y"])
+                counts.append(device._counters()["dispatches"] - before)
+        finally:
+            restore()
+            raw.destroy()
+        return counts
+
+    feeds = {"a": np.ones((2048, 1), np.float32), "b": np.ones((1, 2048), np.float32)}
+    shapes = {"wide": np.array([2048, 2**15]), "tall": np.array([2**15, 2048])}
+    nodes = [node("Expand", "a wide", "l"), node("Expand", "b tall", "r"), node("MatMul", "l r")]
+    first, _, last = gpu.call(run, make_model(nodes, feeds, shapes), feeds, delay)
+    assert first >= 16 and last in later
+
+
+@pytest.mark.parametrize("count", [300, pytest.param(3000, marks=pytest.mark.slow)])
+def test_ten_times_the_queued_runs_take_no_more_of_the_gpu(gpu, count):
+    async def run(model, count):
+        device, costs = await onnxide.request_device(), []
+        async with await onnxide.load(model, device=device) as session:
+            await session.run({"x": X})
+            for runs in (count, 10 * count):
+                before = device._counters()["submits"]
+                results = await asyncio.gather(*[session.run({"x": X + i}) for i in range(runs)])
+                assert all((outputs["y"] == -(X + i)).all() for i, outputs in enumerate(results))
+                costs.append((device.memory().peak, device._counters()["submits"] - before))
+        device.destroy()
+        return costs
+
+    (memory, _), (later_memory, submits) = gpu.call(run, negation(), count)
+    assert later_memory <= 1.1 * memory < 20 << 20
+    assert submits <= 11 * count

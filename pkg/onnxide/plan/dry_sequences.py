@@ -31,6 +31,8 @@ def act(action: str, sequence: Json, position: Json | None = None, *item: Json) 
         return _holding([*items[:at], *item, *items[at + (action == "erase") :]])
     if action == "list":
         return items
+    if not items:  # It was guessed that the loop which turns them does not run.
+        raise ModelError("the sequence is empty")
     kind, dims = items[0]["type"], items[0]["dims"]
     if action == "stack":
         alike = all(x["dims"] == dims for x in items)
