@@ -1,5 +1,7 @@
 // The entry point of onnxide.mjs and of the npm package. npm/onnxide.d.ts describes it.
 
+import "./executor/gpu/pictures/bundled.js";
+
 export { requestDevice } from "./api/device.js";
 export { load } from "./api/session.js";
 export { OnnxideError } from "./common/errors.js";

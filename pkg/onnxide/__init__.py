@@ -13,6 +13,7 @@ from onnxide.errors import (
     ModelError,
     UnsupportedError,
 )
+from onnxide.runtime.browser import cached_files, clear_cache, support
 from onnxide.runtime.device import Device, request_device
 from onnxide.runtime.session import Session, load
 from onnxide.runtime.tensor import Tensor
@@ -33,7 +34,10 @@ __all__ = [
     "Session",
     "Tensor",
     "UnsupportedError",
+    "cached_files",
+    "clear_cache",
     "compare",
     "load",
     "request_device",
+    "support",
 ]

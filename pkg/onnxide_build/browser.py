@@ -12,6 +12,9 @@ from onnxide_build.shell import BuildError, run, say
 FLAGS = ["--enable-unsafe-webgpu", "--disable-gpu-watchdog"]
 """What Chromium needs to offer an adapter without a GPU, and to let that one take its time."""
 
+CANVAS_FLAGS = ["--enable-features=Vulkan", "--use-vulkan=swiftshader", "--use-angle=swiftshader"]
+"""What it also needs, without a GPU, to show WebGPU on a canvas."""
+
 VULKAN_FLAGS = [
     "--use-angle=vulkan",
     "--enable-features=Vulkan",

@@ -7,6 +7,7 @@ struct Job {
   form: u32,
   low: f32,
   gain: f32,
+  premultiplied: u32,
 }
 
 const FLOAT32 = 0u;
@@ -43,5 +44,5 @@ fn paint(@builtin(position) at: vec4f) -> @location(0) vec4f {
   for (var c = 0u; c < max(job.channels, 3u); c++) {
     colour[c] = saturate((element(pixel + c % job.channels * job.strides.z) - job.low) * job.gain);
   }
-  return vec4f(colour.rgb * colour.a, colour.a);
+  return vec4f(colour.rgb * select(1.0, colour.a, job.premultiplied != 0u), colour.a);
 }

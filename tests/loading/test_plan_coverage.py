@@ -90,7 +90,9 @@ def test_runs_before_the_plans_were_dropped_are_covered(gpu, page, host, tmp_pat
     x, shape = random_array((3, 4, 5)), np.int64([1, 3, 4, 5])
     early, late = ({"x": x, "axes": np.int64([axis]), "shape": shape} for axis in (2, 0))
     nodes = [node("ReduceSum", "x axes"), node("Expand", "y shape", "large")]
-    model = make_model(nodes + [node("Shape", "x", name) for name in "abcdef"], early, outputs=["y", "large"])
+    model = make_model(
+        nodes + [node("Shape", "x", name) for name in "abcdef"], early, outputs=["y", "large"]
+    )
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     plan = gpu.call(run, gpu.url(tmp_path / "model.onnx"), early, late, mishap)
     if mishap == "flush":  # It is for the session's device, which the page may not have.

@@ -2,12 +2,14 @@
 
 import { OnnxideError } from "../common/errors.js";
 import { requestDevice } from "../executor/gpu/device.js";
+import { providePictureShaders } from "../executor/gpu/pictures/kit.js";
 import { Cancellation } from "../executor/run/cancellation.js";
 import { readTensor } from "../executor/run/feeds.js";
 import { withSnapshot } from "../executor/run/snapshot.js";
 import { adoptDevice, defaultDevice, deviceById, devices, idOf } from "./devices.js";
 import * as marshal from "./marshal.js";
 import { Model } from "./model.js";
+import { pageMethods } from "./page.js";
 import { failure, unpack } from "./protocol.js";
 import { pythonSource } from "./python_files.js";
 
@@ -99,10 +101,12 @@ const queries = {
     models.delete(session);
   },
   releaseTensors: ({ handles }) => marshal.releaseKept(handles),
+  providePictureShaders,
 };
 
 /** @type {Record<string, (message: any, blobs: any[], call: Call) => Promise<Reply | void>>} */
 export const methods = {
+  ...pageMethods,
   requestDevice: async (options) => ({ reply: idOf(await requestDevice(options)) }),
   defaultDevice: async () => ({ reply: idOf(await defaultDevice()) }),
   async load(message, objects, { id, session, signal }) {

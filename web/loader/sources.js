@@ -72,7 +72,8 @@ function atUrl(url, role) {
 function onDisk(path, role) {
   const disk = process.getBuiltinModule("node:fs/promises");
   const { dirname, join, sep } = process.getBuiltinModule("node:path");
-  const name = `${role} ${path}`.trim();
+  // A relative URL is taken for a path here, and its query may hold a token.
+  const name = `${role} ${path.replace(/\?\w+=.*/s, "")}`.trim();
   /** @param {any} error @returns {never} */
   const fail = (error) => {
     const absent = error.code === "ENOENT";

@@ -1,7 +1,7 @@
 // @ts-ignore: these types exist only if the optional `pyodide` package is installed.
 import type { PyodideConfig, PyodideInterface } from "pyodide";
 
-import type { Feeds, Outputs, RunOptions, Source, ValueInfo } from "./tensors.js";
+import type { Device, Feeds, Outputs, RunOptions, Source, ValueInfo } from "./tensors.js";
 
 export * from "./page.js";
 export * from "./tensors.js";
@@ -103,15 +103,4 @@ export interface DeviceOptions {
   limits?: Record<string, number>;
   /** The only features to use. */
   features?: Iterable<string>;
-}
-
-export interface Device {
-  readonly gpuDevice: GPUDevice;
-  readonly info: { vendor: string; architecture: string; device: string; description: string };
-  readonly limits: Readonly<Record<string, number>>;
-  readonly features: ReadonlySet<string>;
-  readonly lost: boolean;
-  /** GPU bytes that onnxide holds: now, of those the ones waiting for reuse, and at most. */
-  memory(): { live: number; idle: number; peak: number };
-  destroy(): void;
 }

@@ -1,4 +1,4 @@
-import type { Feeds, Outputs, RunOptions, Source, ValueInfo } from "./tensors.js";
+import type { Device, Feeds, Outputs, RunOptions, Source, ValueInfo } from "./tensors.js";
 
 export * from "./page.js";
 export * from "./tensors.js";
@@ -8,7 +8,7 @@ export function loadPlan(plan: Source, options?: PlanOptions): Promise<PlanSessi
 
 export interface PlanOptions {
   /** By default, one that all plans share. */
-  device?: GPUDevice;
+  device?: Device | GPUDevice;
   onProgress?: (loadedBytes: number, totalBytes: number) => void;
   /** Keep the download in the browser's cache storage. Default: false. */
   cache?: boolean;
@@ -21,6 +21,7 @@ export interface PlanSession {
   readonly inputs: ValueInfo[];
   readonly outputs: ValueInfo[];
   readonly metadata: Record<string, unknown>;
+  readonly device: Device;
   /** Queue a run on a snapshot of `feeds`. What the plan does not cover is "unsupported". */
   run<Kept extends string = never>(
     feeds: Feeds,

@@ -1,7 +1,9 @@
 // The entry point of `onnxide/plan`: the executor alone. npm/plan.d.ts describes it.
 
 import { OnnxideError, throwIfCancelled } from "../common/errors.js";
+import "../executor/gpu/pictures/bundled.js";
 import { programKey } from "../executor/plan/format.js";
+import { PublicDevice, publicDevice } from "../executor/run/public_device.js";
 import { Session } from "../executor/run/session.js";
 import { openUrl } from "../loader/cache.js";
 import { localFile, resolveUrl, urlName, watch } from "../loader/files.js";
@@ -46,6 +48,9 @@ export async function loadPlan(source, options = {}) {
     inputs: description.inputs.filter(({ hasDefault }) => !hasDefault).map(toPublic),
     outputs: description.outputs.map(toPublic),
     metadata: Object.fromEntries(metadata),
+    get device() {
+      return publicDevice(session.device);
+    },
     run: (feeds, runOptions) => /** @type {any} */ (session.run(feeds, runOptions)),
     close: () => session.close(),
   };
@@ -70,7 +75,10 @@ function reloader(session, source, { cache, headers }) {
  * @param {PlanOptions} options
  * @param {(device: Device) => Session} sessionOn
  */
-async function fill(source, { device: given, cache, headers, signal, onProgress }, sessionOn) {
+async function fill(source, { device, cache, headers, signal, onProgress }, sessionOn) {
+  const given = /** @type {GPUDevice} */ (
+    device instanceof PublicDevice ? device.gpuDevice : device
+  );
   throwIfCancelled(signal);
   if (given && typeof given.createBuffer !== "function") {
     throw new OnnxideError("input", "device must be a GPUDevice");

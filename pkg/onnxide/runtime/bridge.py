@@ -36,6 +36,7 @@ class Transport(Protocol):
     def ask(self, method: str, message: str) -> str: ...
     def abort(self, id: int) -> None: ...
     def routines(self, session: int) -> Routines | None: ...
+    def gpu_device(self, device: int) -> Any: ...
 
 
 _transport: Transport | None = None
@@ -60,6 +61,11 @@ def build() -> str | None:
 def routines(session: int) -> Routines | None:
     assert _transport is not None
     return _transport.routines(session)
+
+
+def gpu_device(device: int) -> Any:
+    assert _transport is not None
+    return _transport.gpu_device(device)
 
 
 def failure(error: Error) -> str:

@@ -120,7 +120,7 @@ def can_reread(source: Any, external_data: Mapping[str, Any] | None = None) -> b
     def stable(given: Any) -> bool:
         if isinstance(given, bytes):
             return len(given) <= _MAX_RETAINED_BYTES
-        if _is_js(given):
+        if is_js(given):
             return hasattr(given, "href") or hasattr(given, "arrayBuffer")
         return isinstance(given, (str, os.PathLike))
 
@@ -128,13 +128,13 @@ def can_reread(source: Any, external_data: Mapping[str, Any] | None = None) -> b
     return all(map(stable, (source, *others)))
 
 
-def _is_js(given: Any) -> bool:
+def is_js(given: Any) -> bool:
     return type(given).__module__.startswith(("pyodide", "_pyodide"))
 
 
 def _source(given: Any, role: str, name: str) -> Source:
     """`role` goes before a path or a URL in errors, and `name` stands for anything else."""
-    if _is_js(given):
+    if is_js(given):
         if not hasattr(given, "href"):
             return Source(name, role, js_object=given)
         given = str(given.href)

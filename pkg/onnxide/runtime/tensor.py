@@ -11,7 +11,7 @@ import numpy as np
 from onnxide import dtypes
 from onnxide.dtypes import Array, DType
 from onnxide.errors import ClosedError
-from onnxide.runtime import bridge
+from onnxide.runtime import bridge, pictures
 
 released: list[int] = []
 """Handles that Python has let go of. They travel with the next run, to save a call each."""
@@ -67,6 +67,26 @@ class Tensor:
         """A copy of its elements."""
         _, (data,) = await bridge.call("readTensor", {"handle": self.open_handle()})
         return dtypes.unpack(data, self.element_type, self.shape)
+
+    async def draw(
+        self,
+        canvas: Any,
+        *,
+        low: float | None = None,
+        high: float | None = None,
+        layout: str | None = None,
+    ) -> None:
+        """Show it on a canvas, which takes its size. It has 1, 3 or 4 channels, first or last."""
+        options = pictures.plain(low=low, high=high, layout=layout)
+        message = {"handle": self.open_handle(), "options": options}
+        pictures.provide_shaders()
+        await bridge.call("draw", message, [pictures.page_object(canvas, "canvas", "canvas")])
+
+    async def copy_to(self, gpu_buffer: Any) -> None:
+        """Copy it, in row-major order, to the start of a GPUBuffer of its device."""
+        buffer = pictures.page_object(gpu_buffer, "gpu_buffer", "GPUBuffer")
+        pictures.provide_shaders()
+        await bridge.call("copyTo", {"handle": self.open_handle()}, [buffer])
 
     def close(self) -> None:
         """Free it without waiting for the collector: with the next run, or in a moment."""

@@ -50,6 +50,9 @@ export function startWith(id, method, address, length, ...objects) {
   bridge.start(id, method, textAt(address, length), objects);
 }
 
+/** @param {number} device */
+export const gpuDeviceOf = (device) => bridge.deviceById(device).gpu;
+
 /** @type {import("../bridge.js").Reserve} */
 function reserve(id, names, results, repeatable) {
   const awaited = tensorsIn(results).filter(({ store, literal }) => !store && !literal);

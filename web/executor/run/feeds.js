@@ -10,6 +10,8 @@ import {
   release,
   toRowMajor,
 } from "../../common/values.js";
+import { copyToBuffer } from "../gpu/pictures/buffers.js";
+import { drawTensor } from "../gpu/pictures/draw.js";
 
 /** @typedef {import("../plan/format.js").Declared} Declared */
 /** @typedef {import("../../common/values.js").Tensor} Tensor */
@@ -117,6 +119,16 @@ export class GpuTensor extends Proxyable {
   async getData() {
     const { type, bytes } = await readTensor(GpuTensor.unwrap(this));
     return bytes && new (elementType(type).array)(/** @type {ArrayBuffer} */ (bytes.buffer));
+  }
+
+  /** @param {unknown} canvas @param {import("../../npm/tensors.js").DrawOptions} [options] */
+  async draw(canvas, options) {
+    return drawTensor(GpuTensor.unwrap(this), canvas, options);
+  }
+
+  /** @param {GPUBuffer} gpuBuffer */
+  async copyTo(gpuBuffer) {
+    return copyToBuffer(GpuTensor.unwrap(this), gpuBuffer);
   }
 
   close() {

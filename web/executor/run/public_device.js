@@ -1,6 +1,7 @@
 // A device as JavaScript callers see it.
 
 import { OnnxideError } from "../../common/errors.js";
+import { Proxyable, workThroughProxies } from "../../common/proxies.js";
 import { keepCopy } from "../gpu/pictures/buffers.js";
 import { tensorFromImage } from "../gpu/pictures/from_image.js";
 import { GpuTensor, fromPublic } from "./feeds.js";
@@ -18,21 +19,17 @@ export function publicDevice(inner) {
 }
 
 /** @implements {api.Device} */
-export class PublicDevice {
+export class PublicDevice extends Proxyable {
   #inner;
 
   /** @param {Device} inner */
   constructor(inner) {
+    super();
     this.#inner = inner;
     this.gpuDevice = inner.gpu;
     this.info = /** @type {api.Device["info"]} */ ({ ...inner.info });
     this.limits = Object.freeze({ ...inner.limits });
     this.features = new Set(inner.features);
-  }
-
-  /** So that a framework which wraps state in proxies leaves this alone. */
-  get [Symbol.toStringTag]() {
-    return "OnnxideDevice";
   }
 
   get lost() {
@@ -64,3 +61,4 @@ export class PublicDevice {
     this.#inner.destroy();
   }
 }
+workThroughProxies(PublicDevice);

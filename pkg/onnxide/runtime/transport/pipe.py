@@ -67,6 +67,9 @@ class Pipe:
     def routines(self, session: int) -> None:
         """They need memory that is shared."""
 
+    def gpu_device(self, device: int) -> None:
+        """It is in another process."""
+
     def close(self) -> None:
         """End the process. What is pending raises `DeviceLostError`."""
         assert self._process.stdin

@@ -2,6 +2,7 @@
 
 import { OnnxideError } from "../../../common/errors.js";
 import { byteLength } from "../../../common/values.js";
+import { present } from "./canvas.js";
 import { FORMS, checkOptions, invalid, kitOf, oneOf, stridesOf, wholeWords } from "./kit.js";
 
 /** @import { Tensor } from "../../../common/values.js" */
@@ -29,37 +30,29 @@ export async function drawTensor(tensor, canvas, options) {
     throw new OnnxideError("limit", `this device draws a tensor of at most ${limits}`);
   }
 
-  // A canvas keeps the kind of context that it first had. A 2D one gets a copy of our own.
-  const direct = contextOf(canvas, "webgpu");
-  const flat = direct ? null : contextOf(canvas, "2d");
-  if (!direct && !flat) throw invalid("the canvas is in use by WebGL, or by another thread");
-  const surface = direct ? canvas : (kit.canvases.drawn ??= new OffscreenCanvas(1, 1));
-  for (const each of [canvas, surface]) {
-    if (each.width !== x.extent) each.width = x.extent;
-    if (each.height !== y.extent) each.height = y.extent;
-  }
-  /** @type {GPUCanvasContext} */
-  const context = direct ?? surface.getContext("webgpu");
-  const format = navigator.gpu.getPreferredCanvasFormat();
-  const present = context.getConfiguration?.();
-  const job = Uint32Array.of(x.stride, y.stride, channel.stride, channel.extent, FORMS[type], 0, 0);
+  const job = Uint32Array.of(
+    x.stride,
+    y.stride,
+    channel.stride,
+    channel.extent,
+    FORMS[type],
+    0,
+    0,
+    0,
+  );
   new Float32Array(job.buffer).set([low, 1 / (high - low)], 5);
-
-  device.checked("validation", () => {
-    const { gpu } = device;
-    if (present?.device !== gpu || present.format !== format || present.alphaMode === "opaque")
-      context.configure({ device: gpu, format, alphaMode: "premultiplied" });
+  await present(device, canvas, [x.extent, y.extent], (texture, premultiplied) => {
+    job[7] = +premultiplied;
     const [pipeline, group] = kit.prepare("draw", job, pages, (module) =>
-      gpu.createRenderPipeline({
+      device.gpu.createRenderPipeline({
         layout: "auto",
         vertex: { module },
-        fragment: { module, targets: [{ format }] },
+        fragment: { module, targets: [{ format: texture.format }] },
       }),
     );
     kit.submit((encoder) => {
-      const view = context.getCurrentTexture().createView();
       const pass = encoder.beginRenderPass({
-        colorAttachments: [{ view, loadOp: "clear", storeOp: "store" }],
+        colorAttachments: [{ view: texture.createView(), loadOp: "clear", storeOp: "store" }],
       });
       pass.setPipeline(pipeline);
       pass.setBindGroup(0, group);
@@ -67,19 +60,6 @@ export async function drawTensor(tensor, canvas, options) {
       pass.end();
     });
   });
-  flat?.clearRect(0, 0, x.extent, y.extent);
-  flat?.drawImage(surface, 0, 0);
-  const error = (await device.settled()) ?? device.loss;
-  if (error) throw error;
-}
-
-/** @param {any} canvas @param {string} kind */
-function contextOf(canvas, kind) {
-  try {
-    return canvas.getContext(kind);
-  } catch {
-    return null; // Its control was transferred.
-  }
 }
 
 /** Those of x, y and the channel. @param {Tensor} tensor @param {string} [layout] */

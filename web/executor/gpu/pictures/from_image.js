@@ -3,7 +3,7 @@
 import { OnnxideError } from "../../../common/errors.js";
 import { byteLength } from "../../../common/values.js";
 import { FORMS, checkOptions, invalid, kitOf, oneOf, wholeWords } from "./kit.js";
-import { isEncoded, sizeOf, toBitmap, withTexture } from "./source.js";
+import { fill, isEncoded, sizeOf, toBitmap, withTexture } from "./source.js";
 
 /** @import { Device } from "../device.js" */
 /** @import { Tensor } from "../../../common/values.js" */
@@ -71,14 +71,14 @@ export async function tensorFromImage(device, source, options) {
     const byPixel = pages.length === 1 && type.endsWith("32");
     /** @param {GPUTexture} texture */
     const convert = (texture) => {
+      fill(device, texture, bitmaps.at(-1) ?? source);
       for (const page of pages) {
         job.set([page.done / 4, page.length / 4], 18);
         kit.dispatch("from_image", job, [texture, page], page.length / (byPixel ? 12 : 4));
       }
     };
     try {
-      const picture = bitmaps.at(-1) ?? source;
-      device.checked("validation", () => withTexture(device, picture, held, convert));
+      device.checked("validation", () => withTexture(device, held, convert));
     } catch (error) {
       store.release();
       throw error;

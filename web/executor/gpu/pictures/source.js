@@ -63,14 +63,14 @@ export function sizeOf(source) {
 }
 
 /**
- * Call `use` with a texture that holds `source`. The next frame of that size gets the same one.
- * @param {Device} device @param {any} source @param {[number, number]} size
+ * Call `use` with a texture. The next frame of that size gets the same one.
+ * @param {Device} device @param {[number, number]} size
  * @param {(texture: GPUTexture) => void} use
  */
-export function withTexture(device, source, size, use) {
+export function withTexture(device, size, use) {
   const { textures } = kitOf(device);
-  const { TEXTURE_BINDING, COPY_DST, RENDER_ATTACHMENT } = GPUTextureUsage;
-  const usage = TEXTURE_BINDING | COPY_DST | RENDER_ATTACHMENT;
+  const { TEXTURE_BINDING, COPY_SRC, COPY_DST, RENDER_ATTACHMENT } = GPUTextureUsage;
+  const usage = TEXTURE_BINDING | COPY_SRC | COPY_DST | RENDER_ATTACHMENT;
   const texture =
     textures.get(`${size}`) ??
     device.checked(
@@ -81,10 +81,7 @@ export function withTexture(device, source, size, use) {
   textures.delete(`${size}`);
   textures.set(`${size}`, texture);
   try {
-    fill(device, texture, source, size);
     use(texture);
-  } catch (error) {
-    throw unreadable(error);
   } finally {
     let [pixels, count] = [0, 0];
     for (const [key, kept] of [...textures].reverse()) {
@@ -95,8 +92,17 @@ export function withTexture(device, source, size, use) {
   }
 }
 
+/** @param {Device} device @param {GPUTexture} texture @param {unknown} source Of its size. */
+export function fill(device, texture, source) {
+  try {
+    copy(device, texture, source, [texture.width, texture.height]);
+  } catch (error) {
+    throw unreadable(error);
+  }
+}
+
 /** @param {Device} device @param {GPUTexture} texture @param {any} source @param {[number, number]} size */
-function fill(device, texture, source, size) {
+function copy(device, texture, source, size) {
   const { queue } = device.gpu;
   if (!kindOf(source))
     return queue.writeTexture({ texture }, source.data, { bytesPerRow: size[0] * 4 }, size);

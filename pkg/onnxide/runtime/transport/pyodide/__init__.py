@@ -82,7 +82,7 @@ class _Transport:
         from pyodide.ffi import create_proxy
 
         self.build = build
-        self.abort = module.abort
+        self.abort, self.gpu_device = module.abort, module.gpuDeviceOf
         self._ask, self._repeat_run = module.ask, module.repeatRun
         self._start, self._start_with = module.start, module.startWith
         module.connect(listen(module), create_proxy(finish))
