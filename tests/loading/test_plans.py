@@ -44,8 +44,8 @@ def check(page, host, plan, model, runs):
     assert_close(found, [oracle(model, feeds) for feeds in runs])
 
 
-def test_the_executor_is_small(site):
-    assert len(gzip.compress((site / "plan.mjs").read_bytes())) <= 30_000
+def test_the_executor_is_small(dist):
+    assert len(gzip.compress((dist / "plan.mjs").read_bytes())) <= 30_000
 
 
 def test_an_exported_plan_runs_at_new_sizes(page, host, saved):

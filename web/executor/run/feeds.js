@@ -11,7 +11,7 @@ import {
   toRowMajor,
 } from "../../common/values.js";
 import { copyToBuffer } from "../gpu/pictures/buffers.js";
-import { drawTensor } from "../gpu/pictures/draw.js";
+import { drawTensor } from "../gpu/pictures/lazy.js";
 
 /** @typedef {import("../plan/format.js").Declared} Declared */
 /** @typedef {import("../../common/values.js").Tensor} Tensor */

@@ -3,7 +3,7 @@
 import { OnnxideError } from "../../common/errors.js";
 import { Proxyable, workThroughProxies } from "../../common/proxies.js";
 import { keepCopy } from "../gpu/pictures/buffers.js";
-import { tensorFromImage } from "../gpu/pictures/from_image.js";
+import { tensorFromImage } from "../gpu/pictures/lazy.js";
 import { GpuTensor, fromPublic } from "./feeds.js";
 
 /** @import * as api from "../../npm/tensors.js" */

@@ -13,8 +13,8 @@ const UNIFORM_BYTES = 544;
 const MOST_GROUPS = 64;
 const [THREADS, MOST_WORKGROUPS] = [64, 65535];
 
-/** @type {Record<ShaderName, string>} */
-let sources;
+/** @type {Record<string, string>} */
+const sources = {};
 
 /**
  * Give the texts of templates/pictures. Unbundled modules cannot import them, so whoever starts the
@@ -22,7 +22,7 @@ let sources;
  * @param {typeof sources} texts
  */
 export function providePictureShaders(texts) {
-  sources = texts;
+  Object.assign(sources, texts);
 }
 
 /** @type {WeakMap<Device, Kit>} */

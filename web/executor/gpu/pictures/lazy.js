@@ -1,0 +1,39 @@
+// `onnxide/plan` downloads the code for images when it is first used.
+
+import { OnnxideError } from "../../../common/errors.js";
+
+/** @type {typeof import("./images.js") | undefined} */
+let images;
+
+/** @template T @param {(module: typeof import("./images.js")) => Promise<T>} use */
+async function withImages(use) {
+  images ??= await import("./images.js").catch((error) => {
+    throw new OnnxideError("load", `assets/images.mjs could not be loaded: ${error.message}`);
+  });
+  // A module that is bundled apart has its own copy of the class.
+  return use(images).catch((error) => {
+    throw error?.name === "OnnxideError" ? new OnnxideError(error.code, error.message) : error;
+  });
+}
+
+/** @type {typeof import("./images.js").tensorFromImage} */
+export async function tensorFromImage(device, source, options) {
+  // By the time that the code has come, a canvas may be cleared and a frame closed.
+  const fleeting = !images && /Canvas|VideoFrame/.test(Object.prototype.toString.call(source));
+  const copy = fleeting && (await createImageBitmap(/** @type {any} */ (source)).catch(() => null));
+  try {
+    return await withImages((module) => module.tensorFromImage(device, copy || source, options));
+  } finally {
+    if (copy) copy.close();
+  }
+}
+
+/** @type {typeof import("./images.js").drawTensor} */
+export async function drawTensor(tensor, canvas, options) {
+  tensor.store?.retain();
+  try {
+    await withImages((module) => module.drawTensor(tensor, canvas, options));
+  } finally {
+    tensor.store?.release();
+  }
+}
