@@ -188,8 +188,8 @@ def test_slices_grow_only_on_a_device_that_shows_its_speed(gpu, delay, later):
     assert first >= 16 and last in later
 
 
-@pytest.mark.parametrize("count", [300, pytest.param(3000, marks=pytest.mark.slow)])
-def test_ten_times_the_queued_runs_take_no_more_of_the_gpu(gpu, count):
+@pytest.mark.parametrize("count", [60, pytest.param(3000, marks=pytest.mark.slow)])
+def test_queued_runs_take_bounded_memory_and_a_submit_each(gpu, count):
     async def run(model, count):
         device, costs = await onnxide.request_device(), []
         async with await onnxide.load(model, device=device) as session:
@@ -202,6 +202,6 @@ def test_ten_times_the_queued_runs_take_no_more_of_the_gpu(gpu, count):
         device.destroy()
         return costs
 
-    (memory, _), (later_memory, submits) = gpu.call(run, negation(), count)
-    assert later_memory <= 1.1 * memory < 20 << 20
-    assert submits <= 11 * count
+    (_, few), (memory, many) = gpu.call(run, negation(), count)
+    assert memory < 17 << 20  # A staging buffer of 64 KiB for each of 256 runs.
+    assert few <= count and many <= 10 * count
