@@ -26,11 +26,12 @@ var<workgroup> exchange: array<vec4<f32>, {{ down * (across + 1) }}>;
     {{ name }}_next{{ i }} = {{ name }}_quad(batch, key_head, {{ first }} + (thread + {{ i * threads }}u) / {{ quads }}u, (thread + {{ i * threads }}u) % {{ quads }}u);
 {% endfor %}
 {% endmacro %}
+{# Values past the end become zeros: a weight of zero would make NaN of an infinite one. #}
 {% macro stage(name, quads) %}
 {% for i in range((4 * across * quads + threads - 1) // threads) %}
     {{ "if thread + %du < %du " % (i * threads, 4 * across * quads) if (i + 1) * threads > 4 * across * quads else "" }}{
       let at = thread + {{ i * threads }}u;
-      block[at / {{ quads }}u * {{ pitch }}u + at % {{ quads }}u] = {{ name }}_next{{ i }};
+      block[at / {{ quads }}u * {{ pitch }}u + at % {{ quads }}u] = {{ "select(vec4<f32>(), v_next%d, first_key + at / %du < end)" % (i, quads) if name == "v" else "k_next%d" % i }};
     }
 {% endfor %}
 {% endmacro %}
@@ -58,9 +59,10 @@ var<workgroup> exchange: array<vec4<f32>, {{ down * (across + 1) }}>;
 {% endfor %}
 
   let end = keys_end(first_query + {{ 4 * down - 1 }}u);
-  let all_blocks = (end + {{ 4 * across - 1 }}u) / {{ 4 * across }}u;
-  let first_block = all_blocks * slice / {{ slices }};
-  let key_blocks = all_blocks * (slice + 1u) / {{ slices }} - first_block;
+  let skipped = keys_start(first_query) / {{ 4 * across }}u;
+  let all_blocks = (end + {{ 4 * across - 1 }}u) / {{ 4 * across }}u - skipped;
+  let first_block = skipped + all_blocks * slice / {{ slices }};
+  let key_blocks = skipped + all_blocks * (slice + 1u) / {{ slices }} - first_block;
 {% for name, quads in (("k", key_quads), ("v", value_quads)) %}
  {%+ for i in range((4 * across * quads + threads - 1) // threads) %} var {{ name }}_next{{ i }}: vec4<f32>;{% endfor +%}
 {% endfor %}

@@ -27,8 +27,10 @@ var<workgroup> team_statistics: array<vec2<f32>, {{ teams }}>;
   var peak = FLOOR;
   var total = 0.0;
   var weighted = vec4<f32>();
-  let end = min((slice + 1u) * {{ span }}, keys_end(query));
-  for (var first = slice * {{ span }}; first < end; first += {{ threads }}u) {
+  let span = (keys_end(query) - keys_start(query) + {{ slices }} - 1u) / {{ slices }};
+  let start = keys_start(query) + slice * span;
+  let end = min(start + span, keys_end(query));
+  for (var first = start; first < end; first += {{ threads }}u) {
     workgroupBarrier();
     let count = min(end - first, {{ threads }}u);
     if thread < count {
@@ -52,9 +54,11 @@ var<workgroup> team_statistics: array<vec2<f32>, {{ teams }}>;
         let value{{ j }} = v_quad(batch, key_head, first + at{{ j }}, quad);
 {% endfor %}
 {% for j in range(4) %}
-        let weight{{ j }} = select(0.0, weight(scores[at{{ j }}], peak), i + {{ j * teams }}u < count);
-        total += weight{{ j }};
-        weighted += weight{{ j }} * value{{ j }};
+        if i + {{ j * teams }}u < count {
+          let share = weight(scores[at{{ j }}], peak);
+          total += share;
+          weighted += share * value{{ j }};
+        }
 {% endfor %}
       }
     }

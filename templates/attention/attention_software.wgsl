@@ -23,7 +23,7 @@
   var totals: array<f32, {{ block }}>;
   var weighted: array<vec4<f32>, {{ block * value_quads }}>;
   let end = keys_end(first + {{ block - 1 }}u);
-  for (var key = 0u; key < end; key++) {
+  for (var key = keys_start(first); key < end; key++) {
 {% for j in range(key_quads) %}
     let k{{ j }} = k_quad(batch, key_head, key, {{ j }}u);
 {% endfor %}

@@ -164,3 +164,7 @@ fn f64_to_u64(x: vec2<u32>) -> vec2<u32> {
 }
 
 fn f64_to_f64(x: vec2<u32>) -> vec2<u32> { return x; }
+
+fn rounded_float16(x: f32) -> f32 { return decode_float16(encode_float16(x)); }
+
+fn rounded_bfloat16(x: f32) -> f32 { return decode_bfloat16(encode_bfloat16(x)); }

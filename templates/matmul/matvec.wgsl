@@ -1,7 +1,7 @@
 {% extends "matmul/product.wgsl" %}
 {# One row times a matrix. A team of threads shares K for four columns, and neighbouring threads
    read neighbouring memory whichever way the matrix is stored. With `gain`, the row is normalised
-   first: see kernels/matmul/prenorm.py. With `twin`, it meets a second matrix: see passes/pairs.py. #}
+   first: see passes/rules/prenorm.py. With `twin`, it meets a second matrix: see passes/groups.py. #}
 {% block memory %}
 var<workgroup> sums: array<Quad, {{ threads }}>;
 {% if twin %}

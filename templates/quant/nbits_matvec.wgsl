@@ -1,8 +1,8 @@
 {% extends "base/kernel.wgsl" %}
 {# One row times block-quantised weights. A team of threads shares K for four columns. A member
    loads a chunk of each column, which is a word or four of one block, and unpacks it in registers.
-   With `gain`, the row is normalised first: see kernels/matmul/prenorm.py. With `twin`, it meets a second
-   matrix: see passes/pairs.py. #}
+   With `gain`, the row is normalised first: see passes/rules/prenorm.py. With `twin`, it meets a second
+   matrix: see passes/groups.py. #}
 {% block globals %}
 {% if team > 1 %}
 var<workgroup> sums: array<vec4<f32>, {{ threads }}>;

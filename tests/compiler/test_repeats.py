@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import onnxide
-from onnxide.compiler import tracer
+from onnxide.compiler import compiler, tracer
 from onnxide.compiler.compiler import Compiler
 from onnxide.ir.context import Options
 from onnxide.passes import lower
@@ -76,14 +76,13 @@ def calls(function):
     ids=["bert", "llama", "switching"],
 )
 def test_the_plan_is_the_same_when_nothing_is_reused(rehearse, monkeypatch, build, feeds):
-    class Unlike(lower.Likeness):
-        def __init__(self, *arguments):
-            super().__init__(*arguments)
-            self.key = object()
+    class Forgetful(dict):
+        def get(self, key):
+            return None
 
     trace = rehearse(build(), feeds)
     reusing = comparable(trace())
-    monkeypatch.setattr(lower, "Likeness", Unlike)
+    monkeypatch.setattr(compiler, "CompileCache", lambda: lower.CompileCache(shaders=Forgetful()))
     monkeypatch.setattr(tracer, "repeat_key", lambda *_: None)
     assert comparable(trace()) == reusing
 
@@ -92,7 +91,7 @@ def test_work_grows_linearly_and_more_layers_generate_no_more_code(rehearse):
     traces = [rehearse(tiny.bert(layers=layers), TOKENS) for layers in (2, 4, 10)]
     traces[0]()  # Imports and templates.
     few, some, many = map(calls, traces)
-    assert many["Shader.__init__"] == few["Shader.__init__"] > 0
+    assert many["generate"] == few["generate"] > 0
     assert (many.total() - some.total()) / 6 <= 1.05 * (some.total() - few.total()) / 2
 
 

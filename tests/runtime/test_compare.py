@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxide
-from onnxide.passes import lower
+from onnxide.codegen import shader
 from tests.models import tiny
 from tests.models.feeds import sentences
 from tests.rig.models import make_model, node, random_array
@@ -27,11 +27,11 @@ async def compare_with_a_wrong_sigmoid(model, applies):
         head = "fn sigmoid_f32(x: f32) -> f32 {"
         return code.replace(head, head + " if x > 0.7 { return 0.5; }") if applies(code) else code
 
-    real, lower.render = lower.render, wrong
+    real, shader.render = shader.render, wrong
     try:
         return await onnxide.compare(model, {"x": X}, cpu_fallback=False)
     finally:
-        lower.render = real
+        shader.render = real
 
 
 def test_a_wrong_kernel(gpu):

@@ -106,7 +106,7 @@ def test_a_trace_that_fails_late_changes_nothing(gpu, stage):
             raise KeyError("planted")
 
         owner, name = {
-            "rendering": (lower, "render"),
+            "rendering": (lower, "generate"),
             "writing": (segment.SegmentWriter, "body"),
             "guards": (onnxide.compiler.compiler, "signature"),
         }[stage]

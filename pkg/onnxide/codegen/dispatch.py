@@ -12,7 +12,7 @@ A parameter of a template is one of:
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, overload
 
 from onnxide.dtypes import DType
@@ -148,8 +148,27 @@ class Pass(NamedTuple):
     """Write fixed sizes into the text: faster code, but a pipeline for each shape."""
     work: Size = 0
     """Arithmetic operations in all, if far more than the threads. It bounds a submit."""
-    weights: tuple[str, ...] = ()
-    """If the template can do a second product as its `twin`: the parameters that are its own."""
+    own: tuple[str, ...] = ()
+    """If the template can do a second such pass as its `twin`: the parameters that may differ."""
+    nodes: tuple[str, ...] = ()
+    """Other nodes whose work it has taken over."""
+    wave: Size = 0
+    """If not 0, the most workgroups in one dispatch, so that each sees what the one this far before
+    it wrote."""
+
+
+class ByRows(NamedTuple):
+    """Declares that each row of a kernel's result can be made apart, so that it can be chained."""
+
+    result: Writing
+    """As [rows, columns], four at a time."""
+    rows: Size
+    columns: int
+    params: dict[str, Any]
+    source: Tensor | None
+    """The operand of which it needs only its own rows. Without one, it can only start a chain."""
+    join: Callable[[Sequence[ByRows], Sequence[Writing]], Pass | None]
+    """Gives the pass for a chain that starts with it, if one pays and the device allows it."""
 
 
 def worth_baking(work: Size) -> bool:
@@ -238,7 +257,9 @@ class Element(Tensor, Shaded):
 
 
 class Kernel(Shaded):
-    def __init__(self, outputs: Sequence[Output], passes: Sequence[Pass]) -> None:
+    def __init__(
+        self, outputs: Sequence[Output], passes: Sequence[Pass], rows: ByRows | None = None
+    ) -> None:
         self.reread, static = {}, True
         self.written: list[list[Output]] = [[] for _ in passes]
         """The outputs and scratch space that each pass names."""
@@ -248,6 +269,7 @@ class Kernel(Shaded):
         super().__init__(tuple(self.reread), self._reads_constants() and static)
         self.outputs = outputs
         self.passes = passes
+        self.rows = rows
         self.results = [Result(self, output) for output in outputs]
 
 
@@ -292,16 +314,18 @@ def per_element(
     return permute(result, axes) if order else result
 
 
-def launch_many(outputs: Sequence[Output], *passes: Pass) -> list[Tensor]:
+def launch_many(
+    outputs: Sequence[Output], *passes: Pass, rows: ByRows | None = None
+) -> list[Tensor]:
     """The tensors that `passes`, run in order, leave in `outputs`."""
     for output in outputs:
         _check_storable(output.dtype)
-    kernel = Kernel(outputs, [each for each in passes if each.when != 0 and each.groups != 0])
+    kernel = Kernel(outputs, [each for each in passes if each.when != 0 and each.groups != 0], rows)
     if kernel.constant:
         fresh = kernel
         kernel = intern(_frozen((list(outputs), passes), {}), lambda: fresh)
     return list(kernel.results)
 
 
-def launch(output: Output, *passes: Pass) -> Tensor:
-    return launch_many([output], *passes)[0]
+def launch(output: Output, *passes: Pass, rows: ByRows | None = None) -> Tensor:
+    return launch_many([output], *passes, rows=rows)[0]

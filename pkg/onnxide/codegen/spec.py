@@ -1,80 +1,249 @@
-"""Recognises a pass that is an earlier one on other buffers, so that its code is generated once."""
+"""One walk turns a pass, and all that fuses into it, into a `ShaderSpec`.
+
+The spec is the generator's only input, and so its cache key. It names no buffer, tensor or node:
+passes that differ only in those have equal specs. Its parts carry a `kind`, as tuples of different
+types would otherwise be equal.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from onnxide.codegen.dispatch import Element, Fault, Output, Pass, Reading, Writing
-from onnxide.codegen.shader import Destination
-from onnxide.ir.nodes import Alias, Append, Elementwise, Tensor, Uniform, View, storage_root
-from onnxide.passes.memory import Buffer
-from onnxide.passes.schedule import expression
+from onnxide import dtypes
+from onnxide.codegen.dispatch import Element, Fault, Output, Pass, Reading, Result, Writing
+from onnxide.dtypes import DType
+from onnxide.ir.context import target
+from onnxide.ir.nodes import (
+    Alias,
+    Append,
+    Elementwise,
+    Tensor,
+    Uniform,
+    View,
+    expression,
+    storage_root,
+    unwrap,
+)
+from onnxide.ir.symbolic import Shape, Size
+from onnxide.ir.views import memory_order, row_major
+
+Params: TypeAlias = tuple[tuple[str, Any], ...]
 
 
-class Likeness:
-    """All that `codegen.Shader` looks at in a pass, but for which buffers and nodes it is about.
+class Load(NamedTuple):
+    binding: int
+    kind: str = "load"
 
-    Passes with equal `key`s have the same shader and uniforms, and their `parts` (tensors, buffers
-    and faults) correspond by position.
-    """
+
+class Strided(NamedTuple):
+    base: int
+    base_size: Size
+    runs: tuple[tuple[Size, Size], ...]
+    offset: Size
+    kind: str = "strided"
+
+
+class Call(NamedTuple):
+    function: str
+    dtype: DType
+    operands: tuple[int, ...]
+    kind: str = "call"
+
+
+class Templated(NamedTuple):
+    template: str
+    shape: Shape
+    dtype: DType
+    axes: tuple[int, ...]
+    params: Params
+    kind: str = "templated"
+
+
+class Words(NamedTuple):
+    dtype: DType
+    size: Size
+    words: tuple[Size, ...]
+    native_f16: bool
+    kind: str = "words"
+
+
+Value: TypeAlias = Load | Strided | Call | Templated | Words | None
+"""It refers to others by position. `None` is a kernel's result, on its way to being written."""
+
+
+class Reader(NamedTuple):
+    value: int
+    shape: Shape
+    dtype: DType
+    lanes: int
+    kind: str = "reader"
+
+
+class Writer(NamedTuple):
+    binding: int | None
+    """`None` if the value is only handed on."""
+    shape: Shape
+    dtype: DType
+    stored: DType
+    lanes: int
+    offset: Size
+    result: int | None
+    """The value that the template gives."""
+    value: int | None
+    """The value that is written, which may be computed from `result`."""
+    transposed: tuple[Shape, Shape] | None
+    """The extents and strides by which it is scattered."""
+    atomic: bool
+    readable: bool
+    returns: bool
+    follows: bool
+    kind: str = "writer"
+
+
+class Report(NamedTuple):
+    """A statement that reports the fault of this number."""
+
+    binding: int
+    fault: int
+    kind: str = "report"
+
+
+class ShaderSpec(NamedTuple):
+    template: str
+    threads: int
+    groups: Size
+    bake: bool
+    params: Params
+    values: tuple[Value, ...]
+    bindings: tuple[tuple[DType, int], ...]
+    """The type as which each is seen, and its pages."""
+    page_bytes: int
+    bundled: tuple[int, ...] = ()
+    """The bindings that are copied into one, as the device has too few."""
+
+
+class Storage(Protocol):
+    dtype: DType
+    pages: int
+
+
+B = TypeVar("B", bound=Storage)
+
+
+class Destination(NamedTuple, Generic[B]):
+    """Where an `Output` ends up: as it is, or after the expression that `tensor` stands for."""
+
+    buffer: B
+    tensor: Tensor | None = None
+    result: Result | None = None
+
+
+class Description(Generic[B]):
+    """A pass's `spec`, with the buffers, faults and nodes that its positions stand for."""
 
     def __init__(
         self,
         step: Pass,
-        buffer_of: Callable[[Tensor], Buffer | None],
-        destinations: dict[Output, Destination],
+        buffer_of: Callable[[Tensor], B | None],
+        destinations: Mapping[Output, Destination[B]],
+        status: B,
     ) -> None:
-        self._buffer_of = buffer_of
-        self._destinations = destinations
-        self.parts: dict[Any, int] = {}
-        self.key = (step.template, step.threads, step.groups, step.bake, self._named(step.params))
+        self._buffer_of, self._destinations, self._status = buffer_of, destinations, status
+        self._values: list[Value] = []
+        self._positions: dict[Tensor, int] = {}
+        self._bindings: dict[tuple[B, DType], int] = {}
+        self.written: set[int] = set()
+        self.faults: dict[Fault, int] = {}
+        self.nodes = dict.fromkeys(step.nodes)
+        """Those whose work it does besides the pass's own."""
+        params = self._params(step.params)
+        self.buffers = [buffer for buffer, _ in self._bindings]
+        bindings = tuple([(dtype, buffer.pages) for buffer, dtype in self._bindings])
+        values, page_bytes = tuple(self._values), target().page_bytes
+        self.spec = ShaderSpec(
+            step.template,
+            step.threads,
+            step.groups,
+            step.bake,
+            params,
+            values,
+            bindings,
+            page_bytes,
+        )
 
-    def _named(self, params: dict[str, Any]) -> Hashable:
-        return (*params, *map(self._parameter, params.values()))
+    def _params(self, params: dict[str, Any]) -> Params:
+        return tuple(zip(params, map(self._param, params.values())))
 
-    def _parameter(self, param: Any) -> Hashable:
+    def _param(self, param: Any) -> Any:
         kind = type(param)
         if kind is tuple or kind is list:
-            return tuple(map(self._parameter, param))
-        if kind is Reading:
-            return Reading, param.lanes, self._tensor(param.tensor)
+            return tuple(map(self._param, param))
+        if kind is Reading or isinstance(param, Tensor):
+            x, lanes = param[:2] if kind is Reading else (param, 1)
+            return Reader(self._value(x), x.shape, x.dtype, lanes)
         if kind is Writing or kind is Output:
-            return self._target(param if kind is Writing else param.target())
+            return self._writer(param if kind is Writing else param.target())
         if kind is Fault:
-            return Fault, self._position(param)
-        return (Reading, 1, self._tensor(param)) if isinstance(param, Tensor) else param
+            binding = self._bind(self._status, dtypes.UINT32, written=True)
+            return Report(binding, self.faults.setdefault(param, len(self.faults)))
+        return param
 
-    def _position(self, part: Any) -> int:
-        return self.parts.setdefault(part, len(self.parts))
+    def _bind(self, buffer: B, dtype: DType, *, written: bool = False) -> int:
+        binding = self._bindings.setdefault((buffer, dtype), len(self._bindings))
+        if written:
+            self.written.add(binding)
+        return binding
 
-    def _buffer(self, buffer: Buffer | None) -> Hashable:
-        return buffer and (self._position(buffer), buffer.dtype, buffer.pages)
+    def _writer(self, writing: Writing) -> Writer:
+        output = writing.output
+        buffer, tensor, result = self._destinations[output]
+        dtype, stored = (dtypes.UINT32,) * 2 if writing.words else (output.dtype, buffer.dtype)
+        offset: Size = 0
+        if isinstance(tensor, Append):
+            offset = (
+                tensor.head.size * buffer.dtype.bits // 32 if writing.words else tensor.head.size
+            )
+        given = value = None if result is None else self._value(result)
+        transposed = None
+        if result is not None and tensor is not None:
+            x = unwrap(expression(tensor))
+            if (order := memory_order(x)) and isinstance(x, View):
+                strides = row_major(x.shape)
+                transposed = tuple(x.shape[i] for i in order), tuple(strides[i] for i in order)
+                x = x.base
+            value = self._value(x)
+        binding = self._bind(buffer, stored, written=True) if writing.stores else None
+        flags = writing.atomic, not output.fuse, writing.returns, writing.follows
+        layout = writing.shape, dtype, stored, writing.lanes, offset
+        return Writer(binding, *layout, given, value, transposed, *flags)
 
-    def _target(self, target: Writing) -> Hashable:
-        output = target.output
-        destination = self._destinations[output]
-        tensor, result = destination.tensor, destination.result
-        offset = tensor.head.size if isinstance(tensor, Append) else 0
-        epilogue = result and tensor and (self._tensor(result), self._tensor(expression(tensor)))
-        buffer = self._buffer(destination.buffer)
-        return Writing, output.dtype, output.fuse, target[1:], buffer, offset, epilogue
-
-    def _tensor(self, x: Tensor) -> Hashable:
-        if x in self.parts:
-            return self.parts[x]
-        self.parts[x] = len(self.parts)
-        source: Hashable = None
-        if (buffer := self._buffer_of(x)) is not None:
-            return Buffer, x.shape, x.dtype, self._buffer(buffer)
-        if isinstance(x, View):
-            source = x.strides, x.offset, self._tensor(x.base)
+    def _value(self, x: Tensor) -> int:
+        position = self._positions.get(x)
+        if position is not None:
+            return position
+        value: Value = None
+        if isinstance(x, Uniform):
+            native = x.dtype is dtypes.FLOAT16 and x.size == 1 and "shader-f16" in target().features
+            value = Words(x.dtype, x.size, x.words, native)
+        elif (buffer := self._buffer_of(x)) is not None:
+            value = Load(self._bind(buffer, buffer.dtype))
+        elif isinstance(x, View):
+            if x.flat:
+                return self._value(x.base)
+            value = Strided(self._value(x.base), x.base.size, tuple(x.runs), x.offset)
         elif isinstance(x, Elementwise):
-            source = x.function, *map(self._tensor, x.operands)
+            self.nodes[x.origin] = None
+            value = Call(x.function, x.dtype, tuple(map(self._value, x.operands)))
         elif isinstance(x, Element):
-            source = x.template, x.axes, self._named(x.params)
-        elif isinstance(x, Uniform):
-            source = x.words
+            self.nodes[x.origin] = None
+            value = Templated(x.template, x.shape, x.dtype, x.axes, self._params(x.params))
         elif isinstance(x, Alias):
-            source = self._buffer(self._buffer_of(storage_root(x)))
-        return type(x).__name__, x.shape, x.dtype, source
+            buffer = self._buffer_of(storage_root(x))
+            assert buffer is not None
+            value = Load(self._bind(buffer, x.dtype))
+        else:
+            assert isinstance(x, Result)
+        position = self._positions[x] = len(self._values)
+        self._values.append(value)
+        return position

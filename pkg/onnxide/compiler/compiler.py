@@ -29,7 +29,7 @@ from onnxide.ir.nodes import (
 from onnxide.ir.outcomes import Act, Branch, Fallback, Inline, Read, Repeat, Request, followed_by
 from onnxide.onnx_io.ir import Graph, Model, Node, ValueInfo
 from onnxide.passes.lower import CompileCache, Lowering, Memory
-from onnxide.passes.projections import merge_projections
+from onnxide.passes.memory import Buffer
 
 _RESULTS = "\0results"
 
@@ -70,7 +70,9 @@ class Compiler:
     def forget(self, freed: Sequence[int] = ()) -> None:
         """Drop every plan and derived constant, but for those that replace the `freed` weights."""
         old, kept = self._constants, dict(self._replacements[id] for id in freed)
-        self._constants = CompileCache({x: old.buffers[x] for x in kept.values()}, set(), kept)
+        buffers: dict[Lazy, Buffer] = {x: old.buffers[x] for x in kept.values()}
+        holdings = {x: old.holdings[x] for x in kept.values()}
+        self._constants = CompileCache(buffers, set(), kept, holdings)
         needed: set[Lazy] = set()
         stack: list[Lazy] = [*kept.values()]
         while stack:
@@ -86,7 +88,7 @@ class Compiler:
         loaded, holder = self._replacements.get(weight, (None, None))
         if holder is None or loaded not in self._constants.freed:
             return None
-        return self._constants.buffers[holder].id, holder.tag.weights[loaded]
+        return self._constants.buffers[holder].id, self._constants.holdings[holder][loaded]
 
     def interface(self) -> Json:
         """The model's inputs and outputs, for the executor to check feeds against."""
@@ -125,7 +127,7 @@ class Compiler:
 
     def _trace(self, request: Json, blobs: Sequence[Array]) -> tuple[Json, list[Array]]:
         context = Context(self.options, {SEED: request.get("seed", 0)}, constants=self._interned)
-        context.vertices = self._vertices
+        context.vertices, context.holdings = self._vertices, self._constants.holdings
         with tracing(context):
             if "parent" not in request:
                 state, entry = self._start(context, frozenset(request["keep"]), "", blobs)
@@ -168,8 +170,6 @@ class Compiler:
             for info, described in zip(inputs, request["arrivals"], strict=True)
         ]
         graph = select_outputs(self.model.graph, inputs, request["outputs"])
-        if self.options.fuse and self.options.emulate_f16:
-            graph = merge_projections(graph)
         self._run(state, "", Inline, graph, values)
 
     def _enter_body(self, state: _Boundary, entry: Entry, waiting: Waiting, arrivals: Any) -> None:
@@ -230,7 +230,10 @@ class Compiler:
         if computes:
             live = [under_views(x) for x in tensors_in(tracer.live())]
             roots += [x for x in live if not isinstance(x, Uniform) and not x.constant]
-        lowering = Lowering(roots, memory, self._faults, defer=self._defer)
+        try:
+            lowering = Lowering(roots, memory, self._faults, defer=self._defer)
+        except Exception as error:
+            raise blame(tracer.context.subject, error) from error
         writer = SegmentWriter(lowering, self._shaders)
         segment: Json = {"id": self._segments}
         if tracer.waiting:
@@ -241,9 +244,7 @@ class Compiler:
         else:
             segment["results"] = [writer.value(value) for value in results]
         segment |= writer.body()
-        wanted = {storage_root(x) for x in roots}
-        dead = [x for x in memory.values if computes and x not in wanted]
-        segment["drop"] = [memory.values.pop(x).id for x in dead]
+        segment["drop"] = memory.drop_all_but(map(storage_root, roots)) if computes else []
         return segment, writer, lowering
 
     def _commit(
@@ -258,7 +259,13 @@ class Compiler:
         self._replacements.update((w.weight.id, (w, x)) for w, x in self._constants.freed.items())
         self._shaders.update(writer.new_shaders)
         self._faults += len(lowering.faults)
-        self.placements[segment["id"]] = state.tracer.context.placements
+        context = state.tracer.context
+        self.placements[segment["id"]] = [
+            each._replace(rewrites=tuple(notes))
+            if (notes := context.rewrites.get(each.node))
+            else each
+            for each in context.placements
+        ]
 
     def variants(self, segment: int, positions: Sequence[int]) -> Json:
         return self._writers[segment].variants(positions)

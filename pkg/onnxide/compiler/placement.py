@@ -29,6 +29,8 @@ class Placement(NamedTuple):
     op: str
     place: str
     reason: str
+    rewrites: tuple[str, ...] = ()
+    """Each rule that applied to it, or that declined and why."""
 
 
 def tensors_in(values: Any) -> Iterator[Tensor]:
@@ -103,9 +105,7 @@ class _Placing:
         return self._fall_back(reason)
 
     def _record(self, where: str, reason: str) -> None:
-        placements = current().placements
-        for node in self.node.merged or (self.node,):
-            placements.append(Placement(node.name, node.op, where, reason))
+        current().placements.append(Placement(self.node.name, self.node.op, where, reason))
 
     def _takes(self, dtype: dtypes.DType) -> bool:
         return any(x.dtype is dtype for x in tensors_in(self.values))

@@ -8,7 +8,7 @@ from typing import Any
 
 from onnxide import dtypes
 from onnxide.dtypes import Array
-from onnxide.ir.nodes import Append, Literal, Tensor, Value, View, storage_root, unwrap
+from onnxide.ir.nodes import Append, Literal, Tensor, Value, View, unwrap
 from onnxide.ir.symbolic import MAX_EXACT, Expr, Real, bottom_up, ceil_div
 from onnxide.ir.views import memory_order
 from onnxide.passes.lower import Lowering
@@ -99,8 +99,7 @@ class SegmentWriter:
         stored = leaving(value)
         if stored is not value:
             described["order"] = memory_order(value)
-        buffer = self._lowering.buffer_of(storage_root(stored))
-        assert buffer is not None
+        buffer = self._lowering.buffer_holding(stored)
         self.leaving.append(buffer)
         return described | {"buffer": _reference(buffer)}
 

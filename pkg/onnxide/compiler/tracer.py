@@ -84,7 +84,7 @@ class Tracer:
     def _visit(self, node: Node, inputs: list[Value]) -> None:
         placements, key = self.context.placements, None
         name = node.outputs[0] if len(node.outputs) == 1 else ""
-        if name and name not in self._kept and type(node) is Node and not node.merged:
+        if name and name not in self._kept and type(node) is Node:
             key = repeat_key(node, inputs)
         if (known := self._repeats.get(key)) is not None:
             self.values[name], first = known

@@ -51,6 +51,15 @@ class Context:
     """Positions of that node's outputs which stay on the GPU to be fed back."""
     placements: list[Any] = field(default_factory=list)
     """Where each node of this segment runs."""
+    rewrites: dict[str, dict[str, None]] = field(default_factory=dict)
+    """By node, what the rewrite rules made of it."""
+    holdings: dict[Any, dict[Any, Any]] = field(default_factory=dict)
+    """For each constant that holds all of some weights, which can be freed once it is stored: those
+    weights as views of it, should a later plan want them. It outlives the trace."""
+
+    def act_for(self, node: str | None) -> None:
+        """Make new vertices, and errors, belong to a node that was traced earlier."""
+        self.origin, self.subject = node or "", self.subjects.get(node or "")
 
 
 _F = TypeVar("_F", bound=Callable[..., Any])

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from onnxide import dtypes
 from onnxide.codegen import wgsl_library
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError, UnsupportedError
-from onnxide.ir.context import options
 from onnxide.ir.folding import fold, fold_cast
 from onnxide.ir.nodes import Elementwise, Tensor, View, intern, literal, unwrap
 from onnxide.ir.symbolic import Expr, Size
@@ -28,8 +27,6 @@ _PREDICATES = {"equal", "less", "less_equal", "greater", "greater_equal", "is_na
 _CHEAP = _PREDICATES | {"add", "sub", "mul", "neg", "abs", "min", "max", "relu", "where"}
 _CHEAP |= {"and", "or", "xor", "not", "prelu"}
 COSTLY = 4
-RECOGNISERS: dict[str, Callable[..., Tensor | None]] = {}
-"""By library function: gives one kernel for a pattern that ends in it. See passes/patterns.py."""
 
 
 def scalar(value: float | Expr, dtype: DType) -> Tensor:
@@ -65,13 +62,7 @@ def call(function: str, dtype: DType, operands: Sequence[Tensor], cost: int = 1)
     """
     order = next(filter(None, [memory_order(x) for x in operands if not x.constant]), None)
     arranged = tuple([permute(x, order) for x in operands] if order else operands)
-    recognise = RECOGNISERS.get(function) if options().fuse else None
-    found = recognise(*arranged) if recognise else None
-    result = (
-        retype(found, dtype)
-        if found
-        else intern((function, dtype, arranged), Elementwise, function, dtype, arranged, cost)
-    )
+    result = intern((function, dtype, arranged), Elementwise, function, dtype, arranged, cost)
     return permute(result, inverse(order)) if order else result
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -23,8 +23,6 @@ class Lazy:
     """Roughly the instructions that one element takes, operands aside."""
     faults = False
     """Whether its shader can make the run raise."""
-    tag: Any = None
-    """What a composite operation was, so that a later operator can recognise a pattern."""
 
     def __init__(self, operands: tuple[Lazy, ...], constant: bool) -> None:
         context = current()
@@ -73,13 +71,6 @@ class Weight(Tensor):
     def __init__(self, weight: WeightInfo) -> None:
         super().__init__(weight.shape, weight.dtype, constant=True)
         self.weight = weight
-
-
-class Replaces(NamedTuple):
-    """Tags a constant that holds all of some weights, which can be freed once it is stored."""
-
-    weights: dict[Weight, Tensor]
-    """How to get each weight's elements back, in order, should a later plan want them."""
 
 
 class Literal(Tensor):
@@ -146,6 +137,23 @@ class Append(Tensor):
         super().__init__(shape, head.dtype, (head, tail))
         self.head = head
         self.tail = tail
+
+
+def expression(x: Tensor) -> Tensor:
+    """What has to be evaluated to store `x`."""
+    return x.tail if isinstance(x, Append) else x
+
+
+def reachable(roots: Iterable[Lazy], is_known: Callable[[Lazy], bool]) -> list[Lazy]:
+    """`roots` and all that they need, short of what is known. Operands come first."""
+    seen = {root for root in roots if not is_known(root)}
+    stack = list(seen)
+    while stack:
+        for operand in stack.pop().operands:
+            if operand not in seen and not is_known(operand):
+                seen.add(operand)
+                stack.append(operand)
+    return sorted(seen, key=lambda vertex: vertex.id)
 
 
 def is_static(sizes: Iterable[Any]) -> bool:

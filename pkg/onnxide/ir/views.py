@@ -28,6 +28,8 @@ from onnxide.ir.symbolic import (
     any_of,
     equal,
     exact_quotient,
+    less,
+    less_equal,
     memoised,
     select,
 )
@@ -83,10 +85,11 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         require(equal(size, x.size), f"cannot reshape {list(x.shape)} to {list(shape)}")
     if x.host is not None and is_static(shape):
         return literal(x.host.reshape(cast("tuple[int, ...]", shape)), x.dtype)
-    if isinstance(x, View) and not x.flat and size == x.size:
-        strides = _restride(tuple(x.runs), shape)
+    source = unwrap(x)
+    if isinstance(source, View) and size == x.size:
+        strides = _restride(tuple(source.runs), shape)
         if strides is not None:
-            return view(x.base, shape, strides, x.offset)
+            return view(source.base, shape, strides, source.offset)
     return view(x, shape, row_major(shape))
 
 
@@ -108,6 +111,26 @@ def _restride(runs: tuple[tuple[Size, Size], ...], shape: Shape) -> Shape | None
         strides.append(step)
         step = step * extent
     return tuple(reversed(strides))
+
+
+def rebased(x: View, base: Tensor) -> Tensor:
+    """The window that `x` is, on another tensor. It stays one view where it can."""
+    base = unwrap(base)
+    if isinstance(base, View) and (order := tuple(range(x.rank)) if x.flat else memory_order(x)):
+        return permute(reshape(base, [x.shape[axis] for axis in order]), inverse(order))
+    # Within some columns of a matrix.
+    if isinstance(base, View) and len(base.runs) in (1, 2) and base.runs[-1][1] == 1:
+        columns, pitch = base.runs[-1][0], base.runs[0][1] * (len(base.runs) - 1)
+        strides: list[Size] = []
+        last = x.offset
+        for extent, stride in zip(x.shape, x.strides, strict=True):
+            rows = exact_quotient(stride, columns)
+            strides.append(stride if rows is None else rows * pitch)
+            if rows is None:
+                last = last + ((extent - 1) * stride if less_equal(0, stride) == 1 else columns)
+        if less_equal(0, x.offset) == less(last, columns) == 1:
+            return View(base.base, x.shape, tuple(strides), base.offset + x.offset)
+    return View(base, x.shape, x.strides, x.offset)
 
 
 def permute(x: Tensor, order: Sequence[int]) -> Tensor:

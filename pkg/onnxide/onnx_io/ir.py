@@ -50,8 +50,6 @@ class Node:
     """The version of `domain` that the enclosing model or function imports."""
     captures: dict[str, str] = field(default_factory=dict)
     """Outer values that its subgraphs use, at any depth: their name inside, to the name here."""
-    merged: tuple[Node, ...] = ()
-    """The model's own nodes, if a rewrite made this one out of them."""
 
 
 @dataclass(eq=False)

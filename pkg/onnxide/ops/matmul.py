@@ -2,34 +2,17 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
-
-from onnxide.ir.elementwise import apply, full
+from onnxide.ir.elementwise import apply
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
-from onnxide.ir.views import broadcast_to, move_axis, narrow, permute
+from onnxide.ir.views import broadcast_to, move_axis, permute
 from onnxide.kernels.matmul.product import matmul
-from onnxide.kernels.matmul.weights import join
 from onnxide.ops.registry import op
-from onnxide.passes.patterns import attention
-from onnxide.passes.projections import DOMAIN
 
 
 @op()
 def MatMul(a: Tensor, b: Tensor) -> Tensor:
-    return attention(a, b) or matmul(a, b)
-
-
-@op(domain=DOMAIN)
-def Projections(x: Tensor, *parameters: Tensor) -> tuple[Tensor, ...]:
-    """Several products of `x` as one. The parameters are a weight and an optional bias for each."""
-    weights, biases = parameters[::2], parameters[1::2]
-    y = matmul(x, join(weights, 1))
-    if any(biases):
-        pairs = zip(weights, biases, strict=True)
-        y = apply("add", y, join([bias or full(w.shape[1:], 0, w.dtype) for w, bias in pairs], 0))
-    starts = accumulate((weight.shape[1] for weight in weights), initial=0)
-    return tuple(narrow(y, -1, at, w.shape[1]) for at, w in zip(starts, weights, strict=False))
+    return matmul(a, b)
 
 
 @op(since=7)

@@ -1,113 +1,179 @@
-"""What it takes for the kernels of several jobs to share one dispatch.
+"""The search for jobs that share one dispatch, over the access patterns that their kernels declare.
 
-chains.py and pairs.py find such jobs. Their own passes stay in the plan as variants, for the sizes
-at which they do better apart.
+Small kernels take less time than their dispatches. A vertical group is a chain in which each job
+needs only its own rows of the one before (`Kernel.rows`), so a workgroup takes a few rows through
+all of them. A horizontal group is two passes that differ only in the operands that they call their
+`own`, so one thread makes the same element of both. The jobs' passes stay in the plan as variants,
+for the sizes at which they do better apart.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Pass, Reading, Result, Writing, flatten
-from onnxide.ir.context import target
-from onnxide.ir.guards import present
-from onnxide.ir.nodes import Alias, Elementwise, Lazy, Tensor, Uniform, storage_root
-from onnxide.ir.symbolic import all_of
+from onnxide.ir.context import options
+from onnxide.ir.nodes import Append, Elementwise, Lazy, Tensor, View, unwrap
+from onnxide.ir.symbolic import Size, all_of
+from onnxide.passes.bindings import Bound, fits, holders, loads
+from onnxide.passes.memory import STATUS
 from onnxide.passes.schedule import Job, Schedule
 
+_LARGEST = 3
 
-class Shared(NamedTuple):
-    """One pass that does the work of `jobs`, which follow one another."""
+
+class FusionGroup(NamedTuple):
+    """Jobs in a row, and the one pass that does the work of all of them `when` it can."""
 
     jobs: Sequence[Job]
-    step: Pass
-    targets: Sequence[Writing]
+    step: Pass | None = None
 
-    def apart(self, passes: Sequence[Pass]) -> list[Pass]:
-        """One job's `passes`, for the sizes that `step` leaves."""
-        when = self.step.when
-        if when == 1:
-            return []
-        others = [each for each in passes if each.when != when]
-        if len(others) < len(passes):  # It replaces a variant, which the others exclude already.
+    @property
+    def when(self) -> Size:
+        return self.step.when if self.step else 0
+
+    def apart(self, job: Job) -> Sequence[Pass]:
+        """The passes of `job`, for the sizes that `step` leaves."""
+        when = self.when
+        if when in (0, 1):
+            return job.passes if when == 0 else []
+        others = [each for each in job.passes if each.when != when]
+        if len(others) < len(job.passes):  # It replaces a variant, which the others exclude.
             return others
-        return [each._replace(when=all_of(each.when, 1 - when)) for each in passes]
+        return [each._replace(when=all_of(each.when, 1 - when)) for each in job.passes]
 
 
-def made_by(job: Job) -> Tensor:
-    if job.tensor is not None:
-        return job.tensor
-    assert job.kernel is not None
-    return job.kernel.results[0]
+def find_groups(schedule: Schedule) -> Iterator[FusionGroup]:
+    """Every job once, in an order to run in: the constants, then the largest groups that fit."""
+    yield from (FusionGroup([job]) for job in schedule.jobs if job.made.constant)
+    jobs, start = [job for job in schedule.jobs if not job.made.constant], 0
+    search, largest = _Search(schedule), _LARGEST if options().fuse else 1
+    while start < len(jobs):
+        sizes = range(min(largest, len(jobs) - start), 1, -1)
+        found = filter(None, (search.joined(jobs[start : start + size]) for size in sizes))
+        group = next(found, FusionGroup([jobs[start]]))
+        yield group
+        start += len(group.jobs)
 
 
-class Flow:
-    """The buffers that a schedule's jobs read."""
-
+class _Search:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
-        self.jobs = [job for job in schedule.jobs if not made_by(job).constant]
 
-    def reads(self, job: Job, roots: Iterable[Lazy | None]) -> set[Tensor]:
+    def joined(self, jobs: Sequence[Job]) -> FusionGroup | None:
+        step = self._vertical(jobs) or (self._horizontal(*jobs) if len(jobs) == 2 else None)
+        return FusionGroup(jobs, step) if step and self._can_bind(jobs, step) else None
+
+    def _vertical(self, jobs: Sequence[Job]) -> Pass | None:
+        links = [job.kernel.rows for job in jobs if job.kernel and job.kernel.rows]
+        if len(links) < len(jobs):
+            return None
+        for position, (before, link) in enumerate(pairwise(links), 1):
+            job, earlier = jobs[position], [each.made for each in jobs[:position]]
+            if link.source is None or unwrap(link.source) is not earlier[-1]:
+                return None
+            if link.rows != before.rows or link.source.shape[-1] != before.columns:
+                return None
+            others = self._reads(job, [*job.epilogue, *_operands(link.params)])
+            if not others.isdisjoint(earlier) or not self._can_hand_on(jobs[position - 1]):
+                return None
+        return links[0].join(links, self._writings(jobs, [link.result for link in links]))
+
+    def _horizontal(self, first: Job, second: Job) -> Pass | None:
+        one, other = (next((x for x in job.passes if x.own), None) for job in (first, second))
+        if not one or not other or not _are_alike(one, other):
+            return None
+        if first.made in self._reads(second, _operands(other.params)):
+            return None
+        y, twin_y = one.params["y"], other.params["y"]
+        if isinstance(second.tensor, Append):
+            if second.tensor.head is first.made:
+                return None
+        elif self._can_hand_on(first) and self._needs_one_element(second, first.made):
+            y, twin_y = self._writings([first, second], [y, twin_y._replace(follows=True)])
+        else:
+            return None
+        params = one.params | {"y": y}
+        del params["twin"]  # It has to come after `y`.
+        params["twin"] = (*[other.params[name] for name in one.own], twin_y)
+        return one._replace(params=params, work=2 * one.work, nodes=one.nodes + other.nodes)
+
+    def _loads(self, job: Job, roots: Iterable[Lazy]) -> dict[Bound, None]:
+        """An epilogue gets the kernel's result from the kernel, and binds nothing for it."""
+        results, has_buffer = job.kernel.results if job.kernel else [], self._schedule.has_buffer
+        found = loads(roots, lambda x: x in results or (x is not job.tensor and has_buffer(x)))
+        return {x: None for x in found if x not in results}
+
+    def _reads(self, job: Job, roots: Iterable[Lazy]) -> set[Tensor]:
         """The stored tensors that `job` reads to evaluate `roots`."""
-        return {storage_root(x) for x in self._reach(job, roots)[0]}
+        return set(holders(self._loads(job, roots)))
 
-    def _reach(self, job: Job, roots: Iterable[Lazy | None]) -> tuple[list[Tensor], bool]:
-        """What is loaded, as it is or as an alias, and whether anything before it can fault."""
-        own, seen, stack = _parts(job), set[Lazy](), list(roots)
-        loaded, faults = [], False
-        while stack:
-            x = stack.pop()
-            if x is None or x in seen or isinstance(x, Uniform):
-                continue
-            seen.add(x)
-            if isinstance(x, Tensor) and x not in own and self.has_buffer(x):
-                loaded.append(x)
-            elif not (isinstance(x, Result) and x.kernel is job.kernel):
-                stack += x.operands
-                faults |= x.faults
-        return loaded, faults
-
-    def has_buffer(self, x: Lazy) -> bool:
-        return isinstance(x, Alias) or x in self._schedule.stored or self._schedule.is_ready(x)
-
-    def can_hand_on(self, job: Job) -> bool:
+    def _can_hand_on(self, job: Job) -> bool:
         """Whether the values that `job` writes are those of its buffer, unrounded and in order."""
-        x = made_by(job)
-        is_widened = x.dtype is dtypes.FLOAT16 and x not in self._schedule.exact
-        return isinstance(x, (Elementwise, Result)) and (is_widened or x.dtype is dtypes.FLOAT32)
+        x = job.made
+        return isinstance(x, (Elementwise, Result)) and job.stored_as is dtypes.FLOAT32
 
-    def targets(self, jobs: Sequence[Job], own: Sequence[Writing]) -> list[Writing]:
+    def _writings(self, jobs: Sequence[Job], own: Sequence[Writing]) -> list[Writing]:
         """How one shader writes each job's result. It stores only what is read elsewhere."""
-        targets = []
-        for job, following, writing in zip(jobs, jobs[1:], own):
-            x = made_by(job)
-            wanted = not self._schedule.has_one_reader(x)
-            wanted = wanted or x not in self.reads(following, _parts(following))
-            targets.append(writing._replace(stores=wanted, returns=True))
-        return [*targets, own[-1]]
+        writings = []
+        for (job, following), writing in zip(pairwise(jobs), own):
+            private = self._schedule.has_one_reader(job.made)
+            private = private and job.made in self._reads(following, following.roots)
+            writings.append(writing._replace(stores=not private, returns=True))
+        return [*writings, own[-1]]
 
-    def allows(self, shared: Shared) -> bool:
-        """Whether the device can bind all that `shared` needs. It has no way to report a fault."""
-        made = [made_by(job) for job in shared.jobs]
-        params = flatten(shared.step.params.values())
-        operands = [x.tensor if isinstance(x, Reading) else x for x in params]
-        roots: list[Lazy | None] = [x for x in operands if isinstance(x, Tensor)]
-        bound = {(x, x.dtype) for x, y in zip(made, shared.targets, strict=True) if y.stores}
-        for job in shared.jobs:
-            if self._reach(job, _parts(job))[1]:
+    def _needs_one_element(self, job: Job, x: Tensor) -> bool:
+        """Whether the epilogue of `job` reads of `x` at most the element that it writes."""
+        if isinstance(job.tensor, View):
+            return False
+        seen, stack = set[Lazy](), list[Lazy](job.epilogue)
+        while stack:
+            part = stack.pop()
+            if part in seen or part is x:
+                continue
+            seen.add(part)
+            same_index = isinstance(part, Elementwise) or (isinstance(part, View) and part.flat)
+            if same_index and (part is job.tensor or not self._schedule.has_buffer(part)):
+                stack += part.operands
+            elif x in self._reads(job, [part]):
                 return False
-            loaded, _ = self._reach(job, [*roots, job.tensor])
-            bound.update((storage_root(x), x.dtype) for x in loaded if x not in made)
-        return sum(_pages(x) for x, _ in bound) <= target().bindings
+        return True
+
+    def _can_bind(self, jobs: Sequence[Job], step: Pass) -> bool:
+        """A shared pass may be generated late, when it has no way to report a fault."""
+        made = [job.made for job in jobs]
+        writings = [x for x in flatten(step.params.values()) if isinstance(x, Writing)]
+        bound: dict[Bound, None] = {
+            x: None for x, y in zip(made, writings, strict=True) if y.stores
+        }
+        for job in jobs:
+            needed = self._loads(job, job.roots)
+            if STATUS in needed:
+                return False
+            needed = self._loads(job, [*_operands(step.params), *job.epilogue])
+            bound |= {x: None for x in needed if x not in made}
+        return fits(bound)
 
 
-def _parts(job: Job) -> list[Lazy]:
-    return [x for x in (job.kernel, job.tensor, job.twin) if x is not None]
+def _operands(params: dict[str, Any]) -> list[Tensor]:
+    items = [x.tensor if isinstance(x, Reading) else x for x in flatten(params.values())]
+    return [x for x in items if isinstance(x, Tensor)]
 
 
-def _pages(x: Tensor) -> int:
-    bits = x.dtype.bits if x.constant else max(x.dtype.bits, 32)
-    return max(-(-present(x.size) * bits // (8 * target().page_bytes)), 1)
+def _are_alike(one: Pass, other: Pass) -> bool:
+    if one[:3] != other[:3] or one.when != other.when or one.params.keys() != other.params.keys():
+        return False
+    return all(
+        _outline(value, name in one.own) == _outline(other.params[name], name in one.own)
+        for name, value in one.params.items()
+        if name != "y"
+    )
+
+
+def _outline(param: Any, is_own: bool) -> Any:
+    if isinstance(param, Reading):
+        return param.lanes, param.tensor.shape, is_own or unwrap(param.tensor)
+    return Lazy if is_own and isinstance(param, Lazy) else param

@@ -1,64 +1,40 @@
-"""Turns a fusion schedule into dispatches on buffers."""
+"""Takes lazy tensors through every pass, to dispatches on buffers."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Fault, Kernel, Output, Pass, each, once
-from onnxide.codegen.render import render
-from onnxide.codegen.shader import Destination, Shader
-from onnxide.codegen.spec import Likeness
-from onnxide.compiler.diagnostics import blame
+from onnxide.codegen.dispatch import Fault, Output, Pass
+from onnxide.codegen.shader import Shader, generate
+from onnxide.codegen.spec import Description, Destination, ShaderSpec
 from onnxide.dtypes import DType
+from onnxide.errors import LimitError
 from onnxide.ir.context import Context, current, options, target, tracing
 from onnxide.ir.guards import present
-from onnxide.ir.nodes import (
-    Alias,
-    Append,
-    Input,
-    Lazy,
-    Literal,
-    Replaces,
-    Tensor,
-    Weight,
-    byte_size,
-    storage_root,
-)
+from onnxide.ir.nodes import Append, Input, Lazy, Literal, Tensor, Weight, byte_size, storage_root
 from onnxide.ir.symbolic import Size, any_of, ceil_div, product, select
-from onnxide.ir.views import row_major, view
-from onnxide.kernels.movement.packed import store_variants
-from onnxide.passes.chains import find_chains
-from onnxide.passes.groups import Flow, Shared
-from onnxide.passes.memory import CONSTANT, VALUE, Buffer, Clear, Deferred, Dispatch, Step
-from onnxide.passes.pairs import find_pairs
-from onnxide.passes.schedule import Job, Schedule, expression
+from onnxide.kernels.movement.store import store_pass
+from onnxide.passes.bindings import binding_cost, fits, holders, loads
+from onnxide.passes.groups import FusionGroup, find_groups
+from onnxide.passes.memory import (
+    CONSTANT,
+    STATUS,
+    VALUE,
+    Buffer,
+    Clear,
+    Copy,
+    Deferred,
+    Dispatch,
+    Step,
+)
+from onnxide.passes.rewrite import Graph
+from onnxide.passes.rules import RULES
+from onnxide.passes.schedule import Job, Schedule
+from onnxide.passes.selection import select_kernels
 
-
-class _Generated(NamedTuple):
-    """What dispatching takes of a `Shader`, in terms of the `parts` of the first pass like it."""
-
-    parts: Iterable[Any]
-    label: str
-    code: str
-    buffers: list[tuple[Buffer, bool]]
-    words: list[Size]
-    faults: dict[int, Fault]
-    fused: Iterable[Tensor]
-
-    @classmethod
-    def of(cls, shader: Shader, likeness: Likeness) -> _Generated:
-        code, words = render(shader.structure), shader.uniforms.words
-        return cls(
-            likeness.parts, shader.label, code, shader.buffers, words, shader.faults, shader.fused
-        )
-
-
-class _Bindings(NamedTuple):
-    sources: dict[Tensor, Buffer]
-    destinations: dict[Output, Destination]
+Destinations = dict[Output, Destination[Buffer]]
 
 
 @dataclass
@@ -70,8 +46,9 @@ class CompileCache:
     """The weights that some plan reads as they were loaded."""
     freed: dict[Weight, Tensor] = field(default_factory=dict)
     """Weights that are gone, each with the repacked constant that replaces it."""
-    generated: dict[Hashable, _Generated] = field(default_factory=dict)
-    """By the key of a `Likeness`."""
+    holdings: dict[Tensor, dict[Weight, Tensor]] = field(default_factory=dict)
+    """As in `Context`."""
+    shaders: dict[ShaderSpec, Shader] = field(default_factory=dict)
 
 
 @dataclass
@@ -79,13 +56,20 @@ class Memory:
     """The buffers that outlive a segment."""
 
     constants: CompileCache
-    values: dict[Lazy, Buffer] = field(default_factory=dict)
-    """Computed earlier in this run."""
+    values: dict[Tensor, Buffer] = field(default_factory=dict)
+    """Computed earlier in this run, by the traced tensor that each holds."""
     next_value: int = 0
 
     def new_value(self) -> int:
         self.next_value += 1
         return self.next_value - 1
+
+    def drop_all_but(self, wanted: Iterable[Tensor]) -> list[int]:
+        """Forget the other values. Gives the ids of the buffers that then hold none."""
+        before = self.values
+        self.values = {x: before[x] for x in wanted if x in before}
+        kept = {buffer.id for buffer in self.values.values()}
+        return sorted({buffer.id for buffer in before.values()} - kept)
 
 
 class Lowering:
@@ -95,8 +79,7 @@ class Lowering:
         self, roots: Iterable[Tensor], memory: Memory, first_fault: int, *, defer: bool = False
     ) -> None:
         self._defer = defer
-        self._memory = memory
-        self._roots = dict.fromkeys(storage_root(root) for root in roots)
+        self._memory, self._cache = memory, memory.constants
         self._buffers: dict[Lazy, Buffer] = {}
         self._first_fault = first_fault
         self.new_constants: dict[Tensor, Buffer] = {}
@@ -106,29 +89,36 @@ class Lowering:
         self.values: list[Buffer] = []
         self.appends: list[tuple[Buffer, Buffer, list[Step]]] = []
         """The grown buffer, the one it grows from, and the steps that write its tail."""
-        self._schedule = Schedule(self._roots, {*memory.values, *memory.constants.buffers})
-        sharing = _find_sharing(self._schedule)
-        self._members: list[_Bindings] = []
-        """Those of the jobs so far that share the dispatch that is being lowered."""
-        for job in self._schedule.jobs:
-            try:
-                self._lower(job, sharing.get(job))
-            except Exception as error:
-                owner = job.kernel or job.tensor
-                raise blame(
-                    current().subjects.get(owner.origin) if owner else None, error
-                ) from error
+        traced = dict.fromkeys(map(storage_root, roots))
+        held: dict[Lazy, Tensor] = {
+            x: Input(x.shape, x.dtype, b.id) for x, b in memory.values.items()
+        }
+        graph = Graph(traced, held, RULES if options().fuse else {})
+        selected = select_kernels(traced, graph.replacements)
+        self._holders = {x: storage_root(y) for x, y in selected.items()}
+        self._roots = dict.fromkeys(self._holders.values())
+        self._schedule = Schedule(self._roots, self._cache.buffers)
+        for group in find_groups(self._schedule):
+            self._lower(group)
+        current().act_for(None)
+        made = {x: self._buffers.get(y) for x, y in self._holders.items()}
+        made |= {x: self._buffers[x] for x in self._schedule.appended}
+        memory.values |= {x: b for x, b in made.items() if b and b in self.values}
 
-    def buffer_of(self, x: Tensor) -> Buffer | None:
-        found = self._buffers.get(x)
-        if found is None:
-            found = (self._memory.constants.buffers if x.constant else self._memory.values).get(x)
+    def buffer_holding(self, root: Tensor) -> Buffer:
+        """Where one of the `roots` is when the steps have run."""
+        buffer = self._buffer_of(self._holders[storage_root(root)])
+        assert buffer is not None
+        return buffer
+
+    def _buffer_of(self, x: Tensor) -> Buffer | None:
+        found = self._buffers.get(x) or self._cache.buffers.get(x)
         if found is None and not x.operands:
             if isinstance(x, Input):
                 found = Buffer.make(VALUE, x.slot, byte_size(x.size, x.dtype), x.dtype)
             elif isinstance(x, Weight):
                 found = Buffer.make(CONSTANT, x.weight.id, byte_size(x.size, x.dtype), x.dtype)
-                if x in self._memory.constants.freed:
+                if x in self._cache.freed:
                     self._restore(x, found)
             elif isinstance(x, Literal):
                 found = self._allocate(x, x.dtype)
@@ -138,33 +128,32 @@ class Lowering:
         return found
 
     def _restore(self, weight: Weight, buffer: Buffer) -> None:
-        destinations: dict[Output, Destination] = {}
-        step = self._store(
-            self._memory.constants.freed[weight].tag.weights[weight], buffer, destinations
-        )
-        self.setup += self._dispatch(step, self.buffer_of, destinations, [weight.origin])
+        view = self._cache.holdings[self._cache.freed[weight]][weight]
+        step = store_pass(view, buffer.dtype)
+        destinations = {step.params["y"].output: Destination(buffer)}
+        self.setup += self._dispatch(step, self._buffer_of, destinations, [weight.origin])
         self.new_constants[weight] = buffer
 
     def commit(self, leaving: Iterable[Buffer]) -> list[tuple[int, int, int]]:
         """Record the new constants. Gives the weights to free: when in `setup`, which, for what."""
-        constants = self._memory.constants
+        cache = self._cache
         read = [buffer for step in self.steps for buffer in step.buffers]
         read += [*leaving, *(head for _, head, _ in self.appends)]
-        constants.in_use.update(b.id for b in read if b.place == CONSTANT and b.id >= 0)
+        cache.in_use.update(b.id for b in read if b.place == CONSTANT and b.id >= 0)
         last_use = {
             b.id: i for i, s in enumerate(self.setup) for b in s.buffers if b.place == CONSTANT
         }
         released = []
         for x, buffer in self.new_constants.items():
             if isinstance(x, Weight):
-                del constants.freed[x]
-                constants.in_use.add(buffer.id)
+                del cache.freed[x]
+                cache.in_use.add(buffer.id)
                 continue
-            constants.buffers[x] = buffer
-            for weight in x.tag.weights if isinstance(x.tag, Replaces) else ():
+            cache.buffers[x] = buffer
+            for weight in cache.holdings.get(x, ()):
                 id = weight.weight.id
-                if id in last_use and id not in constants.in_use and weight not in constants.freed:
-                    constants.freed[weight] = x
+                if id in last_use and id not in cache.in_use and weight not in cache.freed:
+                    cache.freed[weight] = x
                     released.append((last_use[id], id, buffer.id))
         return sorted(released)
 
@@ -179,180 +168,136 @@ class Lowering:
             buffer = Buffer.temporary(size, dtype)
         return buffer
 
-    def _storage_type(self, x: Tensor, *, free: bool = True) -> DType:
-        """Half-precision temporaries stay float32: fused or not, nothing overflows midway."""
-        widen = free and not x.constant and x not in self._schedule.exact
-        return dtypes.FLOAT32 if widen and x.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16) else x.dtype
-
-    def _lower(self, job: Job, shared: Shared | None) -> None:
+    def _lower(self, group: FusionGroup) -> None:
         steps: list[Step] = []
-        destinations: dict[Output, Destination] = {}
-        made: dict[Lazy, Buffer] = {}
-        stored = [x for x in (job.tensor, job.twin) if x is not None]
-        for x in stored:
-            made[x] = self._allocate(x, self._storage_type(x))
-        if job.kernel is None:
-            assert job.tensor is not None
-            plain = self._store(job.tensor, made[job.tensor], destinations)
-            if job.twin is None:
-                passes = store_variants(expression(job.tensor), plain, self.buffer_of)
-            else:
-                twin = self._store(job.twin, made[job.twin], destinations).params
-                passes = [plain._replace(params=plain.params | {"twin": (twin["x"], twin["y"])})]
-        else:
-            passes = shared.apart(job.kernel.passes) if shared else list(job.kernel.passes)
-            for result in job.kernel.results:
-                if job.tensor is not None:
-                    destinations[result.output] = Destination(made[job.tensor], job.tensor, result)
-                    continue
-                dtype = self._storage_type(result, free=result.output.fuse)
-                made[result] = self._allocate(result, dtype)
-                destinations[result.output] = Destination(made[result], None, result)
-            for output, used in _scratch(job.kernel, destinations).items():
-                size = select(used, byte_size(product(output.shape), output.dtype), 0)
-                destinations[output] = Destination(Buffer.temporary(size, output.dtype))
-            steps += [Clear(to.buffer) for output, to in destinations.items() if output.zeroed]
-        owner = job.kernel or job.tensor
-        assert owner is not None
-        idle = [self._defer and job.kernel and not present(step.when) for step in passes]
-        read = self._sources(job) if any(idle) or shared else None
-        sources, bindings = read or ({}, 0)
-        written = [to.buffer for to in destinations.values()]
-        bound = [*sources.values(), *written]
-        # A deferred variant has no way to add a fault, or a copy that saves bindings.
-        can_wait = read and bindings + sum(each.pages for each in written) <= target().bindings
-        for step, unused in zip(passes, idle, strict=True):
-            if unused and can_wait:
-                steps.append(self._later(step, sources, destinations, [owner.origin], bound))
-            elif step.groups != 0:
-                steps += self._dispatch(step, self.buffer_of, destinations, [owner.origin])
-        if shared:
-            self._members.append(_Bindings(sources, destinations))
-            if job is shared.jobs[-1]:
-                steps += self._lower_shared(shared)
-        self._buffers.update(made)
-        self._memory.values.update((x, b) for x, b in made.items() if b.place == VALUE)
-        for x in stored:
-            if isinstance(x, Append):
-                head = self.buffer_of(storage_root(x.head))
+        destinations: Destinations = {}
+        origins = [(job.kernel or job.made).origin for job in group.jobs]
+        for job, origin in zip(group.jobs, origins):
+            current().act_for(origin)
+            made, own = self._destinations(job)
+            steps += [Clear(to.buffer) for output, to in own.items() if output.zeroed]
+            steps += self._steps([job], group.apart(job), own, [origin])
+            self._buffers.update(made)
+            destinations |= own
+        if group.step:
+            steps += self._steps(group.jobs, [group.step], destinations, origins)
+        for job in group.jobs:
+            if isinstance(job.made, Append):
+                head = self._buffer_of(storage_root(job.made.head))
                 assert head is not None
-                self.appends.append((made[x], head, steps))
-        (self.setup if owner.constant else self.steps).extend(steps)
+                self.appends.append((self._buffers[job.made], head, steps))
+        (self.setup if group.jobs[0].made.constant else self.steps).extend(steps)
 
-    def _lower_shared(self, shared: Shared) -> list[Step]:
-        members, self._members = self._members, []
-        destinations = {key: to for each in members for key, to in each.destinations.items()}
-        made = {to.buffer for to in destinations.values()}
-        sources = {x: b for each in members for x, b in each.sources.items() if b not in made}
-        origins = [job.kernel.origin for job in shared.jobs if job.kernel]
-        if self._defer and not present(shared.step.when):
-            written = [destinations[y.output].buffer for y in shared.targets if y.stores]
-            bound = [*sources.values(), *written]
-            return [self._later(shared.step, sources, destinations, origins, bound)]
-        return self._dispatch(shared.step, sources.get, destinations, origins)
+    def _destinations(self, job: Job) -> tuple[dict[Lazy, Buffer], Destinations]:
+        """The buffers for what `job` makes, and where each output of its passes goes."""
+        stored = job.kernel.results if job.kernel and job.tensor is None else [job.made]
+        made: dict[Lazy, Buffer] = {
+            x: self._allocate(x, self._schedule.storage_type(x)) for x in stored
+        }
+        if job.kernel is None:
+            return made, {job.passes[0].params["y"].output: Destination(made[job.made], job.made)}
+        found = {
+            x.output: Destination(made[job.tensor or x], job.tensor, x) for x in job.kernel.results
+        }
+        scratch: dict[Output, Size] = {}
+        for step, written in zip(job.passes, job.kernel.written):
+            for output in written:
+                if output not in found:
+                    scratch[output] = any_of(scratch.get(output, 0), step.when)
+        for output, used in scratch.items():
+            size = select(used, byte_size(product(output.shape), output.dtype), 0)
+            found[output] = Destination(Buffer.temporary(size, output.dtype))
+        return made, found
 
-    def _store(self, x: Tensor, buffer: Buffer, destinations: dict[Output, Destination]) -> Pass:
-        """A pass that evaluates `x`, one word of its buffer a thread."""
-        source = expression(x)
-        count = source.size
-        output = Output((count,), buffer.dtype)
-        destinations[output] = Destination(buffer, x)
-        per_word = max(32 // buffer.dtype.bits, 1)
-        threads = ceil_div(count, per_word)
-        flat = view(source, (count,), row_major((count,)))
-        target = output.target((threads,), words=per_word > 1)
-        step = each(
-            "base/store.wgsl", threads, x=once(flat), y=target, twin=(), stored=buffer.dtype
-        )
-        return step._replace(work=count * x.cost if x.cost > 64 else 0)
-
-    def _sources(self, job: Job) -> tuple[dict[Tensor, Buffer], int] | None:
-        """The buffers that a job's passes read, and their bindings; `None` if one can fault."""
-        sources: dict[Tensor, Buffer] = {}
-        seen: set[Lazy] = set()
-        stack: list[Lazy] = [x for x in (job.kernel, job.tensor and expression(job.tensor)) if x]
-        aliases = 0
-        while stack:
-            x = stack.pop()
-            if x in seen:
-                continue
-            seen.add(x)
-            if x.faults:
-                return None
-            aliases += type(x) is Alias
-            if isinstance(x, Tensor) and (buffer := self.buffer_of(x)) is not None:
-                sources[x] = buffer
-            else:
-                stack += x.operands
-        return sources, aliases + sum(buffer.pages for buffer in sources.values())
-
-    def _later(
+    def _steps(
         self,
-        step: Pass,
-        sources: dict[Tensor, Buffer],
-        destinations: dict[Output, Destination],
-        origins: Sequence[str],
-        bound: Sequence[Buffer],
-    ) -> Deferred:
-        settings = options()
+        jobs: Sequence[Job],
+        passes: Sequence[Pass],
+        destinations: Destinations,
+        origins: list[str],
+    ) -> list[Step]:
+        """A dispatch for each of `passes`, which do the work of `jobs`."""
+        passes = [step for step in passes if step.groups != 0]
+        idle = [self._defer and not present(step.when) for step in passes]
+        buffer_of: Callable[[Tensor], Buffer | None] = self._buffer_of
+        bound: list[Buffer] = []
+        if len(jobs) > 1 or any(idle):
+            own = {job.made for job in jobs}
+            roots = [root for job in jobs for root in job.roots]
+            needed = loads(roots, lambda x: x not in own and self._schedule.has_buffer(x))
+            sources = {x: buffer for x in holders(needed) if (buffer := self._buffer_of(x))}
+            written = dict.fromkeys(to.buffer for to in destinations.values())
+            buffer_of, bound = sources.get, [*sources.values(), *written]
+            # A deferred variant has no way to add a fault, or a copy that saves bindings.
+            if len(jobs) == 1 and (STATUS in needed or not fits([*needed, *written])):
+                idle = [False] * len(passes)
+        settings, steps = options(), list[Step]()
+        for step, unused in zip(passes, idle):
+            if not unused:
+                steps += self._dispatch(step, buffer_of, destinations, origins)
+                continue
 
-        def make() -> Dispatch:
-            with tracing(Context(settings)):
-                (dispatch,) = self._dispatch(step, sources.get, destinations, origins)
-            assert isinstance(dispatch, Dispatch)
-            return dispatch
+            def make(step: Pass = step) -> Dispatch:
+                with tracing(Context(settings)):
+                    (dispatch,) = self._dispatch(step, buffer_of, destinations, origins)
+                assert isinstance(dispatch, Dispatch)
+                return dispatch
 
-        return Deferred(bound, step.when, make)
+            steps.append(Deferred(bound, step.when, make))
+        return steps
 
     def _dispatch(
         self,
         step: Pass,
         buffer_of: Callable[[Tensor], Buffer | None],
-        destinations: dict[Output, Destination],
+        destinations: Destinations,
         origins: Sequence[str],
     ) -> list[Step]:
-        likeness = Likeness(step, buffer_of, destinations)
-        generated = self._memory.constants.generated
-        known, copies = generated.get(likeness.key), []
-        if known is None:
-            shader = Shader(step, buffer_of, destinations)
-            known, copies = _Generated.of(shader, likeness), shader.copies
-            if not copies:  # Their offsets depend on the sizes of the buffers.
-                generated[likeness.key] = known
-        own = dict(zip(known.parts, likeness.parts, strict=True))
-        words = list(known.words)
-        for position, fault in known.faults.items():
-            words[position] = self._fault_code(own[fault])
+        described = Description(step, buffer_of, destinations, STATUS)
+        spec, buffers = described.spec, described.buffers
+        copies = _bundle(buffers, described.written)
+        if copies:
+            spec = spec._replace(bundled=tuple(copies))
+        shader = self._cache.shaders.get(spec)
+        if shader is None:
+            shader = self._cache.shaders[spec] = generate(spec)
+        words, faults = list(shader.words), list(described.faults)
+        for position, number in shader.fault_words.items():
+            code = self._first_fault + len(self.faults)
+            words[position] = self.faults.setdefault(faults[number], code)
+        for position, binding in shader.bundle_words.items():
+            words[position] = copies[binding].offset // 4
+        bundle = [copy.target for copy in copies.values()][:1]
         dispatch = Dispatch(
-            label=known.label,
-            code=known.code,
-            buffers=[own.get(buffer, buffer) for buffer, _ in known.buffers],
-            writable=[writable for _, writable in known.buffers],
+            label=shader.label,
+            code=shader.code,
+            buffers=[*bundle, *[buffers[binding] for binding in shader.bindings]],
+            writable=[False] * len(bundle)
+            + [each in described.written for each in shader.bindings],
             words=words,
             groups=select(step.when, step.groups, 0),
             work=step.work,
+            wave=step.wave,
             when=step.when,
-            nodes=list(dict.fromkeys([*origins, *[own[x].origin for x in known.fused]])),
+            nodes=list(dict.fromkeys([*origins, *described.nodes])),
         )
-        return [*copies, dispatch]
-
-    def _fault_code(self, fault: Fault) -> int:
-        return self.faults.setdefault(fault, self._first_fault + len(self.faults))
+        return [*copies.values(), dispatch]
 
 
-def _find_sharing(schedule: Schedule) -> dict[Job, Shared]:
-    if not options().fuse:
+def _bundle(buffers: Sequence[Buffer], written: set[int]) -> dict[int, Copy]:
+    """If the device cannot bind them all: copies of the smallest into one buffer, by position."""
+    excess = binding_cost(buffers) - target().bindings
+    if excess <= 0:
         return {}
-    flow = Flow(schedule)
-    chained = {job: chain for chain in find_chains(flow) for job in chain.jobs}
-    return chained | {job: pair for pair in find_pairs(flow, chained) for job in pair.jobs}
-
-
-def _scratch(kernel: Kernel, results: dict[Output, Destination]) -> dict[Output, Size]:
-    """Each scratch buffer, and the condition under which a pass uses it."""
-    used: dict[Output, Size] = {}
-    for step, written in zip(kernel.passes, kernel.written):
-        for output in written:
-            if output not in results:
-                used[output] = any_of(used.get(output, 0), step.when)
-    return used
+    reads = [i for i, buffer in enumerate(buffers) if i not in written and buffer.pages == 1]
+    chosen = sorted(reads, key=lambda i: buffers[i].present_bytes)[: excess + 1]
+    starts: list[Size] = [0]
+    for i in chosen:
+        starts.append(starts[-1] + ceil_div(buffers[i].bytes, 16) * 16)
+    bundle = Buffer.temporary(starts[-1], dtypes.UINT32)
+    if len(chosen) <= excess or bundle.pages > 1:
+        raise LimitError(
+            f"a kernel needs more than the {target().bindings} storage bindings of "
+            f"{target().page_bytes} bytes that the device has"
+        )
+    return {i: Copy(buffers[i], bundle, start) for i, start in zip(chosen, starts)}

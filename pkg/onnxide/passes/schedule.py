@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
-from onnxide.codegen.dispatch import Element, Kernel, Result, Shaded
-from onnxide.ir.context import options, target
+from onnxide import dtypes
+from onnxide.codegen.dispatch import Element, Kernel, Output, Pass, Result, Shaded
+from onnxide.dtypes import DType
+from onnxide.ir.context import current, options, target
 from onnxide.ir.guards import present
 from onnxide.ir.nodes import (
     Alias,
@@ -16,13 +18,19 @@ from onnxide.ir.nodes import (
     Lazy,
     Literal,
     Tensor,
+    Uniform,
     View,
     Weight,
     byte_size,
+    expression,
+    reachable,
     under_views,
     unwrap,
 )
 from onnxide.ir.views import memory_order
+from onnxide.kernels.movement.store import store_passes
+from onnxide.passes.bindings import Bound, binding_cost, fits
+from onnxide.passes.memory import STATUS
 
 RECOMPUTE = 2
 """Work up to this cost is repeated by each consumer instead of being stored."""
@@ -32,7 +40,6 @@ LONGEST = 80
 """The most operations in one fused expression."""
 
 _LEAVES = (Input, Weight, Literal)
-_FAULTS = "faults"
 
 
 @dataclass(eq=False, slots=True)
@@ -52,13 +59,19 @@ class Job:
 
     kernel: Kernel | None
     tensor: Tensor | None
-    twin: Tensor | None = None
-    """A second expression that the same threads store: a cache's values, beside its keys."""
+    made: Tensor
+    """`tensor`, or else the kernel's first result."""
+    stored_as: DType
+    passes: Sequence[Pass]
 
+    @property
+    def epilogue(self) -> list[Lazy]:
+        return [] if self.tensor is None else [expression(self.tensor)]
 
-def expression(x: Tensor) -> Tensor:
-    """What has to be evaluated to store `x`."""
-    return x.tail if isinstance(x, Append) else x
+    @property
+    def roots(self) -> list[Lazy]:
+        """What its shaders evaluate."""
+        return [self.kernel, *self.epilogue] if self.kernel else self.epilogue
 
 
 class Schedule:
@@ -66,7 +79,7 @@ class Schedule:
 
     def __init__(self, roots: Iterable[Tensor], available: Container[Lazy]) -> None:
         self._available = available
-        self._order = self._reach(roots)
+        self._order = reachable(roots, self.is_ready)
         self.exact: set[Tensor] = set(roots)
         """Stored tensors whose bytes someone relies on. Others may be kept wider."""
         self.appended = {x for x in self._order if isinstance(x, Append)}
@@ -79,7 +92,7 @@ class Schedule:
         if self._cut():
             regions = self._divide()
         self._regions = regions
-        self.jobs = self._host(regions)
+        self.jobs = self._jobs(self._epilogues())
 
     def has_one_reader(self, x: Tensor) -> bool:
         return x not in self.exact and len(self._regions.get(x, ())) == 1
@@ -87,15 +100,15 @@ class Schedule:
     def is_ready(self, x: Lazy) -> bool:
         return isinstance(x, _LEAVES) or x in self._available
 
-    def _reach(self, roots: Iterable[Lazy]) -> list[Lazy]:
-        seen = {root for root in roots if not self.is_ready(root)}
-        stack = list(seen)
-        while stack:
-            for operand in stack.pop().operands:
-                if operand not in seen and not self.is_ready(operand):
-                    seen.add(operand)
-                    stack.append(operand)
-        return sorted(seen, key=lambda vertex: vertex.id)
+    def has_buffer(self, x: Lazy) -> bool:
+        """Whether a shader loads `x`. A uniform is one even where it is stored too."""
+        return (x in self.stored or self.is_ready(x)) and not isinstance(x, Uniform)
+
+    def storage_type(self, x: Tensor) -> DType:
+        """Half-precision temporaries stay float32: fused or not, nothing overflows midway."""
+        fixed = x.constant or x in self.exact or (isinstance(x, Result) and not x.output.fuse)
+        widened = not fixed and x.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16)
+        return dtypes.FLOAT32 if widened else x.dtype
 
     def _measure(self) -> None:
         """Each expression's cost if all of it fused, and whether a buffer would be wasteful."""
@@ -187,8 +200,8 @@ class Schedule:
                     enter(operand, *mine)
         return regions
 
-    def _buffers(self, operands: Iterable[Lazy]) -> set[object]:
-        found: set[object] = set()
+    def _buffers(self, operands: Iterable[Lazy]) -> set[Bound]:
+        found: set[Bound] = set()
         for operand in operands:
             if operand in self._reads and operand not in self.stored:
                 found |= self._reads[operand]
@@ -198,29 +211,30 @@ class Schedule:
 
     def _cut(self) -> bool:
         """Store more where one shader would bind too many buffers or grow too long."""
-        self._reads: dict[Lazy, set[object]] = {}
+        self._reads: dict[Lazy, set[Bound]] = {}
         length: dict[Lazy, int] = {}
-        before, bindings = len(self.stored), target().bindings
+        before = len(self.stored)
         for x in self._order:
             if isinstance(x, (Result, Alias)):
                 continue
             operands = (x.tail,) if isinstance(x, Append) else x.operands
-            room = bindings - (_targets(x) if isinstance(x, Kernel) else 1)
+            written = _written(x) if isinstance(x, Kernel) else [x]
             while True:
                 fused = [part for part in operands if part in length and part not in self.stored]
                 reads = self._buffers(operands)
                 if x.faults:
-                    reads.add(_FAULTS)
+                    reads.add(STATUS)
                 self._reads[x] = reads
                 length[x] = int(not isinstance(x, View)) + sum([length[part] for part in fused])
-                if len(reads) > room:
+                crowded = not fits([*reads, *written])
+                if crowded:
                     fused = [part for part in fused if len(self._reads[part]) > 1]
                     worst = max(fused, key=lambda part: len(self._reads[part]), default=None)
                 elif length[x] > LONGEST:
                     worst = max(fused, key=length.__getitem__, default=None)
                 else:
                     break
-                if worst is None or (len(reads) <= room and length[worst] < 8):
+                if worst is None or (not crowded and length[worst] < 8):
                     break
                 views = []
                 while isinstance(worst, View) and worst.base not in self.stored:
@@ -234,9 +248,9 @@ class Schedule:
                     self._reads[each], length[each] = {worst}, 0
         return len(self.stored) > before
 
-    def _host(self, regions: dict[Lazy, list[Region]]) -> list[Job]:
-        """Let kernels write through the element-wise work that follows them."""
-        hosts: dict[Lazy, Kernel] = {}
+    def _epilogues(self) -> dict[Lazy, Kernel]:
+        """The element-wise work that follows a kernel, and that it can write through."""
+        hosts, regions = dict[Lazy, Kernel](), self._regions
         for x in reversed(self._order if options().fuse else []):
             if not isinstance(x, Result) or x in self.exact or len(regions.get(x, ())) != 1:
                 continue
@@ -247,32 +261,24 @@ class Schedule:
             if tensor.constant != kernel.constant or present(expression(tensor).size - x.size):
                 continue
             reads = (self._reads[tensor] - {x}) | self._reads[kernel]
-            if len(reads) + _targets(kernel) <= target().bindings:
+            if fits([*reads, *_written(kernel)]):
                 hosts[tensor] = kernel
                 self.stored.add(tensor)
                 self.stored.remove(x)
-        hosting = set(hosts.values())
-        jobs: list[Job] = []
+        return hosts
+
+    def _jobs(self, hosts: dict[Lazy, Kernel]) -> list[Job]:
+        hosting, jobs = set(hosts.values()), []
         for x in self._order:
             if isinstance(x, Kernel) and x not in hosting:
-                jobs.append(Job(x, None))
+                first = x.results[0]
+                jobs.append(Job(x, None, first, self.storage_type(first), x.passes))
             elif x in self.stored and isinstance(x, Tensor) and not isinstance(x, (Result, Alias)):
-                if x not in hosts and jobs and self._are_twins(jobs[-1], x):
-                    jobs[-1].twin = x
-                else:
-                    jobs.append(Job(hosts.get(x), x))
+                kernel, dtype = hosts.get(x), self.storage_type(x)
+                current().act_for(x.origin)
+                passes = kernel.passes if kernel else store_passes(x, dtype, self.has_buffer)
+                jobs.append(Job(kernel, x, x, dtype, passes))
         return jobs
-
-    def _are_twins(self, job: Job, x: Tensor) -> bool:
-        first = job.tensor
-        if not isinstance(first, Append) or not isinstance(x, Append) or job.kernel or job.twin:
-            return False
-        alike = first.tail.size == x.tail.size and first.dtype is x.dtype
-        apart = first not in self._reads[x] and x.head is not first
-        room = len(self._reads[first] | self._reads[x]) + 2 <= target().bindings
-        small = max(_bytes(first), _bytes(x)) <= target().page_bytes
-        aliased = any(isinstance(source, Alias) for source in self._reads[x])
-        return alike and apart and room and small and not aliased and options().fuse
 
 
 def _spreads(x: View) -> bool:
@@ -287,5 +293,6 @@ def _bytes(x: Lazy) -> int:
     return present(byte_size(x.size, x.dtype)) if isinstance(x, Tensor) else 0
 
 
-def _targets(kernel: Kernel) -> int:
-    return max(map(len, kernel.written), default=0)
+def _written(kernel: Kernel) -> list[Output]:
+    """The outputs of the pass that takes the most bindings for them."""
+    return max(kernel.written, key=binding_cost, default=[])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Output, Pass, each, i32, launch, u32, vector, worth_baking
@@ -13,6 +13,8 @@ from onnxide.ir.context import options, target
 from onnxide.ir.elementwise import apply, call, retype, scalar, where
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.primitives import Attention, compute
+from onnxide.ir.primitives import Step as Step
 from onnxide.ir.symbolic import (
     Real,
     Size,
@@ -39,14 +41,7 @@ _MANY_SCORES = 1 << 21
 """From here on, a tall tile and a second pass pay for themselves."""
 _THREAD_QUERIES = 4
 _MOST_STEPS = 8
-_MERGED = ("y", "depths", "sink", "zero_hidden", "partial", "slices")
-
-
-class Step(NamedTuple):
-    """A library function applied to the scores. `None` among its operands stands for them."""
-
-    function: str
-    operands: tuple[Tensor | None, ...]
+_MERGED = ("y", "depths", "key_count", "sink", "zeroed", "partial", "slices")
 
 
 def scaled(factor: Real) -> Step:
@@ -102,51 +97,59 @@ def attend(
     steps: Sequence[Step],
     *,
     causal: Size | None = None,
+    window: int | None = None,
     sink: Tensor | None = None,
     zero_hidden: bool = False,
 ) -> Tensor:
     """`softmax(steps(q @ k.T)) @ v`, on [batch, heads, positions, depth].
 
     Several heads of `q` may share one of `k` and `v`. With `causal`, query `i` sees the keys up to
-    `i + causal`. A query that sees no key gives NaN, or zeros with `zero_hidden`. `sink` is one
-    more score for each head, which takes part in the softmax and has no value.
+    `i + causal`, and with `window` only that many of them, the last. A query that sees no key
+    gives NaN, or zeros with `zero_hidden`. `sink` is one more score for each head, which takes
+    part in the softmax and has no value.
     """
     if q.dtype.kind != "f32":
         raise UnsupportedError(f"the GPU computes attention in float32, and cannot take {q.dtype}")
-    batch, heads, queries, depth = q.shape
+    batch, heads, _, depth = q.shape
     key_heads, keys, value_depth = k.shape[1], k.shape[2], v.shape[3]
     require(equal(depth, k.shape[3]), f"queries have depth {depth}, but keys {k.shape[3]}")
     require(equal(keys, v.shape[2]), f"there are {keys} keys, but {v.shape[2]} values")
     require(divides(key_heads, heads), f"{heads} heads cannot share {key_heads} heads of keys")
     k = broadcast_to(k, (batch, key_heads, keys, depth))
     v = broadcast_to(v, (batch, key_heads, keys, value_depth))
-    if not can_fuse(depth, value_depth, steps):
-        weights = probabilities(scores(q, k, steps, causal), sink=sink, zero_hidden=zero_hidden)
+    if obstacle(depth, value_depth, steps) or not options().fuse:
+        scored = scores(q, k, steps, causal, window)
+        weights = probabilities(scored, sink=sink, zero_hidden=zero_hidden)
         return retype(matmul(weights, share_heads(v, heads)), q.dtype)
+    sink, zeroed = sink and broadcast_to(sink, (heads,)), "hidden" if zero_hidden else "none"
+    result = compute(Attention(q, k, v, tuple(steps), causal, window, sink, zeroed))
+    return permute(result, (0, 2, 1, 3))
+
+
+def attention_kernel(op: Attention) -> Tensor:
+    batch, heads, queries, depth = op.q.shape
+    _, key_heads, keys, value_depth = op.v.shape
     assert isinstance(depth, int) and isinstance(value_depth, int)
-    whole = (batch, heads, queries, keys)
-    # Heads lie inside positions in memory, which is how the next matrix product wants them.
-    y = Output((batch, queries, heads, value_depth), q.dtype)
+    y, whole = Output(op.shape, op.dtype), (batch, heads, queries, keys)
     params: dict[str, Any] = {
-        "q": vector(q, _lanes(depth), reread=False),
-        "k": vector(k, _lanes(depth)),
-        "v": vector(v, _lanes(value_depth)),
+        "q": vector(op.q, _lanes(depth), reread=False),
+        "k": vector(op.k, _lanes(depth)),
+        "v": vector(op.v, _lanes(value_depth)),
         "y": y.target(lanes=_lanes(value_depth)),
         "depths": (depth, value_depth),
         "sharing": u32(heads // key_heads),
-        "steps": [
-            (step.function, [x and broadcast_to(x, whole) for x in step.operands]) for step in steps
-        ],
-        "causal": None if causal is None else i32(causal),
-        "sink": sink and broadcast_to(sink, (heads,)),
-        "zero_hidden": zero_hidden,
+        "steps": [(name, [x and broadcast_to(x, whole) for x in own]) for name, own in op.steps],
+        "causal": None if op.causal is None else i32(op.causal),
+        "window": None if op.causal is None or op.window is None else i32(min(op.window, 2**30)),
+        "key_count": u32(keys),
+        "sink": op.sink,
+        "zeroed": op.zeroed,
     }
-    work = 2 * batch * heads * queries * keys * (depth + value_depth)
+    seen = minimum(keys, op.window + queries) if params["window"] and op.window else keys
+    work = 2 * batch * heads * queries * seen * (depth + value_depth)
     if target().tuning.attention_tiles:
-        passes = _passes(params, batch * heads, queries, keys, work)
-    else:
-        passes = _by_thread(params, batch * heads, queries, work)
-    return permute(launch(y, *passes), (0, 2, 1, 3))
+        return launch(y, *_passes(params, batch * heads, queries, seen, work))
+    return launch(y, *_by_thread(params, batch * heads, queries, work))
 
 
 def _passes(
@@ -188,7 +191,6 @@ def _passes(
             "attention/attention.wgsl", groups, threads, own | {"tile": tile}, when, bake, work
         )
 
-    decoding = sliced | {"span": u32(ceil_div(keys, slices))}
     team = min(target().threads, target().shared_bytes // 64)
     # In decoding the merge is chosen even with no work, so that a growing cache compiles nothing.
     finishing = {name: sliced[name] for name in _MERGED}
@@ -198,7 +200,7 @@ def _passes(
     return [
         tiled(_TALL, sliced, slices, tall),
         tiled(tile, whole, 1, all_of(1 - few, 1 - tall)),
-        Pass("attention/attention_decode.wgsl", rows * slices, team, decoding, few, bake, work),
+        Pass("attention/attention_decode.wgsl", rows * slices, team, sliced, few, bake, work),
         merge._replace(bake=bake),
     ]
 
@@ -225,11 +227,13 @@ def _by_thread(params: dict[str, Any], heads: Size, queries: Size, work: Size) -
     return [blocks(_THREAD_QUERIES, many), blocks(1, 1 - many)]
 
 
-def can_fuse(depth: Size, value_depth: Size, steps: Sequence[Step]) -> bool:
-    if not isinstance(depth, int) or not isinstance(value_depth, int) or not options().fuse:
-        return False
-    fits = min(depth, value_depth) > 0 and _tile(depth, value_depth) is not None
-    return fits and len(steps) <= _MOST_STEPS
+def obstacle(depth: Size, value_depth: Size, steps: Sequence[Step]) -> str | None:
+    """Why no kernel can do attention on such heads, if none can."""
+    if not isinstance(depth, int) or not isinstance(value_depth, int):
+        return "the size of its heads is free"
+    if not min(depth, value_depth) or _tile(depth, value_depth) is None:
+        return f"no tile suits heads of {depth} and {value_depth} on this device"
+    return "its scores go through too many steps" if len(steps) > _MOST_STEPS else None
 
 
 def _lanes(depth: int) -> int:
@@ -244,11 +248,20 @@ def share_heads(x: Tensor, heads: Size) -> Tensor:
     )
 
 
-def scores(q: Tensor, k: Tensor, steps: Sequence[Step], causal: Size | None = None) -> Tensor:
+def scores(
+    q: Tensor,
+    k: Tensor,
+    steps: Sequence[Step],
+    causal: Size | None = None,
+    window: int | None = None,
+) -> Tensor:
     """The scores as a tensor, for operators that must output them."""
     result = retype(matmul(q, permute(share_heads(k, q.shape[1]), (0, 1, 3, 2))), dtypes.FLOAT32)
     if causal is not None:
-        steps = [*steps, masked(apply("less_equal", *positions(q.shape[2], k.shape[2], causal)))]
+        key, query = positions(q.shape[2], k.shape[2], causal)
+        steps = [*steps, masked(apply("less_equal", key, query))]
+        if window is not None:
+            steps.append(masked(apply("less", apply("sub", query, key), min(window, 2**30))))
     for step in steps:
         operands = [broadcast_to(x, result.shape) if x else result for x in step.operands]
         result = call(step.function, dtypes.FLOAT32, operands)

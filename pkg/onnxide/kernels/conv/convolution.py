@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +10,13 @@ from onnxide.codegen import wgsl_library
 from onnxide.codegen.dispatch import Output, each, i32, launch, u32, vector
 from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor, View
+from onnxide.ir.primitives import Conv, MatMul, compute
 from onnxide.ir.symbolic import Size, ceil_div, equal, less_equal, product
 from onnxide.ir.views import contiguous, move_axis, reshape
-from onnxide.kernels.conv.separable import offer_depthwise
+from onnxide.kernels.conv.separable import depthwise_rows
 from onnxide.kernels.conv.window import Window
-from onnxide.kernels.matmul.product import Problem, matmul, multiply
+from onnxide.kernels.matmul.product import Problem, matmul_kernel, multiply
 from onnxide.kernels.matmul.weights import repack
-from onnxide.kernels.movement.rearrange import ZeroPadded
 
 _NARROW = 8
 """Below this many output channels a group, a matrix tile would be mostly empty."""
@@ -30,76 +29,62 @@ def convolve(x: Tensor, w: Tensor, window: Window, groups: int = 1) -> Tensor:
     require(groups > 0 and maps % groups == 0, f"{maps} maps cannot form {groups} groups")
     message = f"the input has {x.shape[1]} channels, but the weights expect {depth * groups}"
     require(equal(x.shape[1], depth * groups), message)
-    x, window = _unpadded(x, window)
     pixels = move_axis(reshape(x, (x.shape[0], depth * groups, *x.shape[2:])), 1, -1)
-    w = reshape(w, (maps, depth, *window.kernel))
-    taps, spatial = math.prod(window.kernel), range(2, x.rank)
-    shape = (x.shape[0], *window.outputs, maps)
-    if taps > 1 and depth * groups >= 16 and isinstance(pixels, View) and pixels.strides[-1] != 1:
+    geometry = window.kernel, window.strides, window.dilations, window.before, window.outputs
+    conv = Conv(pixels, reshape(w, (maps, depth, *window.kernel)), groups, *geometry)
+    return move_axis(compute(conv), -1, 1)
+
+
+def conv_kernel(conv: Conv) -> Tensor:
+    pixels, (maps, depth, *_), taps = conv.x, conv.w.shape, math.prod(conv.kernel)
+    weights = repack(conv.w, (*range(2, pixels.rank), 1, 0))
+    apart = isinstance(pixels, View) and pixels.strides[-1] != 1
+    if taps > 1 and apart and less_equal(16, pixels.shape[-1]) == 1:
         pixels = contiguous(pixels)
-    pointwise = groups == 1 and taps == 1 and window.outputs == x.shape[2:] and not _moves(window)
-    narrow = maps // groups < _NARROW
-    if pointwise and not (narrow and product(window.outputs) != 1):
-        y = matmul(pixels, reshape(repack(w, (*spatial, 1, 0)), (depth, maps)))
-    elif narrow:
-        y = _direct(
-            pixels, reshape(repack(w, (*spatial, 1, 0)), (taps, depth, maps)), window, shape
-        )
-    else:
-        y = _implicit(
-            pixels, reshape(repack(w, (*spatial, 1, 0)), (taps * depth, maps)), window, groups
-        )
-    return move_axis(reshape(y, shape), -1, 1)
+    moves = any(pad != 0 for pad in conv.before) or any(step != 1 for step in conv.strides)
+    pointwise = conv.groups == taps == 1 and conv.outputs == pixels.shape[1:-1] and not moves
+    narrow = less_equal(_NARROW, maps // conv.groups) != 1
+    if pointwise and not (narrow and product(conv.outputs) != 1):
+        return matmul_kernel(MatMul(pixels, reshape(weights, (depth, maps)), pixels.shape[:-2]))
+    if narrow:
+        return _direct(pixels, reshape(weights, (taps, depth, maps)), conv)
+    return _implicit(pixels, reshape(weights, (taps * depth, maps)), conv)
 
 
-def _unpadded(x: Tensor, window: Window) -> tuple[Tensor, Window]:
-    """Models that come from TensorFlow pad with a node of their own."""
-    padded = x.tag
-    if not isinstance(padded, ZeroPadded) or padded.before[:2] + padded.after[:2] != (0,) * 4:
-        return x, window
-    before = tuple(map(operator.add, window.before, padded.before[2:]))
-    after = tuple(map(operator.add, window.after, padded.after[2:]))
-    return padded.x, window._replace(before=before, after=after)
-
-
-def _moves(window: Window) -> bool:
-    return any(pad != 0 for pad in window.before) or any(step != 1 for step in window.strides)
-
-
-def _geometry(window: Window) -> dict[str, Any]:
+def _geometry(conv: Conv) -> dict[str, Any]:
     return {
-        "kernel": window.kernel,
-        "strides": window.strides,
-        "dilations": window.dilations,
-        "before": i32(window.before),
-        "outputs": u32(window.outputs),
+        "kernel": conv.kernel,
+        "strides": conv.strides,
+        "dilations": conv.dilations,
+        "before": i32(conv.before),
+        "outputs": u32(conv.outputs),
     }
 
 
-def _implicit(pixels: Tensor, weights: Tensor, window: Window, groups: int) -> Tensor:
+def _implicit(pixels: Tensor, weights: Tensor, conv: Conv) -> Tensor:
     """A matrix product whose left operand is gathered from the windows as it is read."""
-    k, maps = weights.shape
+    (k, maps), groups = weights.shape, conv.groups
     depth, n = pixels.shape[-1] // groups, maps // groups
     grouped = reshape(pixels, (*pixels.shape[:-1], groups, depth))
     right = move_axis(reshape(weights, (k, groups, n)), 1, 0)
 
     def operands(lanes: Callable[[Size], int]) -> dict[str, Any]:
         tensors = {"a": vector(grouped, lanes(depth)), "b": vector(right, lanes(n))}
-        return tensors | {"a_flipped": False, "b_flipped": False} | _geometry(window)
+        return tensors | {"a_flipped": False, "b_flipped": False} | _geometry(conv)
 
-    problem = Problem(groups, pixels.shape[0] * product(window.outputs), n, k)
+    problem = Problem(groups, pixels.shape[0] * product(conv.outputs), n, k)
     return multiply("conv/convolution.wgsl", problem, pixels.dtype, operands, batch_inside=True)
 
 
-def _direct(pixels: Tensor, weights: Tensor, window: Window, shape: tuple[Size, ...]) -> Tensor:
+def _direct(pixels: Tensor, weights: Tensor, conv: Conv) -> Tensor:
     """One thread for a few neighbouring pixels of one map, or of four if it is depthwise."""
-    _, depth, maps = weights.shape
+    (_, depth, maps), shape = weights.shape, conv.shape
     groups = pixels.shape[-1] // depth if depth != 0 else 1
     lanes = 4 if depth == 1 and maps == groups and maps % 4 == 0 else 1
-    overlap = window.kernel[-1] <= 7 and window.strides[-1] <= 2 and window.dilations[-1] == 1
+    overlap = conv.kernel[-1] <= 7 and conv.strides[-1] <= 2 and conv.dilations[-1] == 1
     plenty = less_equal(1 << 17, product(shape[1:]) // lanes) == 1
     run = (4 if plenty else 2) if overlap else 1
-    runs = ceil_div(window.outputs[-1], run)
+    runs = ceil_div(conv.outputs[-1], run)
     y = Output(shape, pixels.dtype)
     threads = product(shape[:-2]) * runs * (maps // lanes)
     step = each(
@@ -112,10 +97,8 @@ def _direct(pixels: Tensor, weights: Tensor, window: Window, shape: tuple[Size, 
         runs=u32(runs),
         run=run,
         deep=pixels.dtype.is_float and less_equal(64, depth) == 1,
-        **_geometry(window),
+        **_geometry(conv),
     )
     work = 2 * product(shape) * weights.size // maps if maps != 0 else 0
-    result = launch(y, step._replace(bake=True, work=work))
-    if lanes == 4:
-        offer_depthwise(result, pixels, weights, _geometry(window))
-    return result
+    rows = depthwise_rows(pixels, weights, _geometry(conv), y) if lanes == 4 else None
+    return launch(y, step._replace(bake=True, work=work), rows=rows)

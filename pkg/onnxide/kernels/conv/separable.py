@@ -1,6 +1,6 @@
 """Two small products in one dispatch, or a depthwise convolution and the pointwise ones after it.
 
-At a small batch each of them takes less time than its dispatch. See passes/chains.py.
+At a small batch each of them takes less time than its dispatch. See passes/groups.py.
 """
 
 from __future__ import annotations
@@ -10,11 +10,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from onnxide.codegen.dispatch import Pass, Result, Writing, u32, vector
+from onnxide.codegen.dispatch import ByRows, Output, Pass, Writing, u32, vector
 from onnxide.ir.context import target
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import ceil_div, less_equal, product
-from onnxide.passes.chains import Link
 
 _MOST_TAPS = 49
 _MOST_WEIGHTS = 1 << 19
@@ -38,28 +37,27 @@ class Stage(NamedTuple):
     target: int
 
 
-def offer_depthwise(y: Tensor, x: Tensor, w: Tensor, geometry: dict[str, Any]) -> None:
+def depthwise_rows(x: Tensor, w: Tensor, geometry: dict[str, Any], y: Output) -> ByRows | None:
     """`y` and `x` are [batch, ..., channels], and `w` is [taps, 1, channels]."""
-    if math.prod(geometry["kernel"]) <= _MOST_TAPS:
-        _offer(y, {"x": vector(x), "w": vector(w), **geometry}, None)
+    few = math.prod(geometry["kernel"]) <= _MOST_TAPS
+    return _rows(y, {"x": vector(x), "w": vector(w), **geometry}, None) if few else None
 
 
-def offer_pointwise(y: Tensor, x: Tensor, w: Tensor) -> None:
+def pointwise_rows(x: Tensor, w: Tensor, y: Output) -> ByRows | None:
     """`y` is the product of `x` [1, rows, depth] and `w` [1, depth, maps]."""
-    _offer(y, {"w": vector(w)}, x)
+    return _rows(y, {"w": vector(w)}, x)
 
 
-def _offer(y: Tensor, params: dict[str, Any], source: Tensor | None) -> None:
-    columns = y.shape[-1]
-    if not isinstance(y, Result) or not isinstance(columns, int) or not columns or columns % 4:
-        return
-    if y.dtype.kind == "f32" and y.output.fuse and target().tuning.chain_work:
-        rows = product(y.shape[:-1])
-        result = y.output.target((rows, columns), 4)
-        y.kernel.tag = Link(result, rows, columns, params, source, _join)
+def _rows(y: Output, params: dict[str, Any], source: Tensor | None) -> ByRows | None:
+    rows, columns = product(y.shape[:-1]), y.shape[-1]
+    if not isinstance(columns, int) or not columns or columns % 4:
+        return None
+    if y.dtype.kind != "f32" or not y.fuse or not target().tuning.chain_work:
+        return None
+    return ByRows(y.target((rows, columns), 4), rows, columns, params, source, _join)
 
 
-def _join(links: Sequence[Link], targets: Sequence[Writing]) -> Pass | None:
+def _join(links: Sequence[ByRows], targets: Sequence[Writing]) -> Pass | None:
     first, widths = links[0], [link.columns // 4 for link in links]
     if first.source is None:
         products, params, share = links[1:], first.params | {"ys": list(targets)}, 1

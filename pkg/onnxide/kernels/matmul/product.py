@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from onnxide import dtypes
 from onnxide.codegen import wgsl_library
 from onnxide.codegen.dispatch import (
+    ByRows,
     Output,
     Pass,
     each,
@@ -21,8 +22,10 @@ from onnxide.codegen.dispatch import (
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError
 from onnxide.ir.context import options, per_target, target
+from onnxide.ir.elementwise import retype
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
+from onnxide.ir.primitives import MatMul, compute
 from onnxide.ir.symbolic import (
     Expr,
     Size,
@@ -43,18 +46,10 @@ from onnxide.ir.views import (
     reshape,
     unsqueeze,
 )
-from onnxide.kernels.conv.separable import offer_pointwise
-from onnxide.kernels.matmul.prenorm import fold_norm
+from onnxide.kernels.conv.separable import pointwise_rows
+from onnxide.kernels.matmul.prologue import can_fold, with_prologue
 from onnxide.kernels.matmul.tiles import Problem as Problem
 from onnxide.kernels.matmul.tiles import Variant, by_thread, on_matrix_units, one_row, tiled
-
-
-class Product(NamedTuple):
-    """Tags a product, which may turn out to be the scores of attention."""
-
-    a: Tensor
-    b: Tensor
-
 
 Operands = Callable[[Callable[[Size], int]], dict[str, Any]]
 """Gives the template's operands, from a function that tells the lanes an extent allows."""
@@ -70,41 +65,57 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
             y, y.shape[:-2] + y.shape[-2:-1] * (a.rank > 1) + y.shape[-1:] * (b.rank > 1)
         )
     wgsl_library.check_call(f"mul_{a.dtype.kind}", [a.dtype, b.dtype])
-    (m, k), (depth, n) = a.shape[-2:], b.shape[-2:]
+    k, depth = a.shape[-1], b.shape[-2]
     require(equal(k, depth), f"the inner sizes {k} and {depth} differ")
-    if isinstance(k, Expr):
-        k = depth
     outer = broadcast_shape(a.shape[:-2], b.shape[:-2])
-    stacked = any(extent != 1 for extent in b.shape[:-2])
-    problem = Problem(product(outer), m, n, k) if stacked else Problem(1, product(outer) * m, n, k)
-    left, a_flipped = _matrices(a, outer, problem.batch, problem.m, k)
-    right, b_flipped = _matrices(b, outer if stacked else b.shape[:-2], problem.batch, k, n)
+    return retype(compute(MatMul(a, b, outer)), a.dtype)
+
+
+def _problem(op: MatMul) -> tuple[Problem, bool]:
+    """Its sizes, and whether `b` is a stack of matrices. If not, all rows form one matrix."""
+    (m, k), (depth, n), count = op.a.shape[-2:], op.b.shape[-2:], product(op.outer)
+    k = depth if isinstance(k, Expr) else k
+    stacked = any(extent != 1 for extent in op.b.shape[:-2])
+    return Problem(count, m, n, k) if stacked else Problem(1, count * m, n, k), stacked
+
+
+def _one_row(op: MatMul) -> Variant:
+    return one_row("matmul/matvec.wgsl", _problem(op)[0], flipped=_is_flipped(op.b))
+
+
+def reads_whole_rows(op: MatMul) -> Size:
+    """When each workgroup of its kernel reads a whole row of `a`, and so can take a prologue."""
+    problem, stacked = _problem(op)
+    if stacked or _is_thin(problem) or not target().tuning.row_teams or not can_fold(problem.k):
+        return 0
+    row = _one_row(op)
+    return row.when if row.slices == 1 else 0
+
+
+def matmul_kernel(op: MatMul) -> Tensor:
+    problem, stacked = _problem(op)
+    batch, m, n, k = problem
+    dtype, a_flipped, b_flipped = op.dtype, _is_flipped(op.a), _is_flipped(op.b)
+    left = _matrices(op.a, op.outer, batch, m, k)
+    right = _matrices(op.b, op.outer if stacked else op.b.shape[:-2], batch, k, n)
     small = stacked and all_of(less_equal(m * n, 16), less_equal(k, 64)) == 1
-    if a.dtype.bits == 64 or small or _is_thin(problem):
-        shape = (problem.batch, problem.m, n)
-        y = per_element("matmul/dot.wgsl", shape, a.dtype, cost=32, a=left, b=right)
-    else:
+    if dtype.bits == 64 or small or _is_thin(problem):
+        return per_element("matmul/dot.wgsl", (batch, m, n), dtype, cost=32, a=left, b=right)
+    special = []
+    if target().tuning.row_teams:
+        row = _one_row(op)
+        in_vectors = not stacked and row.slices == 1 and divides(4, k) == 1 and dtype.kind == "f32"
+        left, row = with_prologue(left, row._replace(own=("b",) * in_vectors), op.prologue)
+        special.append(row)
+    if op.a.dtype is op.b.dtype is dtypes.FLOAT16:
+        special += on_matrix_units("matmul/matmul_f16.wgsl", problem)
 
-        def operands(lanes: Callable[[Size], int]) -> dict[str, Any]:
-            return {
-                **_operand("a", left, a_flipped, lanes),
-                **_operand("b", right, b_flipped, lanes),
-            }
+    def operands(lanes: Callable[[Size], int]) -> dict[str, Any]:
+        return _operand("a", left, a_flipped, lanes) | _operand("b", right, b_flipped, lanes)
 
-        special, folded = [], dict[str, Any]()
-        if target().tuning.row_teams:
-            row = one_row("matmul/matvec.wgsl", problem, flipped=b_flipped)
-            whole_rows = not stacked and row.slices == 1
-            left, folded = fold_norm(left, row.when if whole_rows else 0)
-            in_vectors = whole_rows and divides(4, k) == 1 and a.dtype.kind == "f32"
-            special.append(row._replace(params=row.params | folded, weights=("b",) * in_vectors))
-        if a.dtype is b.dtype is dtypes.FLOAT16:
-            special += on_matrix_units("matmul/matmul_f16.wgsl", problem)
-        y = multiply("matmul/matmul.wgsl", problem, a.dtype, operands, special=special)
-        if not stacked and not b_flipped and not folded:
-            offer_pointwise(y, left, right)
-    y.tag = Product(a, b)
-    return reshape(y, (*outer, m, n))
+    plain = not (stacked or b_flipped or op.prologue)
+    rows = partial(pointwise_rows, left, right) if plain else None
+    return multiply("matmul/matmul.wgsl", problem, dtype, operands, special=special, rows=rows)
 
 
 def _is_thin(problem: Problem) -> bool:
@@ -113,13 +124,14 @@ def _is_thin(problem: Problem) -> bool:
     return less_equal(k, 8) == 1 or all_of(less_equal(n, 4), less_equal(k, 64)) == 1
 
 
-def _matrices(
-    x: Tensor, outer: tuple[Size, ...], batch: Size, rows: Size, columns: Size
-) -> tuple[Tensor, bool]:
-    """`x` as a stack of matrices, and whether it is their columns that lie together in memory."""
+def _is_flipped(x: Tensor) -> bool:
+    """Whether it is the columns of its matrices that lie together in memory."""
     strides = layout(x)[1]
-    flipped = strides[-2] == 1 and strides[-1] not in (0, 1)
-    return reshape(broadcast_to(x, (*outer, *x.shape[-2:])), (batch, rows, columns)), flipped
+    return strides[-2] == 1 and strides[-1] not in (0, 1)
+
+
+def _matrices(x: Tensor, outer: tuple[Size, ...], batch: Size, rows: Size, columns: Size) -> Tensor:
+    return reshape(broadcast_to(x, (*outer, *x.shape[-2:])), (batch, rows, columns))
 
 
 def _operand(name: str, x: Tensor, flipped: bool, lanes: Callable[[Size], int]) -> dict[str, Any]:
@@ -135,10 +147,11 @@ def multiply(
     *,
     special: Iterable[Variant] = (),
     batch_inside: bool = False,
+    rows: Callable[[Output], ByRows | None] | None = None,
 ) -> Tensor:
     """Run a template that extends matmul.wgsl, unless one of the `special` variants applies.
 
-    Gives [batch, m, n], or with `batch_inside` [m, batch, n].
+    Gives [batch, m, n], or with `batch_inside` [m, batch, n]. `rows` declares how it chains.
     """
     batch, m, n, k = problem
     variants, undecided = _exclusive(special, 1)
@@ -153,7 +166,7 @@ def multiply(
     passes = []
     for variant in variants:
         passes += _passes(variant, problem, y, shared[variant.aligned], batch_inside)
-    return launch(y, *passes)
+    return launch(y, *passes, rows=rows(y) if rows else None)
 
 
 def _exclusive(candidates: Iterable[Variant], undecided: Size) -> tuple[list[Variant], Size]:
@@ -206,8 +219,7 @@ def _passes(
     whole = step(1, all_of(variant.when, less_equal(slices, 1)), y=y.target(lanes=lanes), split="")
     # A twin needs room for a second four sums a thread, and the squares of a folded norm.
     fits = y.fuse and lanes == 4 and 36 * variant.threads <= target().shared_bytes
-    if variant.weights and fits:
-        whole = whole._replace(weights=variant.weights)
+    whole = whole._replace(own=variant.own if fits else (), nodes=variant.nodes)
     split = all_of(variant.when, less(1, slices))
     if split == 0:
         return [whole]

@@ -48,8 +48,9 @@ class Variant(NamedTuple):
     slices: Size = 1
     aligned: bool = False
     """Whether `when` makes sure that a free N and K are multiples of 4."""
-    weights: tuple[str, ...] = ()
-    """As in `Pass`."""
+    own: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    """Both as in `Pass`."""
 
 
 def slices_of_k(tiles: Size, k: Size) -> Size:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from onnxide.ir.context import current
 from onnxide.ir.elementwise import call
-from onnxide.ir.nodes import Elementwise, Replaces, Tensor, View, Weight, storage_root, unwrap
+from onnxide.ir.nodes import Elementwise, Tensor, View, Weight, storage_root, unwrap
 from onnxide.ir.symbolic import Size
 from onnxide.ir.views import contiguous, memory_order, narrow, permute, reshape
 from onnxide.kernels.movement.rearrange import concat
@@ -31,7 +32,7 @@ def repack(x: Tensor, order: Sequence[int]) -> Tensor:
         return moved
     packed, original = contiguous(moved), memory_order(moved)
     if original and isinstance(moved, View) and isinstance(moved.base, Weight):
-        storage_root(packed).tag = Replaces({moved.base: permute(packed, original)})
+        current().holdings[storage_root(packed)] = {moved.base: permute(packed, original)}
     return packed
 
 
@@ -47,5 +48,5 @@ def join(parts: Sequence[Tensor], axis: int) -> Tensor:
         if isinstance(part, Weight):
             pieces[part] = narrow(packed, axis, start, part.shape[axis])
         start += part.shape[axis]
-    storage_root(packed).tag = Replaces(pieces)
+    current().holdings[storage_root(packed)] = pieces
     return packed

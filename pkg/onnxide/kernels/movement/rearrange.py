@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Fault, Reading, once, per_element, u32
 from onnxide.dtypes import Array, DType
-from onnxide.errors import LimitError, ModelError
+from onnxide.errors import LimitError, ModelError, UnsupportedError
 from onnxide.ir.context import target
 from onnxide.ir.guards import decide, present, require, same_shape
 from onnxide.ir.nodes import (
@@ -23,6 +23,7 @@ from onnxide.ir.nodes import (
     storage_root,
     unwrap,
 )
+from onnxide.ir.primitives import Pad, compute
 from onnxide.ir.symbolic import (
     Expr,
     Shape,
@@ -127,7 +128,9 @@ def concat(parts: Sequence[Tensor], axis: int, *, growing: bool = False) -> Tens
         parts = [concat(parts[i : i + most], axis) for i in range(0, len(parts), most)]
     if len(parts) == 1:
         return parts[0]
-    order = next(filter(None, map(memory_order, parts)), None)
+    # A cache that was fed in row-major order goes back in that order.
+    cache = isinstance(parts[0], Input) and isinstance(parts[0].shape[axis], Expr)
+    order = None if cache else next(filter(None, map(memory_order, parts)), None)
     operands = [once(part) for part in parts]
     return per_element(
         "movement/concat.wgsl", shape, first.dtype, order=order, parts=operands, axis=axis
@@ -222,14 +225,6 @@ def _gathered(x: Tensor, indices: Tensor, axis: int, fault: Fault | None) -> Ten
     )
 
 
-class ZeroPadded(NamedTuple):
-    """Tags a padded tensor, so that a convolution can take the padding into its window."""
-
-    x: Tensor
-    before: Shape
-    after: Shape
-
-
 def pad(
     x: Tensor,
     before: Sequence[Size],
@@ -246,9 +241,7 @@ def pad(
     shape = checked_shape([extent + low + high for extent, low, high in sides], x.dtype)
     fill = zero(x.dtype) if fill is None else fill
     params: dict[str, Any] = {"x": once(x), "mode": mode}
-    if mode == "constant":
-        params |= {"before": u32(before), "fill": fill}
-    else:
+    if mode != "constant":
         kept = [extent + minimum(low, 0) + minimum(high, 0) for extent, low, high in sides]
         for axis, extent in enumerate(kept):
             some = any_of(less(0, extent), equal(product(shape), 0))
@@ -257,14 +250,20 @@ def pad(
         params |= {"start": u32([maximum(-low, 0) for low in before]), "kept": u32(kept)}
     if x.host is not None and fill.host is not None and folds(shape) and is_static(tuple(before)):
         return literal(_pad_on_host(x.host, before, shape, mode, fill.host), x.dtype)
-    cost = 2 if mode == "constant" else 4
-    result = per_element(
-        "movement/pad.wgsl", shape, x.dtype, cost=cost, order=memory_order(x), **params
-    )
-    with_zeros = mode == "constant" and fill.host is not None and fill.host.item() == 0
-    if with_zeros and all(less_equal(0, amount) == 1 for amount in (*before, *after)):
-        result.tag = ZeroPadded(x, tuple(before), tuple(after))
-    return result
+    order = memory_order(x)
+    if mode != "constant":
+        return per_element("movement/pad.wgsl", shape, x.dtype, order=order, **params)
+    if not x.dtype.kind:
+        raise UnsupportedError(f"{x.dtype} tensors cannot be held on the GPU")
+    order = order or tuple(range(x.rank))
+    return permute(compute(Pad(x, tuple(before), tuple(after), fill, order)), inverse(order))
+
+
+def pad_kernel(op: Pad) -> Tensor:
+    shape = [op.shape[axis] for axis in inverse(op.order)]
+    params = {"x": once(op.x), "mode": "constant", "before": u32(op.before), "fill": op.fill}
+    padded = per_element("movement/pad.wgsl", shape, op.dtype, cost=2, order=op.order, **params)
+    return permute(padded, op.order)
 
 
 def _pad_on_host(x: Array, before: Sequence[Any], shape: Any, mode: Any, fill: Array) -> Array:

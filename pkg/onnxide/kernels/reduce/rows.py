@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
@@ -13,6 +12,7 @@ from onnxide.errors import ModelError, UnsupportedError
 from onnxide.ir.context import per_target, target
 from onnxide.ir.elementwise import apply, cast, retype, scalar
 from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.primitives import Norm, Reduce, Softmax, compute
 from onnxide.ir.symbolic import (
     Expr,
     Size,
@@ -44,25 +44,6 @@ class Rows(NamedTuple):
         """A result for each element, or for each row, with the original axes."""
         shape = [1 if reduced and axis in self.axes else self.shape[axis] for axis in self.order]
         return permute(reshape(result, shape), inverse(self.order))
-
-
-class Mean(NamedTuple):
-    """Tags a mean, which a norm that is spelled out in nodes starts from."""
-
-    matrix: Tensor
-
-
-class Softmax(NamedTuple):
-    """Tags a softmax, which may turn out to be part of attention."""
-
-    matrix: Tensor
-
-
-class RootMeanSquare(NamedTuple):
-    """Tags a norm without centring, which a product may take over."""
-
-    matrix: Tensor
-    epsilon: float
 
 
 def as_rows(x: Tensor, axes: Sequence[int]) -> tuple[Rows, bool]:
@@ -112,9 +93,21 @@ def rows_pass(
 def reduce(x: Tensor, axes: Sequence[int], function: str, *, keepdims: bool = True) -> Tensor:
     """Combine along `axes` with the library's add, mul, max or min. Narrow floats give float32."""
     wgsl_library.check_call(f"{function}_{x.dtype.kind}", [x.dtype] * 2)
+    return _reduced(x, axes, function, keepdims)
+
+
+def _reduced(x: Tensor, axes: Sequence[int], function: str, keepdims: bool) -> Tensor:
     view, strided = as_rows(x, axes)
-    rows, length = view.matrix.shape
-    dtype = dtypes.FLOAT32 if x.dtype.kind == "f32" else x.dtype
+    result = view.restore(compute(Reduce(view.matrix, function, strided)), reduced=True)
+    return result if keepdims else drop_axes(result, view.axes)
+
+
+def reduce_kernel(op: Reduce) -> Tensor:
+    matrix, function, strided = op
+    (rows, length), dtype = matrix.shape, op.dtype
+    if function == "mean":
+        total = reduce_kernel(op._replace(function="add"))
+        return apply("div", total, scalar(real("round32", length), dtype))
     y = Output((rows,), dtype)
     shared = {"combine": function, "identity": _IDENTITY[function]}
 
@@ -127,17 +120,14 @@ def reduce(x: Tensor, axes: Sequence[int], function: str, *, keepdims: bool = Tr
 
     # A few long rows cannot fill the GPU, so they are cut into slices and reduced twice.
     split = all_of(less(rows, 256), less(_LONG_ROW // (16 if strided else 1), length))
-    passes = [step(once(view.matrix), y, 1, length, 1 - split, strided)]
+    passes = [step(once(matrix), y, 1, length, 1 - split, strided)]
     if split != 0:
         slices = maximum(minimum(ceil_div(length, 256 if strided else 4096), 512), 1)
         sums = Output((rows, slices), dtype, fuse=False)
         flat = sums.target((rows * slices,))
-        passes.append(
-            step(once(view.matrix), flat, slices, ceil_div(length, slices), split, strided)
-        )
+        passes.append(step(once(matrix), flat, slices, ceil_div(length, slices), split, strided))
         passes.append(step(sums, y, 1, slices, split, False))
-    result = view.restore(launch(y, *passes), reduced=True)
-    return result if keepdims else drop_axes(result, view.axes)
+    return launch(y, *passes)
 
 
 def drop_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -147,31 +137,45 @@ def drop_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 def mean(x: Tensor, axes: Sequence[int], *, keepdims: bool = True) -> Tensor:
     """The mean along `axes`, in the type of `x`."""
-    view, _ = as_rows(x, axes)
-    total = reshape(permute(reduce(x, axes, "add"), view.order), view.matrix.shape[:1])
-    count = product(x.shape[axis] for axis in axes)
     if x.dtype.kind == "f32":
-        result = apply("div", total, scalar(real("round32", count), total.dtype))
-        result.tag = Mean(view.matrix)
-        result = retype(result, x.dtype)
-    else:
-        result = apply("div", total, cast(literal(count, dtypes.INT64), x.dtype))
-    result = view.restore(result, reduced=True)
-    return result if keepdims else drop_axes(result, axes)
+        return retype(_reduced(x, axes, "mean", keepdims), x.dtype)
+    count = literal(product(x.shape[axis] for axis in axes), dtypes.INT64)
+    return apply("div", reduce(x, axes, "add", keepdims=keepdims), cast(count, x.dtype))
 
 
-def _whole_rows(
-    template: str,
-    x: Tensor,
-    axes: Sequence[int],
-    tag: Callable[[Tensor], object] | None,
-    **params: Any,
-) -> Tensor:
-    """A kernel that reads each row a few times, and writes a row. `tag` gets the rows."""
+def _float_rows(x: Tensor, axes: Sequence[int]) -> tuple[Rows, bool]:
     if x.dtype.kind != "f32":
         raise UnsupportedError(f"the GPU computes this in float32, and cannot take {x.dtype}")
-    view, strided = as_rows(x, axes)
-    rows, length = view.matrix.shape
+    return as_rows(x, axes)
+
+
+def softmax(x: Tensor, axis: int, *, log: bool = False) -> Tensor:
+    view, strided = _float_rows(x, [axis])
+    return view.restore(compute(Softmax(view.matrix, log, strided)), reduced=False)
+
+
+def normalize(x: Tensor, axes: Sequence[int], epsilon: float, *, centre: bool = True) -> Tensor:
+    """`(x - mean) / sqrt(variance + epsilon)`, or without `centre`, `x` over its root mean square.
+
+    A scale and a bias applied to the result fuse into its writes.
+    """
+    view, strided = _float_rows(x, axes)
+    return view.restore(compute(Norm(view.matrix, epsilon, centre, strided)), reduced=False)
+
+
+def softmax_kernel(op: Softmax) -> Tensor:
+    return _whole_rows("reduce/softmax.wgsl", op.x, op.strided, log=op.log)
+
+
+def norm_kernel(op: Norm, when: Size = 1) -> Tensor:
+    """Unless `when` holds, the result must not be read."""
+    params = {"epsilon": f32(op.epsilon), "centre": op.centred, "when": when}
+    return _whole_rows("reduce/normalize.wgsl", op.x, op.strided, **params)
+
+
+def _whole_rows(template: str, x: Tensor, strided: bool, **params: Any) -> Tensor:
+    """A kernel that reads each row of a matrix a few times, and writes a row."""
+    rows, length = x.shape
     lanes = 4 if not strided and exact_quotient(length, 4) is not None else 1
     cached, most = 0, target().tuning.row_registers
     if isinstance(length, Expr) or strided or not length or not most:
@@ -181,26 +185,7 @@ def _whole_rows(
         team = min(1 << (max(length // lanes // 4, 1) - 1).bit_length(), _threads())
         cached = -(-length // lanes // team)
     y = Output((rows, length), x.dtype)
-    source = vector(view.matrix, lanes, reread=not 0 < cached <= most)
+    source = vector(x, lanes, reread=not 0 < cached <= most)
     params |= {"x": source, "y": y.target(lanes=lanes), "cached": cached * (cached <= most)}
     step = rows_pass(template, rows, team, strided=strided, **params)
-    result = launch(y, step._replace(bake=bool(cached) and worth_baking(64 * rows * length)))
-    result.tag = tag and tag(view.matrix)
-    return view.restore(result, reduced=False)
-
-
-def softmax(x: Tensor, axis: int, *, log: bool = False) -> Tensor:
-    return _whole_rows("reduce/softmax.wgsl", x, [axis], None if log else Softmax, log=log)
-
-
-def normalize(
-    x: Tensor, axes: Sequence[int], epsilon: float, *, centre: bool = True, when: Size = 1
-) -> Tensor:
-    """`(x - mean) / sqrt(variance + epsilon)`, or without `centre`, `x` over its root mean square.
-
-    A scale and a bias applied to the result fuse into its writes. Unless `when` holds, the
-    result must not be read.
-    """
-    tag = None if centre else partial(RootMeanSquare, epsilon=epsilon)
-    params = {"epsilon": f32(epsilon), "centre": centre, "when": when}
-    return _whole_rows("reduce/normalize.wgsl", x, axes, tag, **params)
+    return launch(y, step._replace(bake=bool(cached) and worth_baking(64 * rows * length)))

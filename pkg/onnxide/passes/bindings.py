@@ -1,0 +1,56 @@
+"""The one count of a shader's storage bindings, and the walk that finds what it binds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from onnxide import dtypes
+from onnxide.codegen.dispatch import Output
+from onnxide.ir.context import target
+from onnxide.ir.guards import present
+from onnxide.ir.nodes import Alias, Input, Lazy, Tensor, count_of, storage_root
+from onnxide.passes.memory import STATUS, Buffer
+
+Bound = Lazy | Output | Buffer
+"""A stored tensor or an alias of one, something that a kernel writes, or a buffer itself."""
+
+
+def binding_cost(bound: Iterable[Bound]) -> int:
+    """The bindings that one shader needs for all of `bound`: one for each page of each."""
+    page_bits, cost = 8 * target().page_bytes, 0
+    for x in bound:
+        if isinstance(x, Buffer):
+            cost += x.pages
+            continue
+        assert isinstance(x, (Tensor, Output))
+        exact = isinstance(x, (Input, Alias)) or (isinstance(x, Tensor) and x.constant)
+        widened = not exact and x.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16)
+        bits = present(count_of(x.shape)) * (32 if widened else x.dtype.bits)
+        cost += max(-(-bits // page_bits), 1)
+    return cost
+
+
+def fits(bound: Iterable[Bound]) -> bool:
+    return binding_cost(bound) <= target().bindings
+
+
+def loads(roots: Iterable[Lazy], has_buffer: Callable[[Lazy], bool]) -> dict[Bound, None]:
+    """What a shader binds to evaluate `roots`, in order: `STATUS` too, if anything can fault."""
+    found: dict[Bound, None] = {}
+    seen, stack = set[Lazy](), list(roots)
+    while stack:
+        x = stack.pop()
+        if x not in seen:
+            seen.add(x)
+            if type(x) is Alias or has_buffer(x):
+                found[x] = None
+                continue
+            stack += x.operands
+            if x.faults:
+                found[STATUS] = None
+    return found
+
+
+def holders(bound: Iterable[Bound]) -> list[Tensor]:
+    """The stored tensors behind what `loads` found."""
+    return [storage_root(x) for x in bound if isinstance(x, Tensor)]

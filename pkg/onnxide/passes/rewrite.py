@@ -1,0 +1,124 @@
+"""Applies rewrite rules to the lazy graph. passes/rules/ holds the rules, and their table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from onnxide import dtypes
+from onnxide.dtypes import DType
+from onnxide.ir.context import current
+from onnxide.ir.elementwise import CONVERT, RETYPE, retype
+from onnxide.ir.nodes import Elementwise, Lazy, Tensor, reachable, unwrap
+from onnxide.ir.primitives import Computed, Primitive, compute
+from onnxide.ir.views import reshape
+
+
+class Declined(NamedTuple):
+    """Why a rule left alone something that looks like its pattern. Users see it in `placement`."""
+
+    reason: str
+
+
+Verdict: TypeAlias = Tensor | Primitive | Declined | None
+"""The same elements in the same order, computed otherwise; or `None` if nothing looks alike."""
+
+
+class Rule(NamedTuple):
+    roots: tuple[Hashable, ...]
+    function: Callable[[Any, Graph], Verdict]
+
+
+def rule(*roots: Hashable) -> Callable[[Callable[[Any, Graph], Verdict]], Rule]:
+    """Declare a rule. Its docstring says what it assumes.
+
+    A root is a type of primitive, and the rule then gets the primitive; or it is the name of an
+    element-wise function or a type of vertex, and the rule gets the tensor.
+    """
+    return lambda function: Rule(roots, function)
+
+
+def table(*rules: Rule) -> dict[Hashable, list[Rule]]:
+    """The rules by root. Of those for one root, the first that applies wins."""
+    roots = dict.fromkeys(root for each in rules for root in each.roots)
+    return {root: [each for each in rules if root in each.roots] for root in roots}
+
+
+class Graph:
+    """All that `roots` need, rewritten from the inputs on: a rule sees its operands' final form.
+
+    Vertices never change. `replacements` says what stands for one, and starts from `given`.
+    """
+
+    def __init__(
+        self,
+        roots: Iterable[Tensor],
+        given: Mapping[Lazy, Tensor],
+        rules: Mapping[Hashable, Sequence[Rule]],
+    ) -> None:
+        self.replacements = dict(given)
+        self._rules = rules
+        self._readers: dict[Lazy, list[Lazy | None]] = {root: [None] for root in roots}
+        order = reachable(self._readers, given.__contains__) if rules else []
+        for x in order:
+            for operand in x.operands:
+                self._readers.setdefault(operand, []).append(x)
+        self._visited = {*order, *given}
+        for x in order:
+            self._rewrite(x)
+
+    def readers(self, x: Tensor) -> Sequence[Lazy | None]:
+        """What read `x` before any rewriting. `None` is a reader outside the segment."""
+        return self._readers.get(x, ())
+
+    def bare(self, x: Tensor, rounding: DType | None = None) -> Tensor:
+        """`x` as rewritten, without reshapes, and without changes of float type that are exact.
+
+        With `rounding`, a cast to that type is passed over too. That is sound where the value
+        cannot overflow it, and only goes into a result of that same type.
+        """
+        while True:
+            x = unwrap(x)
+            if x in self.replacements:
+                x = self.replacements[x]
+            elif isinstance(x, Elementwise) and _keeps_value(x, rounding):
+                x = x.operands[0]
+            else:
+                return x
+
+    def primitive(self, x: Tensor, rounding: DType | None = None) -> Primitive | None:
+        """What computes `bare(x)`, if that is a primitive."""
+        x = self.bare(x, rounding)
+        return x.op if isinstance(x, Computed) else None
+
+    def operands(self, x: Tensor, name: str) -> Sequence[Tensor]:
+        """The operands of `bare(x)` if it is the float function `name`, and else none."""
+        x = self.bare(x)
+        return x.operands if isinstance(x, Elementwise) and x.function == f"{name}_f32" else ()
+
+    def _rewrite(self, x: Lazy) -> None:
+        subject = x.op if isinstance(x, Computed) else x
+        root: Any = x.function if isinstance(x, Elementwise) else type(subject)
+        for each in self._rules.get(root, ()):
+            assert isinstance(x, Tensor)
+            context = current()
+            context.act_for(x.origin)
+            verdict = each.function(subject, self)
+            if verdict is None:
+                continue
+            outcome = f"declined: {verdict.reason}" if isinstance(verdict, Declined) else "applied"
+            context.rewrites.setdefault(x.origin, {})[f"{each.function.__name__} {outcome}"] = None
+            if not isinstance(verdict, Declined):
+                made = verdict if isinstance(verdict, Tensor) else compute(verdict)
+                made = self.replacements[x] = retype(reshape(made, x.shape), x.dtype)
+                fresh = reachable([made], self._visited.__contains__)
+                self._visited.update(fresh)
+                for vertex in fresh:
+                    self._rewrite(vertex)
+                return
+
+
+def _keeps_value(x: Elementwise, rounding: DType | None) -> bool:
+    if x.function == CONVERT:
+        return x.dtype is dtypes.FLOAT32 or x.dtype is rounding
+    return x.function == RETYPE

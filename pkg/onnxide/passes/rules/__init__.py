@@ -1,0 +1,18 @@
+"""The table of rewrite rules. docs/extending.md says how to add one."""
+
+from onnxide.passes.rewrite import table
+from onnxide.passes.rules.attention import fuse_attention
+from onnxide.passes.rules.gelu import multiply_before_erf
+from onnxide.passes.rules.norms import recognise_norm
+from onnxide.passes.rules.padding import pad_into_window
+from onnxide.passes.rules.prenorm import norm_into_product
+from onnxide.passes.rules.projections import merge_projections
+
+RULES = table(
+    recognise_norm,
+    multiply_before_erf,
+    fuse_attention,
+    merge_projections,
+    norm_into_product,
+    pad_into_window,
+)

@@ -1,0 +1,74 @@
+"""Products that project one input several ways, such as queries, keys and values."""
+
+from __future__ import annotations
+
+from onnxide.ir.elementwise import apply, full
+from onnxide.ir.nodes import Elementwise, Literal, Tensor, View, Weight
+from onnxide.ir.primitives import Computed, MatMul, compute
+from onnxide.ir.views import narrow
+from onnxide.kernels.matmul.weights import join
+from onnxide.passes.rewrite import Declined, Graph, Verdict, rule
+
+_LEAST = 3
+"""Two products usually form a gate, whose arithmetic fuses into the second if they stay apart."""
+
+
+@rule(MatMul, "add_f32")
+def merge_projections(root: MatMul | Elementwise, graph: Graph) -> Verdict:
+    """One product with their weights side by side, and their biases too. No sum changes.
+
+    The root is a product, or the addition of its bias.
+    """
+    for own in root.operands if isinstance(root, Elementwise) else (compute(root),):
+        if not isinstance(own, Computed) or not isinstance(product := own.op, MatMul):
+            continue
+        siblings = [x for x in graph.readers(product.a) if isinstance(x, Computed)]
+        weights = {x: w for x in siblings if (w := _weights(graph, x, product))}
+        if len(weights) < _LEAST or own not in weights:
+            continue
+        biases = {x: _bias(graph, x) for x in weights}
+        if isinstance(root, MatMul) != (biases[own] is None):
+            continue
+        if any(_leaves(graph, x, biased=bool(bias)) for x, bias in biases.items()):
+            return Declined("one of the products is an output, which it writes in place on its own")
+        y = compute(product._replace(b=join([*weights.values()], 1)))
+        if any(biases.values()):
+            parts = [biases[x] or full(w.shape[1:], -0.0, w.dtype) for x, w in weights.items()]
+            y = apply("add", y, join(parts, 0))
+        start = sum(w.shape[1] for w in [*weights.values()][: [*weights].index(own)])
+        return narrow(y, -1, start, own.shape[-1])
+    return None
+
+
+def _weights(graph: Graph, x: Computed, like: MatMul) -> Tensor | None:
+    """The matrix of `x`, if it is a product of the same rows as `like` with weights of its own."""
+    if not isinstance(x.op, MatMul) or x.op.a is not like.a:
+        return None
+    w = x.op.b
+    plain = isinstance(w, (Weight, Literal)) and w.rank == 2 and len(graph.readers(w)) == 1
+    return (
+        w
+        if plain and w.dtype is like.dtype and w.dtype.kind == "f32" and w.shape[1] % 4 == 0
+        else None
+    )
+
+
+def _bias(graph: Graph, product: Tensor) -> Tensor | None:
+    """The constant row that is added to `product`, if nothing else reads that."""
+    match graph.readers(product):
+        case [Elementwise(function="add_f32") as total] if total.dtype is product.dtype:
+            other = total.operands[total.operands[0] is product]
+            row = other.base if isinstance(other, View) and other.offset == 0 else None
+            by_column = isinstance(other, View) and other.strides == (0,) * (other.rank - 1) + (1,)
+            if by_column and isinstance(row, (Weight, Literal)) and row.dtype is product.dtype:
+                return row if row.shape == product.shape[-1:] else None
+    return None
+
+
+def _leaves(graph: Graph, x: Tensor, *, biased: bool = False) -> bool:
+    """Whether `x`, with its bias if it has one, leaves the segment as it is or rearranged."""
+    return any(
+        reader is None
+        or (isinstance(reader, Elementwise if biased else View) and _leaves(graph, reader))
+        for reader in graph.readers(x)
+    )

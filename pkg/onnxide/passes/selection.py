@@ -1,0 +1,99 @@
+"""Gives each primitive of a rewritten graph its kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from onnxide.codegen.dispatch import Element, Kernel, Result
+from onnxide.ir import primitives
+from onnxide.ir.context import current
+from onnxide.ir.elementwise import call
+from onnxide.ir.nodes import (
+    Alias,
+    Append,
+    Elementwise,
+    Lazy,
+    Tensor,
+    View,
+    intern,
+    storage_root,
+)
+from onnxide.ir.primitives import Computed, substituted
+from onnxide.ir.views import memory_order, rebased, reshape
+from onnxide.kernels.attention.fused import attention_kernel
+from onnxide.kernels.conv.convolution import conv_kernel
+from onnxide.kernels.matmul.product import matmul_kernel
+from onnxide.kernels.movement.rearrange import pad_kernel
+from onnxide.kernels.quant.nbits import block_matmul_kernel
+from onnxide.kernels.reduce.rows import norm_kernel, reduce_kernel, softmax_kernel
+
+KERNELS: dict[type, Callable[[Any], Tensor]] = {
+    primitives.Attention: attention_kernel,
+    primitives.BlockMatMul: block_matmul_kernel,
+    primitives.Conv: conv_kernel,
+    primitives.MatMul: matmul_kernel,
+    primitives.Norm: norm_kernel,
+    primitives.Pad: pad_kernel,
+    primitives.Reduce: reduce_kernel,
+    primitives.Softmax: softmax_kernel,
+}
+"""Each gives its primitive's elements in row-major order, from kernels and no primitive."""
+
+
+def select_kernels(
+    roots: Iterable[Tensor], replacements: Mapping[Lazy, Tensor]
+) -> dict[Tensor, Tensor]:
+    """For each of `roots`, the same value in a graph that has only what shaders can do.
+
+    All but its constants are new vertices, made in the order of the old ones: the order to run in.
+    """
+    roots, made, context = list(roots), dict[Lazy, Any](), current()
+
+    def new(x: Lazy) -> Any:
+        found = made.get(x)
+        if found is None:
+            if x in replacements:
+                found = new(replacements[x])
+            elif operands := tuple([new(operand) for operand in x.operands]):
+                context.act_for(x.origin)
+                if not x.constant:
+                    found = _remade(x, new)
+                elif isinstance(x, Computed) or operands != x.operands:
+                    found = intern((x, operands), _remade, x, new)
+            found = made[x] = found or x
+        return found
+
+    needed, stack = set[Lazy](roots), list[Lazy](roots)
+    while stack:
+        x = stack.pop()
+        for operand in (replacements[x],) if x in replacements else x.operands:
+            if operand not in needed:
+                needed.add(operand)
+                stack.append(operand)
+    for x in sorted(needed, key=lambda vertex: vertex.id):
+        new(x)
+    return {root: made[root] for root in roots}
+
+
+def _remade(x: Lazy, new: Callable[[Lazy], Any]) -> Lazy:
+    if isinstance(x, View):
+        return rebased(x, new(x.base))
+    if isinstance(x, Elementwise):
+        operands = tuple(map(new, x.operands))
+        # A rewrite may have left an operand transposed, and then the work follows its order.
+        moved = any(memory_order(a) and not memory_order(b) for a, b in zip(operands, x.operands))
+        return (call if moved else Elementwise)(x.function, x.dtype, operands, x.cost)
+    if isinstance(x, Computed):
+        return reshape(KERNELS[type(x.op)](substituted(x.op, new)), x.shape)
+    if isinstance(x, Element):
+        return Element(x.template, x.shape, x.dtype, substituted(x.params, new), x.axes, x.cost)
+    if isinstance(x, Kernel):
+        return Kernel(x.outputs, *substituted((x.passes, x.rows), new))
+    if isinstance(x, Result):
+        result: Lazy = new(x.kernel).results[x.kernel.results.index(x)]
+        return result
+    if isinstance(x, Alias):
+        return Alias(storage_root(new(x.base)), x.shape, x.dtype)
+    assert isinstance(x, Append)
+    return Append(storage_root(new(x.head)), new(x.tail), x.shape)
