@@ -232,3 +232,31 @@ def test_mistakes_are_named_and_leak_nothing(gpu):
         assert where.memory().live == 0
 
     gpu.call(mistakes)
+
+
+PLAYING = """async () => {
+    const scene = Object.assign(document.createElement("canvas"), { width: 64, height: 48 });
+    const context = scene.getContext("2d");
+    const painter = setInterval(() => {
+        Object.assign(context, { fillStyle: "#c83264" }).fillRect(0, 0, 64, 24);
+        Object.assign(context, { fillStyle: "#fff" }).fillRect(0, 24, 64, 24);
+    }, 20);
+    const video = Object.assign(document.createElement("video"), { muted: true });
+    video.srcObject = scene.captureStream();
+    await video.play();
+    await new Promise((resolve) => video.requestVideoFrameCallback(resolve));
+    clearInterval(painter);
+    return video;
+}"""
+
+
+@in_browsers
+def test_a_video(gpu):
+    async def convert():
+        from pyodide.code import run_js
+
+        return await from_image(await run_js(PLAYING)(), type="uint8", layout="nhwc")
+
+    found = gpu.call(convert)
+    assert found.shape == (1, 48, 64, 3)
+    np.testing.assert_allclose(found[0, [5, 40], 9], [[200, 50, 100], [255] * 3], atol=3)
