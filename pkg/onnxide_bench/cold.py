@@ -1,4 +1,4 @@
-"""From a fresh page to MiniLM's first result, by each route, and what that downloads."""
+"""From a page to MiniLM's first result, on a first and a second visit, and what that downloads."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ def cold_start(
     start_worker: Callable[[], Worker],
     routes: Sequence[str],
 ) -> dict[str, Any]:
+    """The route "page" needs a browser. With it, the routes for apps get a second visit."""
     with tempfile.TemporaryDirectory() as plans:
         results = {}
         for route in routes:
@@ -33,6 +34,10 @@ def cold_start(
             with start_worker() as worker:
                 worker.server.mounts["/plans"] = Path(plans)
                 results[route] = _measure(case, folders, worker, route)
+                if "page" in routes and route != "python" and "error" not in results[route]:
+                    worker.call("revisit")
+                    worker.requested.clear()
+                    results[f"{route}, second visit"] = _measure(case, folders, worker, route)
     return results
 
 

@@ -97,6 +97,7 @@ def _cost_row(case: Record) -> dict[str, str]:
 
 def _cold_row(route: str, result: Record) -> dict[str, str]:
     times = {"Start": "boot", "Load": "load", "First run": "first", "In all": "cold"}
+    times["Longest task over 50"] = "longest_task"
     return {
         "Cold start of MiniLM": route,
         "Code, gzipped kB": _number(result.get("gzipped_bytes"), ",.0f", 1e3),

@@ -128,10 +128,11 @@ def benchmark(arguments: Namespace, scratch: Path) -> bool:
             row = " | ".join(filter(None, report.speed_row(result).values()))
             print(f"{time.monotonic() - began:4.0f} s  {row}", flush=True)
     for case in cold_cases:
-        routes = ["python", "plan", *["peer"] * (not arguments.no_peer)]
+        page = ["page"] * (arguments.runtime != "node")
+        routes = ["python", *page, "plan", *["peer"] * (not arguments.no_peer)]
         results["cold"] = cold.cold_start(case, folders, start_worker, routes)
     _save(results, arguments)
     print(f"\n{report.markdown(results)}\nThe results are in {arguments.out}")
     groups = [*(result["engines"] for result in results["cases"]), results.get("cold", {})]
-    failed = any("error" in group[name] for group in groups for name in group if name != "peer")
+    failed = any("error" in group[name] for group in groups for name in group if "peer" not in name)
     return not (failed or unprepared)

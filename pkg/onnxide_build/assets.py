@@ -86,7 +86,9 @@ def _unsigned(glue: bytes) -> bytes:
     """Past 2 GiB, Pyodide reads text and bytes at a negative address, and so garbles them."""
     heads = rb"(function (?:_python2js_ascii|JsvBuffer_assign(?:To|From)Ptr)\([\w,]+\)\{)"
     mended, count = re.subn(heads, rb"\1ptr>>>=0;", glue)
-    assert count == 3, "Pyodide has changed: see whether it still needs this"
+    first = rb"(Module\.python2js_buffer_1d_contiguous=function\((\w+)[\w,]+\)\{)"
+    mended, more = re.subn(first, rb"\1\2>>>=0;", mended)
+    assert (count, more) == (3, 1), "Pyodide has changed: see whether it still needs this"
     return mended
 
 

@@ -26,7 +26,7 @@ Pyodide is subject to the terms of the Mozilla Public License, v. 2.0. You can o
 licence at https://mozilla.org/MPL/2.0/, and Pyodide's source at https://github.com/pyodide/pyodide.
 
 assets/pyodide.mjs and assets/pyodide.asm.mjs are their own source form, and are changed: references
-to a source map and to the `ws` package are removed, and three addresses are read as unsigned.
+to a source map and to the `ws` package are removed, and four addresses are read as unsigned.
 
 Pyodide contains:
 - CPython and its standard library, copyright (c) 2001 Python Software Foundation; all rights

@@ -4,10 +4,12 @@
 // journal, from which a Python that starts late, or again, is brought up to date.
 
 import { OnnxideError } from "../common/errors.js";
+import { tensorsIn } from "../common/values.js";
 import { describe, revive } from "./marshal.js";
 import { unpack } from "./protocol.js";
 
 /** @import { Answer, Peer } from "./protocol.js" */
+/** @import { Segment } from "../executor/plan/format.js" */
 /** @import { Compiler } from "../executor/run/run.js" */
 
 /**
@@ -68,13 +70,15 @@ export class Compilation {
 
   /**
    * A request that later answers depend on.
-   * @param {string} method @param {object} [message] @param {Uint8Array[]} [blobs] They are kept.
+   * @param {string} method @param {object} [message] @param {Uint8Array[]} [blobs]
+   * @param {(reply: any) => Uint8Array[]} [worthKeeping] Blobs that would get the same reply.
    */
-  tell(method, message, blobs = []) {
+  tell(method, message, blobs = [], worthKeeping = () => blobs) {
     const request = JSON.stringify({ method, ...message });
     return this.#inTurn(async (peer) => {
-      const exchange = { request, blobs, answer: await this.#send(peer, request, blobs) };
-      const outcome = unpack(exchange.answer); // A request that fails changes nothing.
+      const answer = await this.#send(peer, request, blobs);
+      const outcome = unpack(answer); // A request that fails changes nothing.
+      const exchange = { request, blobs: worthKeeping(outcome.reply), answer };
       this.assume(exchange);
       this.#seen++;
       if (this.#journalBytes > MOST_JOURNAL_BYTES) this.#journal = null;
@@ -83,13 +87,22 @@ export class Compilation {
     });
   }
 
-  /** @type {Compiler["trace"]} */
+  /**
+   * The journal may be stored, so of a user's data it has only what the trace has read.
+   * @type {Compiler["trace"]}
+   */
   async trace(request, values) {
     /** @type {Uint8Array[]} */
     const sent = [];
-    // The compiler never sees the contents of feeds, only of what it asked to read.
-    const arrivals = describe(values, "parent" in request ? sent : null);
-    const { reply, blobs } = await this.tell("trace", { request: { ...request, arrivals } }, sent);
+    const arrivals = describe(values, "parent" in request ? sent : null, { literals: false });
+    const tensors = tensorsIn(values);
+    /** @param {Segment} segment */
+    const onlyRead = ({ symbols }) => {
+      const read = new Set(symbols.map(([, at, source]) => source !== "dim" && tensors[at].bytes));
+      return sent.map((blob) => (read.has(blob) ? blob.slice() : new Uint8Array()));
+    };
+    const message = { request: { ...request, arrivals } };
+    const { reply, blobs } = await this.tell("trace", message, sent, onlyRead);
     return { segment: reply, blobs };
   }
 

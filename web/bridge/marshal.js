@@ -37,10 +37,11 @@ export function releaseKept(handles) {
  * @param {any} value @param {Uint8Array[] | null} blobs Collects the bytes, if they are wanted.
  * @returns {any}
  */
-export function describe(value, blobs) {
-  if (Array.isArray(value)) return value.map((item) => describe(item, blobs));
+export function describe(value, blobs, { literals = true } = {}) {
+  if (Array.isArray(value)) return value.map((item) => describe(item, blobs, { literals }));
   if (!value) return null;
-  const { type, dims, order, bytes, literal, store } = value;
+  const { type, dims, order, bytes, store } = value;
+  const literal = literals ? value.literal : undefined;
   if (store) return { type, dims, order };
   return { type, dims, literal, blob: bytes && blobs ? blobs.push(bytes) - 1 : undefined };
 }

@@ -1,6 +1,6 @@
 // Loads a model into a session: its weights go to the GPU, and its graph to the compiler.
 
-import { OnnxideError, throwIfCancelled } from "../common/errors.js";
+import { throwIfCancelled } from "../common/errors.js";
 import { readData, readModel } from "../loader/model.js";
 import { checkHeaders } from "../loader/remote.js";
 import { dataSource } from "../loader/sources.js";
@@ -85,10 +85,9 @@ class Opening {
     /** @type {(Place & DataFile)[]} */
     const files = await this.#tell("read", { name, weights }, graph);
 
-    const { small, beginnings } = await this.#readData(files);
-    const data = [small, ...beginnings.map((each) => each.head)];
-    await plans?.include(data);
-    const summary = await this.#tell("fill", { names: beginnings.map((each) => each.name) }, data);
+    const small = await this.#readData(files);
+    await plans?.include([small]);
+    const summary = await this.#tell("fill", {}, [small]);
     await this.#report(0, 0);
     await plans?.attach(session, compilation);
     await session.constants.confirm();
@@ -132,19 +131,11 @@ class Opening {
       const source = await dataSource(file, files, model, data, dataOption);
       located.push({ ...file, open: this.#openFile.bind(this, source) });
     }
-    /** @type {Beginning[]} */
-    const beginnings = [];
-    try {
-      const small = await readData(located, this.reading, beginnings);
-      for (const { extent } of files) this.#finishedBytes += extent;
-      return { small, beginnings };
-    } catch (error) {
-      // A file that is too short is often a page or a pointer in its place.
-      if (error instanceof OnnxideError && error.code === "load" && !this.signal.aborted) {
-        for (const beginning of beginnings.filter(Boolean)) await this.#diagnose(beginning, true);
-      }
-      throw error;
-    }
+    const small = await readData(located, this.reading, async (found) => {
+      if (beginsAsText(found.head)) await this.#diagnose(found, true);
+    });
+    for (const { extent } of files) this.#finishedBytes += extent;
+    return small;
   }
 
   /** @param {Source} source @param {AbortSignal} signal */
@@ -195,3 +186,7 @@ class Opening {
 
 /** Exporters write a small `ir_version` first, and then a later field. @param {Uint8Array} head */
 const beginsAsUsual = ([tag, version, next]) => tag === 8 && version < 32 && next >= 16;
+
+/** As a page or a Git LFS pointer would, in place of a data file. @param {Uint8Array} head */
+const beginsAsText = (head) =>
+  /^\s*(<[!a-z][-a-z]{2}|version )/i.test(new TextDecoder().decode(head));

@@ -55,9 +55,9 @@ export function readModel(opened, { constants, signal, onProgress }, onBeginning
  * Gives the ranges that are for the host, end to end.
  * @param {DataFile[]} files
  * @param {Reading} reading
- * @param {Beginning[]} beginnings Gets those of the files, even if reading them fails.
+ * @param {(beginning: Beginning) => Promise<unknown>} onBeginning
  */
-export async function readData(files, { constants, onProgress, signal: given }, beginnings) {
+export async function readData(files, { constants, onProgress, signal: given }, onBeginning) {
   const forHost = files.flatMap((file) => file.ranges).filter(([, , id]) => id === undefined);
   const small = new Uint8Array(forHost.reduce((sum, [, length]) => sum + length, 0));
   let used = 0;
@@ -72,7 +72,7 @@ export async function readData(files, { constants, onProgress, signal: given }, 
     };
     return { offset, length, open: () => sink };
   };
-  const queue = files.map((file, index) => ({ ...file, index, ranges: file.ranges.map(toRange) }));
+  const queue = files.map((file) => ({ ...file, ranges: file.ranges.map(toRange) }));
 
   const report = paced(onProgress);
   const total = files.reduce((sum, file) => sum + file.extent, 0);
@@ -81,10 +81,10 @@ export async function readData(files, { constants, onProgress, signal: given }, 
   const signal = AbortSignal.any([given, failure.signal]);
   async function work() {
     for (let job; !signal.aborted && (job = queue.shift());) {
-      const { open, index, ranges, extent } = job;
+      const { open, ranges, extent } = job;
       let counted = 0;
-      await withFile(await open(signal), (file, head) => {
-        beginnings[index] = { name: file.name, head };
+      await withFile(await open(signal), async (file, head) => {
+        await onBeginning({ name: file.name, head });
         const watched = watch(file, (position) => {
           loaded += Math.min(position, extent) - counted;
           counted = Math.min(position, extent);

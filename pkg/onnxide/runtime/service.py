@@ -81,11 +81,8 @@ class Compilation:
         self._model = self._reader.read(name, nodes, stripped, weights)
         return self._reader.data_files(), []
 
-    def fill(self, blobs: list[Array], names: Sequence[str]) -> Reply:
-        small, *heads = blobs
-        for name, head in zip(names, heads, strict=True):
-            diagnose.check_data_head(name, head.tobytes())
-        self._reader.fill(small)
+    def fill(self, blobs: list[Array]) -> Reply:
+        self._reader.fill(blobs[0])
         model = self._model
         self.compiler = Compiler(model, self._options, defer=True)
         return self.compiler.interface() | {

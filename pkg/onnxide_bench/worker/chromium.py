@@ -28,6 +28,10 @@ if __name__ == "__main__":
         page.evaluate(_START, places)
         for line in sys.stdin:
             try:
+                if json.loads(line) == ["revisit"]:
+                    page.reload()
+                    page.evaluate(_START, places)
+                    line = '["adapter"]'
                 call = "async ([name, ...args]) => JSON.stringify(await worker[name](...args))"
                 reply = {"value": json.loads(page.evaluate(call, json.loads(line)))}
             except Error as error:

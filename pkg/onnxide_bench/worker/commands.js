@@ -16,9 +16,25 @@ import * as product from "./product.js";
 const OPENERS = {
   python: product.openPython,
   javascript: product.openJavaScript,
+  page: product.openPage,
   plan: product.openPlan,
   peer: peer.open,
 };
+
+/** Gives a function for the longest task of this thread since now, or 0 if all were under 50 ms. */
+function watchTasks() {
+  if (!PerformanceObserver.supportedEntryTypes.includes("longtask")) return async () => null;
+  /** @type {PerformanceEntry[]} */
+  const tasks = [];
+  const observer = new PerformanceObserver((list) => tasks.push(...list.getEntries()));
+  observer.observe({ type: "longtask" });
+  return async () => {
+    await new Promise((resolve) => setTimeout(resolve)); // The present task has to end first.
+    tasks.push(...observer.takeRecords());
+    observer.disconnect();
+    return Math.max(0, ...tasks.map(({ duration }) => duration));
+  };
+}
 
 /** @param {Omit<Host, "bytes">} places */
 export function commands(places) {
@@ -63,6 +79,7 @@ export function commands(places) {
       meter.reset();
       const [, kind, tuning] = name.match(/^(\w+):?(.*)$/s);
       const feedBytes = await host.bytes(job.feedFile);
+      const longestTask = watchTasks();
       const start = performance.now();
       if (name === "peer") await peer.boot(host);
       const python = kind === "python" || kind === "javascript" ? await product.boot(host) : {};
@@ -72,7 +89,8 @@ export function commands(places) {
         boot_ms: booted - start,
         load_ms: performance.now() - booted,
       };
-      return { ...python, ...loading, ...(await engines[name].first()) };
+      const first = await engines[name].first();
+      return { ...python, ...loading, ...first, longest_task_ms: await longestTask() };
     },
 
     /**

@@ -1,4 +1,4 @@
-// onnxide's three routes: the Python API, the JavaScript API and a saved plan.
+// onnxide's routes: the Python API, the JavaScript API and a saved plan.
 
 import { dispatchCount, idle } from "./meter.js";
 import { Workload, readFeeds } from "./workload.js";
@@ -58,6 +58,17 @@ export async function openJavaScript(host, job, feedBytes) {
   const options = { cpuFallback: false, ...(splitK && { splitK }) };
   const session = await onnxide.load(host.server + job.model, options);
   return new Workload(job, readFeeds(job, feedBytes), runner(session, job));
+}
+
+/**
+ * As an app does: with no Python of the page's own, so with the worker and the plan cache.
+ * @param {Host} host
+ * @param {any} job
+ * @param {ArrayBuffer} feedBytes
+ */
+export async function openPage(host, job, feedBytes) {
+  onnxide = await import(`${host.product}onnxide.mjs`);
+  return openJavaScript(host, job, feedBytes);
 }
 
 /**

@@ -1,6 +1,6 @@
 import { installAndRun } from "./install.js";
 
-installAndRun().then(
+installAndRun({ crowded: true }).then(
   (result) => postMessage({ result }),
   (error) => postMessage({ error: String(error) }),
 );
