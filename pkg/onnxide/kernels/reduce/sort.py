@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Output, Pass, each, launch, once, per_element, u32
+from onnxide.codegen.dispatch import Output, Pass, each, launch, launch_many, once, per_element, u32
 from onnxide.ir.context import target
 from onnxide.ir.guards import decide
 from onnxide.ir.nodes import Tensor
-from onnxide.ir.symbolic import Size, ceil_div, less, maximum, minimum, select
+from onnxide.ir.symbolic import Size, all_of, any_of, ceil_div, less, less_equal, maximum, minimum, select
 from onnxide.ir.views import reshape
 
 _WAYS = 4
 _ENTRY_BYTES = 8
+_LONGEST_ROW = 1 << 19
+"""Past this, one workgroup a row leaves too much of the GPU idle."""
+_MOST_SHORT_ROWS = 1024
+"""Past this, rows with fewer items than a workgroup has threads are better off sharing one."""
 
 
 def sort_keys(x: Tensor, *, descending: bool = False) -> Tensor:
@@ -54,6 +58,29 @@ def argsort(keys: Tensor, count: Size | None = None) -> Tensor:
         passes.append(each("reduce/merge_runs.wgsl", places, 1, **shared, **merge))
         covered *= _WAYS
     return reshape(launch(y, *passes), (rows, count))
+
+
+def top_few(x: Tensor, count: Size, *, descending: bool) -> list[Tensor] | None:
+    """The first `count` values of each sorted row, and their int64 places, in one dispatch.
+
+    `None` for sizes that need `argsort`.
+    """
+    rows, items = x.shape
+    threads = target().threads
+    room = min(2 * threads, target().shared_bytes // (2 * _ENTRY_BYTES))
+    suits = all_of(
+        less_equal(count, room // 4),
+        less_equal(items, _LONGEST_ROW),
+        any_of(less(threads, items), less_equal(rows, _MOST_SHORT_ROWS)),
+    )
+    if x.dtype.bits == 64 or not decide(suits):
+        return None
+    values, places = Output((rows, count), x.dtype), Output((rows, count), dtypes.INT64)
+    keys = sort_keys(reshape(x, (rows, items, 1)), descending=descending)
+    params = {"x": once(x), "keys": once(keys), "several_words": False, "room": room}
+    params |= {"values": values, "places": places}
+    step = Pass("reduce/top_few.wgsl", rows * minimum(count, 1), threads, params)
+    return launch_many([values, places], step)
 
 
 def sorting_order(positions: Tensor) -> Tensor:
