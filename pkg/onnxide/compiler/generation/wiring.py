@@ -1,0 +1,138 @@
+"""Questions about a decoder's graph that its inputs and outputs do not answer."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from onnxide.onnx_io.ir import Constant, Graph, Node
+
+_PASSING = ("Identity", "Cast")
+_RESHAPING = (*_PASSING, "Reshape", "Squeeze", "Unsqueeze", "Expand", "Slice")
+_ROTARY_TABLES = {
+    ("com.microsoft", "GroupQueryAttention"): 7,
+    ("com.microsoft", "RotaryEmbedding"): 2,
+    ("", "RotaryEmbedding"): 1,
+}
+
+
+class Wiring:
+    """A graph with the branches of its Ifs laid side by side."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.nodes: list[Node] = []
+        self._constants: dict[str, Constant] = {}
+        self._makers: dict[str, list[Node]] = {}
+        self._add(graph, "", {})
+
+    def _add(self, graph: Graph, prefix: str, outer: Mapping[str, str]) -> None:
+        def rename(name: str) -> str:
+            return name and (outer.get(name) or prefix + name)
+
+        self._constants.update((prefix + name, x) for name, x in graph.constants.items())
+        for node in graph.nodes:
+            if prefix:
+                inputs, outputs = tuple(map(rename, node.inputs)), tuple(map(rename, node.outputs))
+                node = replace(node, inputs=inputs, outputs=outputs)
+            self._note(node)
+            branches = node.attributes.values() if node.op == "If" else ()
+            for branch in (each for each in branches if isinstance(each, Graph)):
+                inner = f"\0{len(self.nodes)}/"
+                own = {*branch.constants, *(name for x in branch.nodes for name in x.outputs)}
+                seen = {k: rename(v) for k, v in node.captures.items() if k not in own}
+                self._add(branch, inner, seen)
+                for info, name in zip(branch.outputs, node.outputs):
+                    source = seen.get(info.name) or inner + info.name
+                    self._note(Node("Identity", (source,), (name,)))
+
+    def _note(self, node: Node) -> None:
+        self.nodes.append(node)
+        for name in node.outputs if node.op != "If" else ():
+            self._makers.setdefault(name, []).append(node)
+
+    def origins(self, name: str, through: Collection[str] = _PASSING) -> list[str]:
+        """The values that `name` is, once operators that only hand one on are looked through."""
+        found, waiting, seen = [], [name], {name}
+        while waiting:
+            current = waiting.pop()
+            makers = self._makers.get(current, ())
+            passing = [node.inputs[0] for node in makers if node.op in through and node.inputs]
+            found += [] if passing else [current]
+            waiting += [each for each in passing if each not in seen]
+            seen.update(passing)
+        return found
+
+    def makers(self, name: str, through: Collection[str] = _PASSING) -> Iterator[tuple[Node, int]]:
+        """The nodes that compute `name`, and as which of their outputs."""
+        for origin in self.origins(name, through):
+            for node in self._makers.get(origin, ()):
+                yield node, node.outputs.index(origin)
+
+    def constant(self, node: Node, position: int) -> Constant | None:
+        """The constant that a node takes at `position`, also if it is stored quantised."""
+        name = node.inputs[position] if position < len(node.inputs) else ""
+        origins = self.origins(name, (*_PASSING, "DequantizeLinear"))
+        return self._constants.get(origins[0]) if len(origins) == 1 else None
+
+    def lookups(self) -> Iterator[tuple[Node, int]]:
+        """The nodes that take rows of a constant table, and how many rows it has."""
+        for node in self.nodes:
+            if node.op in ("Gather", "GatherBlockQuantized") and len(node.inputs) > 1:
+                table = self.constant(node, 0)
+                axis = node.attributes.get("axis") or node.attributes.get("gather_axis")
+                if table is not None and len(table.shape) == 2 and not axis:
+                    yield node, table.shape[0]
+
+    def looked_up(self, names: Collection[str]) -> dict[str, int]:
+        """For those of these inputs that pick rows of a table, how many rows there are."""
+        return {
+            name: rows
+            for node, rows in self.lookups()
+            for name in self.origins(node.inputs[1], _RESHAPING)
+            if name in names
+        }
+
+    def conditions(self) -> set[str]:
+        switches = (node for node in self.nodes if node.op == "If" and node.inputs)
+        return {name for node in switches for name in self.origins(node.inputs[0], _RESHAPING)}
+
+    def head_size(self, attention: Node) -> int | None:
+        """From the width of the product that gives a fused attention its values."""
+        heads = attention.attributes.get("num_heads", 0)
+        shared = attention.attributes.get("kv_num_heads", heads)
+        is_packed = len(attention.inputs) < 3 or not attention.inputs[2]
+        source, parts = (0, heads + 2 * shared) if is_packed else (2, shared)
+        for node, _ in self.makers(attention.inputs[source], (*_PASSING, "Add")):
+            weights = self.constant(node, 1) if node.op == "MatMul" else None
+            width = node.attributes.get("N") if weights is None else weights.shape[-1]
+            if width and parts and width % parts == 0:
+                return int(width // parts)
+        return None
+
+    def context(self, positions: Collection[str]) -> int | None:
+        """The rows of the longest table that is read by position. No sequence can be longer."""
+        rows = [rows for node, rows in self.lookups() if self._counts(node.inputs[1], positions)]
+        for node in self.nodes:
+            place = _ROTARY_TABLES.get((node.domain, node.op))
+            if node.op == "Slice" and len(node.inputs) > 3 and self.constant(node, 2) is None:
+                axes = self.constant(node, 3)
+                place = 0 if isinstance(axes, np.ndarray) and axes.tolist() == [0] else None
+            table = None if place is None else self.constant(node, place)
+            if table is not None and len(table.shape) == 2:
+                rows.append(table.shape[0])
+        return max(rows, default=None)
+
+    def _counts(self, name: str, positions: Collection[str]) -> bool:
+        """Whether a value is the positions, give or take an offset. Distances are not."""
+        for _ in range(8):
+            origin, *others = self.origins(name, _RESHAPING)
+            node = next(iter(self._makers.get(origin, ())), None)
+            if others or node is None:
+                return origin in positions
+            varying = [x for i, x in enumerate(node.inputs) if self.constant(node, i) is None]
+            if node.op not in ("Add", "Sub") or len(varying) != 1:
+                return node.op in ("Range", "CumSum")
+            name = varying[0]
+        return False

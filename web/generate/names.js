@@ -1,0 +1,5 @@
+// The values of the two programs of compiler/generation/programs.py.
+
+export const LOGITS = "generate:logits";
+export const SAMPLER_INPUTS = [LOGITS, "generate:settings", "generate:seen"];
+export const SAMPLER_OUTPUTS = ["generate:token", "generate:ids", "generate:now seen"];
