@@ -20,7 +20,7 @@ from onnxide.kernels.movement.on_host import decided, is_sortable, sort
 from onnxide.kernels.movement.rearrange import as_scalar, concat, iota, take, zero
 from onnxide.kernels.movement.scatter import claims
 from onnxide.kernels.reduce.scan import compact, ranks
-from onnxide.kernels.reduce.sort import argsort, sort_keys, sorting_order
+from onnxide.kernels.reduce.sort import argsort, sort_keys, sorting_order, top_few
 from onnxide.ops.registry import HostSize, HostSizes, UniformTensor, op
 
 
@@ -37,13 +37,15 @@ def TopK(
         return narrow(ordered, axis, 0, k), narrow(sources, axis, 0, k)
     lines = move_axis(x, axis, -1)
     rows = product(lines.shape[:-1])
-    places = argsort(sort_keys(reshape(lines, (rows, length, 1)), descending=bool(largest)), k)
-    row_starts = apply("mul", reshape(iota(rows, dtypes.UINT32), (rows, 1)), length)
-    values = take(reshape(lines, (x.size,)), apply("add", places, row_starts))
 
     def restore(matrix: Tensor) -> Tensor:
         return move_axis(reshape(matrix, (*lines.shape[:-1], k)), -1, axis)
 
+    if few := top_few(reshape(lines, (rows, length)), k, descending=bool(largest)):
+        return restore(few[0]), restore(few[1])
+    places = argsort(sort_keys(reshape(lines, (rows, length, 1)), descending=bool(largest)), k)
+    row_starts = apply("mul", reshape(iota(rows, dtypes.UINT32), (rows, 1)), length)
+    values = take(reshape(lines, (x.size,)), apply("add", places, row_starts))
     return restore(values), restore(cast(places, dtypes.INT64))
 
 
