@@ -3,6 +3,7 @@
 
 import { OnnxideError } from "../common/errors.js";
 import { GenerationState, generate } from "../generate/index.js";
+import { EXECUTOR } from "../generate/names.js";
 import { revive } from "./marshal.js";
 
 /** @import { Session } from "../executor/run/session.js" */
@@ -39,7 +40,7 @@ class Generation {
   /** @param {any} message @param {Uint8Array[]} blobs @param {(handle: number) => Session} sessionOf */
   constructor({ session, prompt, options, feeds, embedders, computed, state, hook }, blobs, sessionOf) {
     /** @param {number} handle @returns {any} */
-    const owner = (handle) => ({ [Symbol.for("onnxide.executor")]: sessionOf(handle) });
+    const owner = (handle) => ({ [EXECUTOR]: () => sessionOf(handle) });
     /** @type {Map<string, unknown>} */
     const given = new Map();
     for (const [name, feed] of feeds) given.set(name, feedOf(feed, blobs));
@@ -95,6 +96,13 @@ class Generation {
   }
 }
 
+/** @param {number} handle */
+async function end(handle) {
+  const generation = generations.get(handle);
+  generations.delete(handle);
+  await generation?.end();
+}
+
 /** @param {(handle: number) => Session} sessionOf */
 export const generationMethods = (sessionOf) => ({
   /** @param {any} message @param {Uint8Array[]} blobs */
@@ -103,16 +111,12 @@ export const generationMethods = (sessionOf) => ({
     return generations.get(handle)?.next(answer, blobs) ?? { reply: null };
   },
   /** @param {any} message */
-  endGeneration: async (message) => generationQueries.dropGeneration(message),
+  endGeneration: ({ generation }) => end(generation),
 });
 
 /** @type {Record<string, (message: any) => any>} */
 export const generationQueries = {
-  dropGeneration({ generation }) {
-    const ended = generations.get(generation)?.end();
-    generations.delete(generation);
-    return ended;
-  },
+  dropGeneration: ({ generation }) => void end(generation),
   stateTokens: ({ state }) => states.get(state)?.tokens ?? [],
   cloneState: ({ state, copy }) => void states.set(copy, stateOf(state).clone()),
   closeState({ state }) {

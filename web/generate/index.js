@@ -29,6 +29,7 @@ export class GenerationState {
 
   constructor() {
     abandoned.register(this, this.cache);
+    Object.seal(this); // Frameworks then leave it out of their reactive proxies.
   }
 
   /** @param {Cache} cache */

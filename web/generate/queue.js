@@ -1,6 +1,7 @@
 // Runs whose kept results are used before the GPU has computed them.
 
 import { retain } from "../common/values.js";
+import { EXECUTOR } from "./names.js";
 
 /** @import { Session } from "../executor/run/session.js" */
 /** @import { Value } from "../common/values.js" */
@@ -25,4 +26,4 @@ export function queueRun(session, feeds, options) {
 }
 
 /** The executor's session behind one of `load` or `loadPlan`. @param {any} session @returns {Session | undefined} */
-export const executorOf = (session) => session?.[Symbol.for("onnxide.executor")];
+export const executorOf = (session) => session?.[EXECUTOR]?.();
