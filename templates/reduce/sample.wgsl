@@ -84,9 +84,10 @@ fn draw(score: i32, token: u32, top: f32, thread: u32) -> Tally {
   var own = NONE;
 {% call each_item(*every_token) %}
   let rank = order_key_f32(value);
+  let below = select(top - value, 0.0, rank == order_key_f32(top));
   // Further down, no noise makes up the difference, and the quotient might overflow.
-  if rank > -INFINITE && select(rank > score, item < token, rank == score) && value - top >= -80.0 * temperature {
-    let scaled = (value - top) / temperature;
+  if rank > -INFINITE && select(rank > score, item < token, rank == score) && below <= 80.0 * temperature {
+    let scaled = -below / temperature;
     own = joined(own, Tally(order_key_f32(scaled + noise(item, key)), item, 1u, exp(scaled)));
   }
 {% endcall %}
@@ -100,7 +101,7 @@ fn choose(thread: u32) -> u32 {
 {% endcall %}
   let best = across_threads(own, thread);
   if best.count > 0u || best.score == -INFINITE {
-    {{ no_choice }}
+    {{ no_choice }};
     return 0u;
   }
   if real(0u) == 0.0 || best.score == INFINITE { return best.token; }

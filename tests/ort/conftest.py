@@ -10,7 +10,7 @@ from onnxide_build.dependants import bundle_app
 from onnxide_build.node import node_modules, program
 from onnxide_build.server import Server
 from onnxide_build.shell import run
-from tests.models.tiny.builder import Builder
+from onnxide_bench.models.builder import Builder
 from tests.ort import hub
 
 APPS = Path(__file__).parent / "apps"

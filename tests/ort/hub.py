@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto, compose, save_model
 
 from tests.models import tiny
-from tests.models.tiny.builder import Builder
+from onnxide_bench.models.builder import Builder
 
 WORDS = 300
 _SPECIAL = ["[PAD]", "[UNK]", "<|startoftranscript|>", "<|endoftext|>", "<|notimestamps|>"]

@@ -10,7 +10,7 @@ import { release, retain } from "../common/values.js";
 
 /** @type {typeof api.generate} */
 export async function* generate(session, prompt, options) {
-  const { tokensFrom } = await import("./loop.js");
+  const { tokensFrom } = await import("./tokens.js");
   yield* tokensFrom(session, prompt, options);
 }
 

@@ -70,9 +70,9 @@ def read_decoder(graph: Graph) -> Decoder | None:
 
     pairs = _pairs([x for x in inputs if x.name not in roles], outputs, wiring)
     scores = [x for x in outputs if x not in pairs.values() and (not x.dtype or x.dtype.is_float)]
-    logits = [x for x in scores if "logits" in x.name] or [
-        x for x in scores if pairs or (x.shape and x.shape[-1] == tables.get(ids))
-    ]
+    if not pairs:
+        scores = [x for x in scores if _scores_tokens(x, tables.get(ids))]
+    logits = [x for x in scores if "logits" in x.name] or scores
     if not logits:
         return None
     leading = [x.shape for x in inputs if roles.get(x.name) in ("ids", "embeddings")]
@@ -81,6 +81,14 @@ def read_decoder(graph: Graph) -> Decoder | None:
     states = tuple(_state(*pair, batch, wiring, in_place=grows) for pair in pairs.items())
     positions = [name for name, role in roles.items() if role == "positions"]
     return Decoder(logits[0].name, roles, states, tables.get(ids), wiring.context(positions))
+
+
+def _scores_tokens(output: ValueInfo, vocabulary: int | None) -> bool:
+    """Whether it has a score for each token, as against for each class or feature."""
+    width = output.shape[-1] if output.shape else None
+    if isinstance(width, int) and vocabulary:
+        return abs(width - vocabulary) <= vocabulary // 100  # Either may be padded.
+    return "logits" in output.name and len(output.shape or "...") == 3
 
 
 def _role(info: ValueInfo) -> str | None:
