@@ -1,7 +1,7 @@
 """Tiny decoders of many spellings, and what onnxruntime writes with them."""
 
 import numpy as np
-from onnx import TensorProto, utils
+from onnx import TensorProto, numpy_helper, utils
 
 from onnxide_bench.models.builder import Builder
 from onnxide_bench.models.oracle import Oracle
@@ -33,12 +33,22 @@ def renamed(model, names):
     return model
 
 
+def llama():
+    """With a head of its own. Tied to a random embedding, it would only repeat its last token."""
+    model = tiny.llama(layers=1)
+    head = np.random.default_rng(1).normal(size=(64, 300))
+    model.graph.initializer.append(numpy_helper.from_array(np.float32(head), "head"))
+    model.graph.node[-1].input[1] = "head"
+    del model.graph.node[-2]
+    return model
+
+
 def anonymous_llama():
     """As torch names things when it is told nothing."""
     names = {"input_ids": "arg0", "logits": "linear_14"}
     names |= {"past_key_values.0.key": "arg3_0", "past_key_values.0.value": "arg3_1"}
     names |= {"present.0.key": "cat_7", "present.0.value": "cat_5"}
-    model = renamed(tiny.llama(layers=1), names)
+    model = renamed(llama(), names)
     model.graph.output.reverse()
     return model
 

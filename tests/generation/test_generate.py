@@ -32,7 +32,7 @@ async def whole_and_chunked(model, prompt, count, feeds):
 
 @pytest.fixture(scope="module")
 def llama():
-    model = tiny.llama(layers=1)
+    model = decoders.llama()
     return model, lambda prompt, count: greedy(model, tiny.llama_feeds(prompt, layers=1), count)
 
 
@@ -72,7 +72,7 @@ def test_a_decoder_of_embeddings_takes_a_session_or_a_function(gpu, llama):
             ways = [{"inputs_embeds": way} for way in (embedder, embed)]
             return [await listed(session, prompt, 4, feeds=way) for way in ways], starts
 
-    parts = decoders.split_at_embedding(tiny.llama(layers=1))
+    parts = decoders.split_at_embedding(decoders.llama())
     assert gpu.call(both_ways, *parts, PROMPT) == ([llama[1](PROMPT, 4)] * 2, [0, 7, 8, 9])
 
 

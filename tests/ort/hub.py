@@ -5,6 +5,7 @@ import json
 import numpy as np
 from onnx import TensorProto, compose, save_model
 
+from tests.generation import decoders
 from tests.models import tiny
 from onnxide_bench.models.builder import Builder
 
@@ -60,7 +61,7 @@ def write(folder):
     repository("judge", {"model_type": "bert"} | labels(3), {"model": _judge()}, "BertTokenizer")
     llama = {"model_type": "llama", "hidden_size": 64, **_LLAMA}
     llama["transformers.js_config"] = {"use_external_data_format": True}
-    repository("llama", llama, {"model": tiny.llama(layers=1)}, generation_config={})
+    repository("llama", llama, {"model": decoders.llama()}, generation_config={})
     repository(
         "whisper",
         {"model_type": "whisper", **_WHISPER},

@@ -96,7 +96,7 @@ export class Decoder {
 
   /** The cache before any token, for the caller to release. @returns {Cache} */
   emptyCache() {
-    const values = this.wiring.states.map(({ input, dims, order }) => {
+    const values = this.wiring.states.map(({ input, dims }) => {
       if (this.#fixed.has(input)) return this.#fixed.get(input) ?? null;
       const { type, dims: declared } = this.#declared(input);
       if (!type || !dims || dims.includes(null))
@@ -104,10 +104,18 @@ export class Decoder {
           `generate cannot work out the shape of the state '${input}', [${declared ?? "..."}]: ` +
             "give its value before the first token in feeds",
         );
-      const tensor = { type, dims: /** @type {number[]} */ (dims), ...(order && { order }) };
+      const tensor = { type, dims: /** @type {number[]} */ (dims) };
       return { ...tensor, bytes: new Uint8Array(byteLength(tensor)) };
     });
-    return { values: retain(values), length: 0 };
+    retain(values);
+    const { device } = this.session;
+    this.wiring.states.forEach(({ input, order }, i) => {
+      // Only a tensor on the GPU has a layout.
+      if (!order || this.#fixed.has(input) || device.loss) return;
+      const { type, dims } = /** @type {Tensor} */ (values[i]);
+      values[i] = { type, dims, order, store: device.pool.acquire(0) };
+    });
+    return { values, length: 0 };
   }
 
   /** @param {string} name */
