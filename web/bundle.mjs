@@ -16,16 +16,14 @@ const common = { bundle: true, format: "esm", target: "es2023", minify: release,
 const asModules = { ...common, outExtension: { ".js": ".mjs" } };
 
 /**
- * The notebook uses the same onnxide.mjs as any other page, not a copy of its own.
- * @type {import("esbuild").Plugin}
+ * Leaves out a module that is bundled by itself, and imports it from `path`.
+ * @param {RegExp} filter @param {string} path @returns {import("esbuild").Plugin}
  */
-const sharedRuntime = {
-  name: "shared-runtime",
-  setup(bundler) {
-    const target = { path: "../onnxide.mjs", external: true };
-    bundler.onResolve({ filter: /\/onnxide\.js$/ }, () => target);
-  },
-};
+const apart = (filter, path) => ({
+  name: `apart: ${path}`,
+  setup: (bundler) => bundler.onResolve({ filter }, () => ({ path, external: true })),
+});
+const RUNTIME = /\/onnxide\.js$/;
 
 /** @type {Set<string>} */
 const packages = new Set();
@@ -56,6 +54,8 @@ await build({
   entryPoints: { "assets/compiler": "python/worker.js" },
   minify: false,
 });
+await build({ ...asModules, entryPoints: { "assets/generate": "generate/tokens.js" } });
+asModules.plugins = [apart(/^\.\/tokens\.js$/, "./assets/generate.mjs")];
 // Tests change the compiler of a development build as it runs, so that one caches no plans.
 asModules.define = { "import.meta.onnxideBuild": JSON.stringify(release ? identify() : "") };
 await build({ ...asModules, entryPoints: ["onnxide.js"], minify: false });
@@ -63,12 +63,17 @@ await build({ ...asModules, entryPoints: ["onnxide.js"], minify: false });
 if (release) {
   await build({ ...asModules, entryPoints: { plan: "plan/index.js" } });
   await build({
+    ...asModules,
+    entryPoints: { ort: "ort/index.js" },
+    plugins: [apart(RUNTIME, "./onnxide.mjs")],
+  });
+  await build({
     ...common,
     entryPoints: ["notebook/main.js", "notebook/worker.js", "notebook/style.css"],
     outdir: join(folder, "notebook"),
     splitting: true,
     loader: { ".md": "text", ".py": "text", ".woff2": "file" },
-    plugins: [sharedRuntime],
+    plugins: [apart(RUNTIME, "../onnxide.mjs")],
   });
   cpSync("notebook/index.html", join(folder, "index.html"));
   if (existsSync("notebook/static")) {

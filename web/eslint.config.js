@@ -9,7 +9,7 @@ const LAYERS = [
   ["common"],
   ["executor/gpu", "executor/plan"],
   ["executor/run"],
-  ["loader"],
+  ["loader", "generate"],
   ["bridge"],
   ["python", "plan"],
   ["api"],

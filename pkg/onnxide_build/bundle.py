@@ -45,6 +45,9 @@ def _pack_for_npm(folder: Path) -> None:
         shutil.copy(folder / notices.NAME, package)
         for module in folder.glob("*.mjs"):
             shutil.copy(module, package)
+        (package / "ort-types").mkdir()
+        for types in node_modules(dev=False).glob("onnxruntime-common/dist/esm/*.d.ts"):
+            shutil.copy(types, package / "ort-types")
         manifest = json.loads((package / "package.json").read_text(encoding="utf-8"))
         manifest["version"] = project_version()
         (package / "package.json").write_text(json.dumps(manifest, indent=2) + "\n")

@@ -9,6 +9,7 @@ import { canReread, sourceOf } from "../loader/sources.js";
 import { compilerHost } from "../python/hosts.js";
 import { BUILD } from "../python/start.js";
 import { deviceId, wrapDevice } from "./device.js";
+import { EXECUTOR } from "../generate/names.js";
 
 /** @import * as api from "../npm/onnxide.js" */
 
@@ -36,6 +37,10 @@ class Session extends Proxyable {
     this.metadata = /** @type {api.Metadata} */ (camelCaseKeys(metadata));
     this.operators = Object.fromEntries(operators);
     abandoned.register(this, model, this);
+  }
+
+  [EXECUTOR]() {
+    return this.#inner;
   }
 
   get device() {

@@ -15,6 +15,7 @@ import { open } from "./open.js";
  * @typedef {object} Summary
  * @property {Declared[]} inputs
  * @property {Declared[]} outputs
+ * @property {object | null} decoder
  * @property {Record<string, any>} metadata
  * @property {[op: string, nodes: number][]} operators
  * @property {string[]} placementFields What the items of a placement are.
@@ -63,7 +64,8 @@ export class Model {
       throw new OnnxideError("load", "the file now holds a model with other inputs or outputs");
     }
     this.summary = summary;
-    Object.assign(session, { inputs: summary.inputs, outputs: summary.outputs });
+    const { inputs, outputs, decoder } = summary;
+    Object.assign(session, { inputs, outputs, decoder });
   }
 
   /** @param {Loading} loading */

@@ -9,6 +9,11 @@ export class OnnxideError extends Error {
     this.name = "OnnxideError";
     this.code = code;
   }
+
+  /** Each bundle has its own copy of this class. @param {any} error */
+  static [Symbol.hasInstance](error) {
+    return error instanceof Error && error.name === "OnnxideError";
+  }
 }
 
 /** @param {AbortSignal} [signal] */

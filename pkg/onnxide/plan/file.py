@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from onnxide.compiler.compiler import Compiler
+from onnxide.compiler.generation.programs import is_generating
 from onnxide.compiler.support import foresee_fallback
 from onnxide.dtypes import Array
 from onnxide.errors import REFUSALS, InputError, UnsupportedError
@@ -22,6 +23,7 @@ from onnxide.ir.tuning import TUNINGS
 from onnxide.onnx_io import ir, tensors, write
 from onnxide.plan import examples
 from onnxide.plan.dry_run import Example, Json, Rehearsal
+from onnxide.plan.generation import cover_generation
 
 MAGIC = b"ONNXIDE\0"
 VERSION = 2
@@ -120,7 +122,10 @@ def _rehearsed(
     # The runs of a session all count as a user's first; of guessed paths, only the first does.
     eager = retraced or (len(rehearsal.segments) if wanted else rehearsal.first_path)
 
+    cover_generation(rehearsal)
     for example, results in covered:
+        if is_generating(example.program[1]):
+            continue
         for base in filter(None, (example, examples.fed_back(example, results))):
             for varied in (base, *examples.variations(base, model.graph)):
                 if len(rehearsal.segments) < eager + _MOST_SEGMENTS:

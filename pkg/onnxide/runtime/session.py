@@ -185,7 +185,7 @@ class Session:
             blobs: list[Array] = []
             message = {
                 "session": self.handle,
-                "feeds": describe_feeds(self._declared, feeds, blobs),
+                "feeds": self.describe_feeds(feeds, blobs),
                 "outputs": None if outputs is None else _names("outputs", outputs),
                 "keep": None if keep is None else _names("keep", keep),
                 "seed": None if seed is None else _seed(seed),
@@ -196,6 +196,10 @@ class Session:
             return bridge.start("run", message, blobs, on_reply=on_reply)
         except Error as error:
             return _raising(error)
+
+    def describe_feeds(self, feeds: Any, blobs: list[Array]) -> list[tuple[str, Any]]:
+        """For `generate` too: feeds as the bridge carries them."""
+        return describe_feeds(self._declared, feeds, blobs)
 
     # These are methods so that a pending run keeps its session alive.
     def _results(self, reply: Any, blobs: list[Array]) -> dict[str, Any]:

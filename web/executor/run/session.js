@@ -35,6 +35,8 @@ export class Session {
   inputs = [];
   /** @type {Declared[]} */
   outputs = [];
+  /** How `generate` is to feed it, if it is a decoder. @type {any} */
+  decoder = null;
   /** The segments of the latest run. @type {import("../plan/format.js").Segment[]} */
   path = [];
   /** By the `form` of the run that each came from, oldest first. @type {Map<string | number, Routine>} */
@@ -145,12 +147,12 @@ export class Session {
    * Queue a run. With a `form`, it leaves a routine under that key if it can.
    * @template T
    * @param {Map<string, Value>} feeds
-   * @param {RunOptions & {profile?: boolean, form?: string | number}} options
+   * @param {RunOptions & {profile?: boolean, form?: string | number, declared?: Declared[]}} options
    * @param {Expect<T>} expect
    */
-  async execute(feeds, { outputs, keep, seed, signal, profile, form }, expect) {
+  async execute(feeds, { outputs, keep, seed, signal, profile, form, declared }, expect) {
     this.#checkOpen();
-    const { names, values } = checkFeeds(this.inputs, feeds);
+    const { names, values } = checkFeeds(declared ?? this.inputs, feeds);
     const wanted = checkNames("outputs", outputs) ?? this.outputs.map(({ name }) => name);
     const keeping = new Set(checkNames("keep", keep));
     const kept = wanted.filter((name) => keeping.delete(name));

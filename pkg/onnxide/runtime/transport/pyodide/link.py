@@ -21,6 +21,7 @@ from onnxide.errors import DeviceError
 _WEB = Path(__file__).resolve().parents[3] / "web"
 _ENTRY = "bridge/transport/pyodide.js"
 _IMPORT = re.compile(r'^(import |(?:import|export)\b[^;"(=]*?\bfrom )"(\.\.?/[^"]+)"', re.MULTILINE)
+_LATE_IMPORT = re.compile(r'(await import\()"(\.\.?/[^"]+)"\)')
 
 _WIDE = "\N{NO-BREAK SPACE}"
 """White space to JavaScript. Past 2 GiB, Pyodide garbles a long text that is all ASCII."""
@@ -37,12 +38,20 @@ def link(folder: Path, entry: str, publish: Publish) -> str:
         if name in importers:
             raise ImportError(f"modules import each other: {' -> '.join((*importers, name))}")
 
-        def resolve(match: re.Match[str]) -> str:
+        def url(match: re.Match[str]) -> str:
             target = posixpath.normpath(posixpath.join(posixpath.dirname(name), match[2]))
-            return f'{match[1]}"{visit(target, (*importers, name))}"'
+            return f'"{visit(target, (*importers, name))}"'
+
+        def hoist(match: re.Match[str]) -> str:
+            """The URLs last only until `entry` is imported, so nothing can be left for later."""
+            hoisted.append(f"import * as $late{len(hoisted)} from {url(match)};")
+            return f"$late{len(hoisted) - 1}"
 
         if name not in urls:
-            text = _IMPORT.sub(resolve, (folder / name).read_text(encoding="utf-8"))
+            hoisted: list[str] = []
+            text = (folder / name).read_text(encoding="utf-8")
+            text = _LATE_IMPORT.sub(hoist, _IMPORT.sub(lambda match: match[1] + url(match), text))
+            text += "".join(hoisted)
             urls[name] = publish(f"{text}{_WIDE}\n//# sourceURL=onnxide/{name}\n")
         return urls[name]
 
