@@ -17,6 +17,7 @@ from onnxide_build.shell import ROOT, BuildError
 
 GROUPS = {
     "all": [*(case.name for case in CASES), "cold"],
+    "apps": [case.name for case in CASES if case.app],
     "broad": [case.name for case in CASES if case.broad],
     "small": [case.name for case in CASES if case.small],
     "targets": [case.name for case in CASES if case.target],
@@ -66,6 +67,7 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"no case matches {pattern!r}")
         arguments.names += found
     chosen = [case for case in CASES if case.name in arguments.names]
+    chosen = [case for case in chosen if not case.app or arguments.runtime == "chromium"]
     is_packed = arguments.pack or pack_home()
     arguments.cases = [case for case in chosen if case.redrawable or not is_packed]
     return arguments

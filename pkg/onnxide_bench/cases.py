@@ -42,6 +42,12 @@ class Case:
     """If set, inputs stay on the GPU too, and this many runs are queued before waiting."""
     steps: int = 0
     """If set, the time is that of a decoding step, over this many after the prompt."""
+    app: str = ""
+    """If set, ours is "generate" or "transformers" (.js), and the peer is under transformers.js."""
+    generates: int = 0
+    """The tokens that an app writes. The time is that of the whole call, over this."""
+    samples: bool = True
+    """Whether it draws them, or takes the likeliest."""
     flops: int = 0
     options: dict[str, Any] = field(default_factory=dict)
     """Arguments of `onnxide.load`."""
@@ -112,6 +118,11 @@ def _decoder(name: str, tokens: int, **more: Any) -> Case:
     )
 
 
+def _writing(app: str, model: str, name: str, prompt: int, tokens: int, **more: Any) -> Case:
+    more |= {"app": app, "generates": tokens, **_4BIT, **_FREE}
+    return _model(f"{app}-{model}-{name}", model, _prompt(prompt), **more)
+
+
 def _broad(model: str, batch: int = 0) -> Case:
     name, size = (f"{model}-x{batch}", {"batch": batch}) if batch else (model, None)
     agreement = FLOAT16 if model.endswith("-f16") else FLOAT32
@@ -155,6 +166,13 @@ CASES = [
     _decoder("prompt512", 512, target=1.8),
     _decoder("decode", 16, steps=32, target=6),
     _decoder("decode2000", 2000, steps=32, target=5),
+    _writing("generate", "smollm2-4bit", "tokens", 16, 128, target=4),
+    _writing("generate", "smollm2-4bit", "first512", 512, 1, target=2),
+    _writing("generate", "decoder-4bit", "tokens", 16, 128, target=4),
+    _writing("generate", "decoder-4bit", "first512", 512, 1, target=2),
+    _writing("transformers", "smollm2-4bit", "sampled", 16, 64, target=2),
+    _writing("transformers", "smollm2-4bit", "greedy", 16, 64, target=2, samples=False),
+    _model("transformers-minilm", "minilm", app="transformers", target=2, **_FREE),
     _model("minilm-1x32", "minilm", small=True, target=4),
     _model("minilm-32x128", "minilm", _LARGE_BATCH, target=1.2),
     _model("resnet50", target=1.2),

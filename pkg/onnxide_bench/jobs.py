@@ -80,6 +80,8 @@ def write_job(case: Case, folder: Path) -> Path:
         "options": case.options,
         "exactOracle": any(a.name == "accuracy_level" for n in graph.node for a in n.attribute),
     }
+    if case.app:
+        job |= {"app": case.app, "generates": case.generates, "samples": case.samples}
     if IN_PLACE in case.peer_modes:
         job["copyModel"] = list(_copy_model(graph.output[0].type.tensor_type.elem_type))
     (folder / "job.json").write_text(json.dumps(job))
@@ -131,6 +133,7 @@ def write_expected(folder: Path, model_path: Path) -> None:
         feeds = next_step(feeds, outputs, token)
         outputs = oracle.run(feeds)
     result = outputs[job["result"]]
+    result = result[0, -1] if job.get("generates") else result
     sample = result.reshape(-1)[sample_indices(result.size)].astype(np.float32)
     if not (np.isfinite(sample).all() and sample.std() > 0):
         raise ValueError(f"the oracle's result for {folder.name} is constant or not finite")

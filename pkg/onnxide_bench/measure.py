@@ -31,7 +31,7 @@ class Measurement:
             "target": case.target,
             "broad": case.broad,
             "flops": case.flops,
-            "steps": case.steps,
+            "steps": case.steps or max(case.generates - 1, 0),
             "engines": self.engines,
         }
 
@@ -40,6 +40,8 @@ class Measurement:
         if self.job["inFlight"] and self.worker.is_software:
             # Hundreds of runs would take minutes, and there is no latency to hide.
             self.job["inFlight"] = 2
+        if self.case.app:
+            engines = ["javascript", *(name for name in engines if name == "peer")]
         for name in engines:
             refused: dict[str | None, str] = {}
             for mode in self.case.peer_modes if name == "peer" else [None]:

@@ -18,6 +18,7 @@ from pathlib import Path
 from onnxide_build.archives import read_zip, write_zip
 from onnxide_build.assets import dependency_assets
 from onnxide_build.cache import cached, files_under
+from onnxide_build.dependants import TRANSFORMERS_4, unpacked
 from onnxide_build.node import node_modules, runtime_node
 from onnxide_build.shell import BuildError, run, say
 
@@ -55,7 +56,16 @@ def programs() -> list[Path]:
     for package, files in _PACKAGE_FILES.items():
         paths = {f"node_modules/{package}/{f}": node_modules() / package / f for f in files}
         parts.append(_copied(re.sub(r"\W+", "-", package).strip("-"), paths))
-    return parts
+    return [*parts, _app_packages()]
+
+
+def _app_packages() -> Path:
+    """transformers.js, and what `onnxide/ort` is built on."""
+    common, library = node_modules() / "onnxruntime-common", unpacked(TRANSFORMERS_4)
+    files = [common / "package.json", *sorted(common.glob("dist/esm/*.js"))]
+    paths = {f"node_modules/{file.relative_to(node_modules())}": file for file in files}
+    name = "@huggingface/transformers/dist/transformers.web.js"
+    return _copied("apps", paths | {f"node_modules/{name}": library / name})
 
 
 def part(name: str, inputs: Iterable[str | Path], fill: Callable[[Path], object]) -> Path:

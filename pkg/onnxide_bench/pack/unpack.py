@@ -98,6 +98,8 @@ def _build() -> None:
     esbuild = HOME / "node_modules" / "@esbuild" / "linux-x64" / "bin" / "esbuild"
     options = ["--bundle", "--minify", "--format=esm", f"--outfile={product / 'plan.mjs'}"]
     run(esbuild, "plan/index.js", *options, cwd=web)
+    options = ["--bundle", "--format=esm", f"--outfile={product / 'ort.mjs'}"]
+    run(esbuild, "ort/index.js", *options, cwd=web)
 
 
 def _prepend(variable: str, *folders: Path) -> None:
