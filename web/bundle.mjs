@@ -61,7 +61,15 @@ asModules.define = { "import.meta.onnxideBuild": JSON.stringify(release ? identi
 await build({ ...asModules, entryPoints: ["onnxide.js"], minify: false });
 
 if (release) {
-  await build({ ...asModules, entryPoints: { plan: "plan/index.js" } });
+  await build({
+    ...asModules,
+    entryPoints: { "assets/images": "executor/gpu/pictures/images.js" },
+  });
+  await build({
+    ...asModules,
+    entryPoints: { plan: "plan/index.js" },
+    plugins: [...asModules.plugins, apart(/^\.\/images\.js$/, "./assets/images.mjs")],
+  });
   await build({
     ...asModules,
     entryPoints: { ort: "ort/index.js" },

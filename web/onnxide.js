@@ -6,5 +6,6 @@ export { requestDevice } from "./api/device.js";
 export { load } from "./api/session.js";
 export { OnnxideError } from "./common/errors.js";
 export { support } from "./executor/gpu/adapter.js";
+export { GenerationState, generate } from "./generate/index.js";
 export { cachedFiles, clearCache } from "./loader/store.js";
 export { python } from "./python/start.js";

@@ -15,6 +15,7 @@ from onnxide.errors import (
 )
 from onnxide.runtime.browser import cached_files, clear_cache, support
 from onnxide.runtime.device import Device, request_device
+from onnxide.runtime.generation import GenerationState, generate
 from onnxide.runtime.session import Session, load
 from onnxide.runtime.tensor import Tensor
 
@@ -26,6 +27,7 @@ __all__ = [
     "DeviceError",
     "DeviceLostError",
     "Error",
+    "GenerationState",
     "InputError",
     "InternalError",
     "LimitError",
@@ -37,6 +39,7 @@ __all__ = [
     "cached_files",
     "clear_cache",
     "compare",
+    "generate",
     "load",
     "request_device",
     "support",

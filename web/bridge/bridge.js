@@ -7,6 +7,7 @@ import { Cancellation } from "../executor/run/cancellation.js";
 import { readTensor } from "../executor/run/feeds.js";
 import { withSnapshot } from "../executor/run/snapshot.js";
 import { adoptDevice, defaultDevice, deviceById, devices, idOf } from "./devices.js";
+import { generationMethods, generationQueries } from "./generation.js";
 import * as marshal from "./marshal.js";
 import { Model } from "./model.js";
 import { pageMethods } from "./page.js";
@@ -62,6 +63,7 @@ export const python = {
 
 /** Methods that answer at once. @type {Record<string, (message: any) => any>} */
 const queries = {
+  ...generationQueries,
   describeDevice({ device }) {
     const { limits, features, info } = deviceById(device);
     return { limits, features, info };
@@ -106,6 +108,7 @@ const queries = {
 
 /** @type {Record<string, (message: any, blobs: any[], call: Call) => Promise<Reply | void>>} */
 export const methods = {
+  ...generationMethods((handle) => modelById(handle).session),
   ...pageMethods,
   requestDevice: async (options) => ({ reply: idOf(await requestDevice(options)) }),
   defaultDevice: async () => ({ reply: idOf(await defaultDevice()) }),

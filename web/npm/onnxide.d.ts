@@ -3,6 +3,7 @@ import type { PyodideConfig, PyodideInterface } from "pyodide";
 
 import type { Device, Feeds, Outputs, RunOptions, Source, ValueInfo } from "./tensors.js";
 
+export * from "./generate.js";
 export * from "./page.js";
 export * from "./tensors.js";
 

@@ -1,5 +1,6 @@
 import type { Device, Feeds, Outputs, RunOptions, Source, ValueInfo } from "./tensors.js";
 
+export * from "./generate.js";
 export * from "./page.js";
 export * from "./tensors.js";
 

@@ -5,6 +5,7 @@ import "../executor/gpu/pictures/bundled.js";
 import { programKey } from "../executor/plan/format.js";
 import { PublicDevice, publicDevice } from "../executor/run/public_device.js";
 import { Session } from "../executor/run/session.js";
+import { EXECUTOR } from "../generate/names.js";
 import { openUrl } from "../loader/cache.js";
 import { localFile, resolveUrl, urlName, watch } from "../loader/files.js";
 import { gpuSink, readRanges } from "../loader/ranges.js";
@@ -12,6 +13,7 @@ import { deviceFor, sharedDevice } from "./device.js";
 import { allSegments, checkedBlocks, readDescription } from "./file.js";
 
 export { OnnxideError };
+export { GenerationState, generate } from "../generate/index.js";
 export { support } from "../executor/gpu/adapter.js";
 export { cachedFiles, clearCache } from "../loader/store.js";
 
@@ -53,6 +55,7 @@ export async function loadPlan(source, options = {}) {
     },
     run: (feeds, runOptions) => /** @type {any} */ (session.run(feeds, runOptions)),
     close: () => session.close(),
+    ...{ [EXECUTOR]: () => session },
   };
 }
 
@@ -93,7 +96,8 @@ async function fill(source, { device, cache, headers, signal, onProgress }, sess
     const { description, dataStart, file } = await readDescription(opened);
     const session = sessionOn(deviceFor(gpu, description.device));
     const { workspace, constants } = session;
-    Object.assign(session, { inputs: description.inputs, outputs: description.outputs });
+    const { inputs, outputs, decoder = null } = /** @type {any} */ (description);
+    Object.assign(session, { inputs, outputs, decoder });
     const { software = description } = description;
     const { programs, data } = session.device.info.isFallbackAdapter ? software : description;
     for (const { feeds, outputs, keep, segments } of programs) {
