@@ -38,7 +38,11 @@ class Generation {
   #question = null;
 
   /** @param {any} message @param {Uint8Array[]} blobs @param {(handle: number) => Session} sessionOf */
-  constructor({ session, prompt, options, feeds, embedders, computed, state, hook }, blobs, sessionOf) {
+  constructor(
+    { session, prompt, options, feeds, embedders, computed, state, hook },
+    blobs,
+    sessionOf,
+  ) {
     /** @param {number} handle @returns {any} */
     const owner = (handle) => ({ [EXECUTOR]: () => sessionOf(handle) });
     /** @type {Map<string, unknown>} */
@@ -51,7 +55,10 @@ class Generation {
       );
     /** @param {Float32Array} logits @param {number[]} tokens */
     const onLogits = async (logits, tokens) => {
-      const { revived } = await this.#ask({ reply: { tokens }, blobs: [new Uint8Array(logits.buffer)] });
+      const { revived } = await this.#ask({
+        reply: { tokens },
+        blobs: [new Uint8Array(logits.buffer)],
+      });
       return new Float32Array(revived.bytes.buffer);
     };
     this.#tokens = generate(owner(session), prompt, {

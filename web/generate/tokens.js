@@ -144,7 +144,11 @@ class Steps {
       logits = isChained ? await this.#run(isChained) : await this.#read(this.tokens.length);
       const ran = this.#running;
       if (this.settings.onLogits) await ran;
-      const chosen = await this.sampler.queue(/** @type {Tensor} */ (logits), position, this.tokens);
+      const chosen = await this.sampler.queue(
+        /** @type {Tensor} */ (logits),
+        position,
+        this.tokens,
+      );
       release([this.#ids]);
       this.#ids = chosen.ids;
       this.#running = Promise.allSettled([ran, chosen.token]);

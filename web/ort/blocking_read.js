@@ -76,7 +76,14 @@ export function bufferOf(kept) {
   if (tensor.order) gpu.queue.writeBuffer(copy, 0, readAtOnce(kept).buffer);
   else
     for (const piece of tensor.store.pieces(0, length))
-      stream.add(["copyBufferToBuffer", piece.buffer, piece.offset, copy, piece.done, piece.length]);
+      stream.add([
+        "copyBufferToBuffer",
+        piece.buffer,
+        piece.offset,
+        copy,
+        piece.done,
+        piece.length,
+      ]);
   stream.submit();
   return copy;
 }
