@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import chain, repeat
 from typing import Any
 
 from onnxide import dtypes
 from onnxide.compiler.diagnostics import Subject, blame
+from onnxide.compiler.generation.decoder import read_decoder
+from onnxide.compiler.generation.programs import graph_for
 from onnxide.compiler.inputs import SEED, Entry, signature
 from onnxide.compiler.placement import Placement, is_fixed, tensors_in
 from onnxide.compiler.segment import Json, SegmentWriter, leaving, travels_inline
@@ -52,6 +54,7 @@ class Compiler:
         self._writers: dict[int, SegmentWriter] = {}
         self.model = model
         self.options = options
+        self.decoder = read_decoder(model.graph)
         edges = (*model.graph.inputs, *model.graph.outputs)
         types = {info.dtype for info in edges if info.dtype}
         # In a graph of integers, doubles are there to be exact; the fallback can see to that.
@@ -104,7 +107,11 @@ class Compiler:
                 "hasDefault": info.name in graph.constants,
             }
 
-        return {"inputs": [*map(declare, graph.inputs)], "outputs": [*map(declare, graph.outputs)]}
+        return {
+            "inputs": [*map(declare, graph.inputs)],
+            "outputs": [*map(declare, graph.outputs)],
+            "decoder": self.decoder and asdict(self.decoder),
+        }
 
     def trace(self, request: Json, blobs: Sequence[Array] = ()) -> tuple[Json, list[Array]]:
         """One segment, and the small constants that it uploads.
@@ -163,13 +170,14 @@ class Compiler:
         return state, Entry(state.memory, state.symbols, blobs)
 
     def _enter_model(self, state: _Boundary, entry: Entry, request: Json) -> None:
-        declared = {info.name: info for info in self.model.graph.inputs}
+        graph = graph_for(self.model.graph, self.decoder, request["outputs"])
+        declared = {info.name: info for info in graph.inputs}
         inputs = [declared[name] for name in request["feeds"]]
         values = [
             entry.value(described, info.shape)
             for info, described in zip(inputs, request["arrivals"], strict=True)
         ]
-        graph = select_outputs(self.model.graph, inputs, request["outputs"])
+        graph = select_outputs(graph, inputs, request["outputs"])
         self._run(state, "", Inline, graph, values)
 
     def _enter_body(self, state: _Boundary, entry: Entry, waiting: Waiting, arrivals: Any) -> None:

@@ -7,6 +7,7 @@ from onnxide.passes.rules.norms import recognise_norm
 from onnxide.passes.rules.padding import pad_into_window
 from onnxide.passes.rules.prenorm import norm_into_product
 from onnxide.passes.rules.projections import merge_projections
+from onnxide.passes.rules.rows import slice_into_product
 
 RULES = table(
     recognise_norm,
@@ -15,4 +16,5 @@ RULES = table(
     merge_projections,
     norm_into_product,
     pad_into_window,
+    slice_into_product,
 )
