@@ -95,7 +95,9 @@ def test_a_conversation_goes_on_however_a_turn_ended(gpu, llama):
                 return [list(range(start, start + len(ids)))]
 
             turns.append(await listed(session, [], 3, state=state))
-            turns.append(await listed(session, [9], 2, state=fork, feeds={"position_ids": positions}))
+            turns.append(
+                await listed(session, [9], 2, state=fork, feeds={"position_ids": positions})
+            )
             return turns, state.tokens, fed
 
     model, oracle = llama

@@ -55,7 +55,9 @@ def test_frequencies_fit(gpu, options, count):
     some = expected > 0
     freedom = some.sum() - 1
     assert freedom > 0
-    assert ((found - expected)[some] ** 2 / expected[some]).sum() < freedom + 5 * (2 * freedom) ** 0.5
+    assert ((found - expected)[some] ** 2 / expected[some]).sum() < freedom + 5 * (
+        2 * freedom
+    ) ** 0.5
 
 
 def test_seeds_and_extremes(gpu):

@@ -6,15 +6,17 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+from onnxide_bench.models.builder import Builder
 from onnxide_build.dependants import bundle_app
 from onnxide_build.node import node_modules, program
 from onnxide_build.server import Server
 from onnxide_build.shell import run
-from onnxide_bench.models.builder import Builder
 from tests.ort import hub
 
 APPS = Path(__file__).parent / "apps"
-PAGE = '<!doctype html><link rel="icon" href="data:," /><script type="module" src="app.js"></script>'
+PAGE = (
+    '<!doctype html><link rel="icon" href="data:," /><script type="module" src="app.js"></script>'
+)
 NPM_INSTALL = ("install", "--no-audit", "--no-fund", "--ignore-scripts")
 
 # What the page holds on the GPU, and what it has read from there, as WebGPU itself sees them.

@@ -5,9 +5,9 @@ import json
 import numpy as np
 from onnx import TensorProto, compose, save_model
 
+from onnxide_bench.models.builder import Builder
 from tests.generation import decoders
 from tests.models import tiny
-from onnxide_bench.models.builder import Builder
 
 WORDS = 300
 _SPECIAL = ["[PAD]", "[UNK]", "<|startoftranscript|>", "<|endoftext|>", "<|notimestamps|>"]

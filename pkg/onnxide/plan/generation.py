@@ -64,8 +64,8 @@ def _fed(info: ir.ValueInfo, decoder: Decoder, start: int, end: int) -> Any:
     single = {"cached": start > 0, "one": 1, "past length": start, "total length": end}
     single["last position"] = end - 1
     if role in single:
-        dims = examples.declared(info, 1, 1)["dims"]
-        return from_array(np.full(dims, single[role], info.dtype and info.dtype.numpy))
+        described = examples.declared(info, 1, 1)
+        return from_array(np.full(described["dims"], single[role], described["type"]))
     if role not in ("ids", "positions", "embeddings", "mask"):
         return examples.declared(info, 1, _ENCODED)
     tensor = examples.declared(info, 1, 1)

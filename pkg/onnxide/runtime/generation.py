@@ -68,7 +68,7 @@ def generate(
 
 
 class GenerationState:
-    """A text so far, with its cache on the GPU. Each `generate` that is given it goes on with it."""
+    """A text so far, with its cache on the GPU. A `generate` that is given it goes on with it."""
 
     def __init__(self) -> None:
         self.handle = next(_handles)

@@ -100,7 +100,7 @@ def _role(info: ValueInfo) -> str | None:
 def _pairs(
     inputs: Sequence[ValueInfo], outputs: Sequence[ValueInfo], wiring: Wiring
 ) -> dict[ValueInfo, ValueInfo]:
-    """The output that each state comes back as: by name, else by the node between, else by shape."""
+    """The output that each state comes back as: by name, by the node between, or by shape."""
     by_name = {x.name: x for x in inputs}
 
     def stem(info: ValueInfo) -> str:

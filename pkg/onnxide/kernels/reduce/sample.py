@@ -16,8 +16,8 @@ def sample(logits: Tensor, settings: Tensor, seen: Tensor, dtype: DType) -> list
     """The token, and `seen` with it. That has a bit for each token that the penalty is for."""
     token, now_seen = Output((1,), dtype), Output(seen.shape, dtypes.UINT32)
     params = {"logits": logits, "settings": settings, "seen": seen}
-    params |= {"token": token, "now_seen": now_seen}
+    outputs = {"token": token, "now_seen": now_seen}
     fault = Fault("there is no token to choose: a logit is NaN, or all are -Infinity")
     threads = min(target().wide_threads, target().shared_bytes // 32)
-    step = Pass("reduce/sample.wgsl", 1, threads, params | {"no_choice": fault})
+    step = Pass("reduce/sample.wgsl", 1, threads, {**params, **outputs, "no_choice": fault})
     return launch_many([token, now_seen], step)

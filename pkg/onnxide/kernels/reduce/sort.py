@@ -7,7 +7,17 @@ from onnxide.codegen.dispatch import Output, Pass, each, launch, launch_many, on
 from onnxide.ir.context import target
 from onnxide.ir.guards import decide
 from onnxide.ir.nodes import Tensor
-from onnxide.ir.symbolic import Size, all_of, any_of, ceil_div, less, less_equal, maximum, minimum, select
+from onnxide.ir.symbolic import (
+    Size,
+    all_of,
+    any_of,
+    ceil_div,
+    less,
+    less_equal,
+    maximum,
+    minimum,
+    select,
+)
 from onnxide.ir.views import reshape
 
 _WAYS = 4

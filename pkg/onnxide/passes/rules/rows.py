@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnxide.ir.nodes import Elementwise, Lazy, Tensor, View
+from onnxide.ir.nodes import Elementwise, Tensor, View
 from onnxide.ir.primitives import BlockMatMul, Computed, MatMul, compute
 from onnxide.ir.symbolic import Size, exact_quotient, product
 from onnxide.ir.views import narrow, reshape
@@ -25,7 +25,9 @@ def slice_into_product(part: View, graph: Graph) -> Verdict:
     if len(widths) != 1:
         return None
     (width,) = widths
-    rows, first, count = (exact_quotient(n, width) for n in (part.base.size, part.offset, part.size))
+    rows, first, count = (
+        exact_quotient(n, width) for n in (part.base.size, part.offset, part.size)
+    )
     if rows is None or first is None or count is None:
         return None
     if any(reader is not part and reader not in path for x in path for reader in graph.readers(x)):
@@ -55,7 +57,7 @@ def slice_into_product(part: View, graph: Graph) -> Verdict:
     return sliced(part.base)
 
 
-def _path_to_products(x: Tensor, graph: Graph, steps_left: list[int]) -> set[Lazy]:
+def _path_to_products(x: Tensor, graph: Graph, steps_left: list[int]) -> set[Tensor]:
     """The products by one matrix that `x` is an element-wise function of, and all between."""
     steps_left[0] -= 1
     below: tuple[Tensor, ...] = ()
@@ -69,7 +71,7 @@ def _path_to_products(x: Tensor, graph: Graph, steps_left: list[int]) -> set[Laz
         below = (x.base,) if x.flat else ()
     elif isinstance(x, Elementwise):
         below = x.operands
-    path: set[Lazy] = set()
+    path: set[Tensor] = set()
     for operand in below if steps_left[0] > 0 else ():
         path |= _path_to_products(operand, graph, steps_left)
     return path | {x} if path else path
