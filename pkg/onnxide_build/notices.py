@@ -39,6 +39,31 @@ Pyodide contains:
   https://github.com/emscripten-core/emscripten/blob/main/LICENSE
 """
 
+# Nor has this one. The text is that of its repository.
+_ONNXRUNTIME = """\
+MIT License
+
+Copyright (c) Microsoft Corporation
+
+Permission is hereby granted, free of charge, to any person obtaining a copy
+of this software and associated documentation files (the "Software"), to deal
+in the Software without restriction, including without limitation the rights
+to use, copy, modify, merge, publish, distribute, sublicense, and/or sell
+copies of the Software, and to permit persons to whom the Software is
+furnished to do so, subject to the following conditions:
+
+The above copyright notice and this permission notice shall be included in all
+copies or substantial portions of the Software.
+
+THE SOFTWARE IS PROVIDED "AS IS", WITHOUT WARRANTY OF ANY KIND, EXPRESS OR
+IMPLIED, INCLUDING BUT NOT LIMITED TO THE WARRANTIES OF MERCHANTABILITY,
+FITNESS FOR A PARTICULAR PURPOSE AND NONINFRINGEMENT. IN NO EVENT SHALL THE
+AUTHORS OR COPYRIGHT HOLDERS BE LIABLE FOR ANY CLAIM, DAMAGES OR OTHER
+LIABILITY, WHETHER IN AN ACTION OF CONTRACT, TORT OR OTHERWISE, ARISING FROM,
+OUT OF OR IN CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN THE
+SOFTWARE.
+"""
+
 
 def write_notices(path: Path, npm_packages: Iterable[Path]) -> None:
     """`npm_packages` are the folders of those that went into the bundle."""
@@ -60,6 +85,8 @@ def _npm_package(folder: Path) -> tuple[str, str]:
     title = f"{name} {manifest['version']} (npm), {manifest['license']}"
     if name == "pyodide":
         return title, _PYODIDE
+    if name == "onnxruntime-common":
+        return title, _ONNXRUNTIME
     paths = (path for path in folder.iterdir() if _LICENCE.search(path.name) and path.is_file())
     return title, _joined(name, {path.name: path.read_bytes() for path in paths})
 
