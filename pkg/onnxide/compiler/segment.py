@@ -196,7 +196,7 @@ class SegmentWriter:
             "work": add(step.work),
             "lazy": step.when != 1,
             "when": add(step.when),
-        }
+        } | ({} if step.wave == 0 else {"wave": add(step.wave)})
 
 
 def _reference(buffer: Buffer) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The loop over time of RNN, GRU and LSTM, in one dispatch: a workgroup for each sequence."""
+"""The loop over time of RNN, GRU and LSTM: a workgroup for each sequence, a span at a time."""
 
 from __future__ import annotations
 
@@ -9,8 +9,11 @@ from onnxide.codegen.dispatch import Fault, Output, Pass, f32, launch_many, once
 from onnxide.ir.context import target
 from onnxide.ir.elementwise import cast
 from onnxide.ir.nodes import Tensor
-from onnxide.ir.symbolic import MAX_EXTENT
+from onnxide.ir.symbolic import ceil_div, maximum
 from onnxide.ir.views import narrow, reshape
+
+_BARRIER_WORK = 1 << 14
+"""A step's waits take about as long as this many operations, however narrow the layer is."""
 
 
 class Activation(NamedTuple):
@@ -56,6 +59,7 @@ def recur(
     # The sums of the gates, the hidden state, and a second vector that the cell uses as it likes.
     floats = width + 2 * hidden
     spilled = 4 * floats > target().shared_bytes
+    span = max(target().tuning.group_work // (2 * hidden * width + _BARRIER_WORK), 1)
     params |= {
         "projected": once(projected),
         "weights": vector(weights, lanes),
@@ -67,7 +71,7 @@ def recur(
         "spill": Output((directions * batch, floats), dtypes.FLOAT32, fuse=False)
         if spilled
         else None,
-        "span": u32(MAX_EXTENT),
+        "span": u32(span),
         "hidden": hidden,
         "width": width,
         "backwards": cell.backwards,
@@ -76,7 +80,9 @@ def recur(
         "quantise_state": quantise_state,
     }
     work = 2 * y.shape[0] * directions * batch * hidden * width
-    step = Pass(cell.template, directions * batch, threads, params, bake=True, work=work)
+    wave = directions * batch
+    groups = wave * maximum(ceil_div(steps, span), 1)
+    step = Pass(cell.template, groups, threads, params, bake=True, work=work, wave=wave)
     sequence, finals = launch_many([y, last], step)
     finals = cast(finals, projected.dtype)
     return [
