@@ -58,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     repeated("--limit", "NAME=N,...", "WebGPU limits to require above the defaults", type=_limits)
     features = ["shader-f16", "packed_4x8_integer_dot_product"]
     repeated("--feature", None, "a feature to use and require", choices=features)
+    add("--precision", choices=["model", "float32"], default="model", help="as in load")
     return parser
 
 
@@ -69,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         export(
             arguments.model,
             target,
-            Options(Target.of(limits, arguments.feature)),
+            Options(Target.of(limits, arguments.feature), precision=arguments.precision),
             sizes=arguments.size,
             feeds=arguments.example,
             keep=arguments.keep,

@@ -117,6 +117,46 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
     return found
 
 
+_SMALL_FLOATS = {
+    FLOAT8_E4M3FN: (8, 3, 7, 0x7E),
+    FLOAT8_E4M3FNUZ: (8, 3, 8, 0x7F),
+    FLOAT8_E5M2: (8, 2, 15, 0x7B),
+    FLOAT8_E5M2FNUZ: (8, 2, 16, 0x7F),
+    FLOAT6_E2M3FN: (6, 3, 1, 0x1F),
+    FLOAT6_E3M2FN: (6, 2, 3, 0x1F),
+    FLOAT4_E2M1FN: (4, 1, 1, 0x7),
+    BFLOAT16: (16, 7, 127, 0x7F7F),
+}
+"""The width, the bits of the mantissa, the exponent's bias, and the largest finite code."""
+
+
+def convert(array: Array, dtype: DType) -> Array:
+    """`array.astype`, which the bundle's stand-in for `ml_dtypes` refuses."""
+    if dtype.native or not dtype.numpy.names:
+        return array.astype(dtype.numpy)
+    return encode(array, dtype).view(dtype.numpy)
+
+
+def encode(numbers: Array, dtype: DType) -> Array:
+    """The bits of the nearest values of a type that NumPy lacks."""
+    if dtype.is_integer:
+        return np.asarray(numbers.astype(np.int64) & (2**dtype.bits - 1), np.uint8)
+    if dtype not in _SMALL_FLOATS:
+        raise UnsupportedError(f"NumPy needs the real ml_dtypes to compute with {dtype}")
+    width, mantissa, bias, largest = _SMALL_FLOATS[dtype]
+    x, sign = numbers.astype(np.float64), 1 << (width - 1)
+    size = np.nan_to_num(np.abs(x))
+    exponent = np.frexp(np.maximum(size, 2.0 ** (1 - bias)))[1] - 1
+    codes = np.rint(np.ldexp(size, mantissa - exponent)) + ((exponent + bias - 1) << mantissa)
+    # The code after the largest is infinity or NaN, in the types that have either.
+    codes = np.minimum(codes, largest + (width >= 8))
+    codes = np.where(np.isnan(x), sign if dtype.name.endswith("uz") else sign - 1, codes)
+    negative = np.signbit(x) & ~((codes == 0) & dtype.name.endswith("uz"))
+    return np.asarray(
+        codes.astype(np.int64) | negative * sign, np.uint16 if width > 8 else np.uint8
+    )
+
+
 def pack(array: Array) -> Array:
     """The bytes of `array` as a GPU buffer holds them. May share memory with `array`."""
     data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)

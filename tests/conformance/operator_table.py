@@ -71,7 +71,7 @@ def _examples():
 def _runs_on_the_gpu(graph, feeds, retyped, dtype):
     context = Context(Options(cpu_fallback=False))
     with tracing(context):
-        tracer, values = Tracer(context, frozenset(), narrow_doubles=False), []
+        tracer, values = Tracer(context, frozenset()), []
         for name, array in feeds.items():
             own = dtypes.from_numpy(array.dtype)
             x = Input(array.shape, dtype if name in retyped else own, len(values))

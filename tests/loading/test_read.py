@@ -177,7 +177,7 @@ REFUSED = {
     "undefined": (bare([node("Add", "x ghost")]), ModelError, "'ghost'.*Add_0.*never defined"),
     "undefined output": (bare([]), ModelError, "'y'.*never defined"),
     "twice": (bare([node("Neg", "x"), node("Abs", "x")]), ModelError, "'y' is defined twice"),
-    "over an input": (bare([node("Constant", "", "y", value_int=1)], "y"), ModelError, "twice"),
+    "over an input": (bare([node("Neg", "y", "y")], "y"), ModelError, "twice"),
     "empty constant": (bare([node("Constant", "")]), ModelError, "Constant_0.*one value"),
     "recursion": (bare([call("Ping", "x")], functions=MUTUAL), ModelError, "Ping calls Pong"),
     "too many arguments": (

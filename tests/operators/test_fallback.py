@@ -45,11 +45,11 @@ def test_each_node_is_in_one_of_three_places(gpu):
 
 def test_an_operator_can_refuse_after_reading_its_axes(gpu):
     feeds = {"x": random_array((3, 5), np.float64), "axes": np.array([1])}
-    where, _ = placed(gpu, make_model(node("ReduceSum", "x axes"), feeds), feeds)
-    assert where == {"ReduceSum": "cpu"}
+    where, _ = placed(gpu, make_model(node("ReduceLogSumExp", "x axes"), feeds), feeds)
+    assert where == {"ReduceLogSumExp": "cpu"}
 
 
-def test_doubles_inside_a_float32_graph_narrow_and_say_so(gpu):
+def test_doubles_narrow_in_float32_precision_and_say_so(gpu):
     nodes = [
         node("Cast", "x", "wide", **TO_DOUBLE),
         node("Sin", "wide", "wave"),
@@ -59,7 +59,7 @@ def test_doubles_inside_a_float32_graph_narrow_and_say_so(gpu):
         node("Pow", "base wave", "power"),
     ]
     feeds = {"x": random_array((3, 5)), "axes": np.array([1])}
-    where, why = placed(gpu, make_model(nodes, feeds), feeds, cpu_fallback=False)
+    where, why = placed(gpu, make_model(nodes, feeds), feeds, precision="float32")
     assert set(where.values()) == {"gpu"}
     assert "float32" in why["Sin"][1] and "float32" in why["ReduceSum"][1]
 
@@ -71,7 +71,7 @@ def test_doubles_between_integers_stay_exact(gpu):
         node("Cast", "twice", to=TensorProto.INT64),
     ]
     feeds = {"x": np.array([2**40 + 1, -(2**30) - 1])}
-    assert placed(gpu, make_model(nodes, feeds), feeds)[0]["Add"] == "cpu"
+    assert placed(gpu, make_model(nodes, feeds), feeds)[0]["Add"] == "gpu"
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_doubles_between_integers_stay_exact(gpu):
     [
         (node("Softmax", "x", axis=1), 11),
         (node("LogSoftmax", "x"), 7),
-        (node("ReduceMean", "x", axes=[0, 2]), 11),
+        (node("ReduceLogSumExp", "x", axes=[0, 2]), 11),
         (node("Sigmoid", "x"), 7),
     ],
     ids=lambda value: getattr(value, "op_type", value),
@@ -152,10 +152,8 @@ def test_a_node_in_a_branch_falls_back_with_its_large_weight(gpu):
         return helper.make_graph([weight, node(op, "x w", "z")], op, [], [output])
 
     feeds = {"x": random_array((1, 128), np.float64), "c": np.array(True)}
-    model = make_model(
-        node("If", "c", then_branch=branch("MatMul"), else_branch=branch("Add")), feeds
-    )
-    assert placed(gpu, model, feeds)[0] == {"If": "gpu", "MatMul": "cpu"}
+    model = make_model(node("If", "c", then_branch=branch("Pow"), else_branch=branch("Add")), feeds)
+    assert placed(gpu, model, feeds)[0] == {"If": "gpu", "Pow": "cpu"}
 
 
 @pytest.mark.runtimes("chromium", "node")
@@ -169,6 +167,10 @@ def test_the_stand_in_for_ml_dtypes_refuses_to_compute(gpu):
             np.array([0x3FC0], np.uint16).view(ml_dtypes.bfloat16).astype(np.float32)
         with raises(TypeError):
             onnx.helper.make_tensor("x", onnx.TensorProto.BFLOAT16, [1], [1.5])
+        with raises(TypeError):
+            np.ones(2, np.float32).astype(ml_dtypes.bfloat16)
+        with raises(TypeError):
+            np.full(2, 1.0, ml_dtypes.bfloat16)
 
     gpu.call(convert)
     feeds = {"x": np.array(["1.5"], object)}

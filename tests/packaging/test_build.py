@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+from functools import partial
 from http.client import HTTPConnection
 
 import ml_dtypes
@@ -101,3 +102,12 @@ def test_the_stand_in_has_the_layout_of_ml_dtypes(dtype):
     record = getattr(stand_in, dtype.name)
     assert dtypes.from_numpy(record) is dtype
     assert record.itemsize == np.dtype(getattr(ml_dtypes, dtype.name)).itemsize
+    for convert in (partial(np.ones, 2), partial(np.full, 2, 1.0), np.arange(2.0).astype):
+        with pytest.raises(TypeError):
+            convert(record)
+    zeros = np.zeros((2, 3), record)
+    assert np.concatenate([zeros, zeros[::-1]]).T.copy().tobytes() == bytes(12 * record.itemsize)
+    if dtype is not dtypes.FLOAT8_E8M0FNU:
+        real = np.arange(-600, 600) / 16 * np.float32([[1], [2**-9], [2**11]])
+        numbers = np.arange(-2, 2) if dtype.is_integer else np.append(real, [-0.0, np.inf])
+        assert dtypes.encode(numbers, dtype).tobytes() == numbers.astype(dtype.numpy).tobytes()

@@ -1,4 +1,5 @@
 import numpy as np
+import onnxruntime
 import pytest
 
 import onnxide
@@ -112,16 +113,16 @@ def test_dynamic_quantize_lstm(gpu, dtype, per_column):
     x = values.pop("x")
     check(gpu, layer, {"x": x}, values, free={"x": ["time", 1, 6]})
 
-    # A batch must give what its sequences give alone. These two hold the same values, and so have
-    # the same range.
-    alone = [x, x[::-1, :, ::-1].copy()]
-    model = make_model(layer, {"x": x}, values)
-    expected = [oracle(model, {"x": each}) for each in alone]
-    feeds = {"x": np.concatenate(alone, 1)}
-    for name, axis in [("lengths", 0), ("h0", 1), ("c0", 1)]:
-        values[name] = np.repeat(values[name], 2, axis)
-    actual = gpu.run(make_model(layer, feeds, values), feeds)
-    assert_close(actual, {n: np.concatenate([each[n] for each in expected], -2) for n in "yhc"})
+    # A batch's states share one range. With more threads, onnxruntime cuts the batch up.
+    feeds = {"x": np.concatenate([x, x[::-1] / 3, -x], 1)}
+    for name in ("h0", "c0"):
+        values[name] = np.concatenate([values[name], values[name] / 2, -values[name]], 1)
+    values["lengths"] = np.int32([len(x), 2, len(x)])
+    model = make_model(layer, feeds, values, free={"x": ["time", "batch", 6]})
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    expected = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    assert_close(gpu.run(model, feeds), dict(zip("yhc", expected)))
 
 
 @pytest.mark.parametrize("length", [-1, 6])

@@ -85,23 +85,23 @@ def test_constants_arrive_bit_for_bit(gpu, allowed):
         assert actual[f"y{i}"].tobytes() == values[[i, i + 1, i]].tobytes()
 
 
-def test_float64_arithmetic_is_placed_on_the_cpu_and_says_so(gpu):
+def test_a_float64_logarithm_is_placed_on_the_cpu_and_says_so(gpu):
     feeds = {"x": np.array([1e-300, -1 - 2.0**-40, 3])}
-    nodes = [node("Abs", "x", "a", name="bits"), node("Sqrt", "a", name="root")]
+    nodes = [node("Abs", "x", "a", name="bits"), node("Log", "a", name="log")]
     outputs, _, placed = gpu.call(run_and_place, make_model(nodes, feeds), feeds, None)
-    assert list(on_cpu(placed)) == ["root"]
-    assert "float64" in placed["root"][1]
-    np.testing.assert_array_equal(outputs["y"], np.sqrt(np.abs(feeds["x"])))
+    assert list(on_cpu(placed)) == ["log"]
+    assert "float64" in placed["log"][1]
+    assert_close(outputs["y"], np.log(np.abs(feeds["x"])), atol=0)
 
 
-def test_a_double_inside_a_float32_graph_narrows_and_says_so(gpu):
+def test_a_double_narrows_in_float32_precision_and_says_so(gpu):
     nodes = [
         node("Cast", "x", "wide", to=11, name="widen"),
         node("Exp", "wide", "grown", name="exp"),
         node("Cast", "grown", "y", to=1, name="narrow"),
     ]
     model = make_model(nodes, FEEDS)
-    outputs, _, placed = gpu.call(run_and_place, model, FEEDS, None, cpu_fallback=False)
+    outputs, _, placed = gpu.call(run_and_place, model, FEEDS, None, precision="float32")
     assert placed["exp"][0] == "gpu"
     assert "done in float32" in placed["exp"][1]
     assert_close(outputs, oracle(model, FEEDS))

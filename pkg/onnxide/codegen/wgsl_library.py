@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError, UnsupportedError
+from onnxide.ir.context import options
 
 if TYPE_CHECKING:
     import jinja2
@@ -22,6 +23,11 @@ TEMPLATES = next(
 """Inside the wheel, or at the top of a checkout."""
 COMPILED = _PACKAGE / "compiled_templates"
 """Where a bundle keeps what `environment().compile_templates` makes, to start sooner."""
+
+_IN_DOUBLES = {
+    f"{name}_f64" for name in ("add", "sub", "mul", "div", "reciprocal", "sqrt", "half_power")
+}
+"""Exact arithmetic, which takes hundreds of integer operations."""
 
 _FUNCTION = re.compile(r"^(?://.*\n)*fn (\w+)", re.MULTILINE)
 _DEFINITION = re.compile(r"\nfn (\w+)")
@@ -98,6 +104,8 @@ def _parameters(function: str) -> list[str]:
 def check_call(function: str, types: Sequence[DType]) -> None:
     """Raise unless the library has `function` for operands of these types."""
     _check_call(function, *types)
+    if function in _IN_DOUBLES and options().precision == "float32":
+        raise UnsupportedError("the session computes in float32")  # Placement narrows the node.
 
 
 @cache

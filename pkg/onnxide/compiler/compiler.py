@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, replace
 from itertools import chain, repeat
 from typing import Any
 
-from onnxide import dtypes
 from onnxide.compiler.diagnostics import Subject, blame
 from onnxide.compiler.generation.decoder import read_decoder
 from onnxide.compiler.generation.programs import graph_for
@@ -55,11 +54,6 @@ class Compiler:
         self.model = model
         self.options = options
         self.decoder = read_decoder(model.graph)
-        edges = (*model.graph.inputs, *model.graph.outputs)
-        types = {info.dtype for info in edges if info.dtype}
-        # In a graph of integers, doubles are there to be exact; the fallback can see to that.
-        inexact = any(dtype.is_float for dtype in types) or not options.cpu_fallback
-        self._narrow_doubles = inexact and dtypes.FLOAT64 not in types
         self._segments = 0
         self._vertices = 0
         self._faults = 1
@@ -165,7 +159,7 @@ class Compiler:
     def _start(
         self, context: Context, kept: frozenset[str], scope: str, blobs: Sequence[Array]
     ) -> tuple[_Boundary, Entry]:
-        tracer = Tracer(context, kept, scope, narrow_doubles=self._narrow_doubles)
+        tracer = Tracer(context, kept, scope)
         state = _Boundary(tracer, Memory(self._constants), 1)
         return state, Entry(state.memory, state.symbols, blobs)
 

@@ -14,11 +14,11 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.ops import load_op
 
 from onnxide import dtypes
-from onnxide.compiler.cpu_fallback_ml import MISSING_OPERATORS
+from onnxide.compiler import cpu_fallback_ml, cpu_fallback_text
 from onnxide.dtypes import DType
 from onnxide.errors import Error, LimitError, ModelError, UnsupportedError
 from onnxide.onnx_io import limits, schemas, write
-from onnxide.onnx_io.ir import Node, ValueInfo
+from onnxide.onnx_io.ir import Node, ValueInfo, WeightInfo
 
 
 class _Prepared(NamedTuple):
@@ -36,12 +36,14 @@ def evaluate(node: Node, values: Sequence[Any]) -> list[Any]:
     names = [*node.inputs, *node.captures]
     feeds = {name: value for name, value in zip(names, values) if name}
     try:
-        if node.domain == "ai.onnx.ml" and node.op in MISSING_OPERATORS:
-            return [MISSING_OPERATORS[node.op](*feeds.values(), **node.attributes)]
+        weights = {w.id: x for w, x in zip(write.weights_in(node), values[len(names) :])}
+        with np.errstate(all="ignore"):
+            own = _own_results(node, values[: len(node.inputs)], weights)
+        if own is not None:
+            return list(own if isinstance(own, tuple) else [own])[: len(node.outputs)]
         inputs = [_described(name, value) for name, value in feeds.items()]
         prepared = _prepared.get(node)
         if prepared is None or prepared.inputs != inputs:
-            weights = {w.id: x for w, x in zip(write.weights_in(node), values[len(names) :])}
             prepared = _prepared[node] = _prepare(node, inputs, weights)
         with np.errstate(all="ignore"):
             results = map(_typed, prepared.evaluator.run(None, feeds), prepared.output_types)
@@ -55,6 +57,25 @@ def evaluate(node: Node, values: Sequence[Any]) -> list[Any]:
         raise UnsupportedError(f"the CPU fallback cannot run it either: {message}") from error
     except Exception as error:
         raise ModelError(f"the CPU fallback failed: {error.__cause__ or error}") from error
+
+
+def _own_results(node: Node, inputs: Sequence[Any], weights: write.Downloaded) -> Any:
+    """What the node gives, if the reference would give something else."""
+    if node.domain == "ai.onnx.ml" and (function := cpu_fallback_ml.find(node.op, node.opset)):
+        attributes = {
+            name: weights[value.id] if isinstance(value, WeightInfo) else value
+            for name, value in node.attributes.items()
+        }
+        return function(*inputs, **attributes)
+    if node.domain or node.op not in ("Cast", "CastLike"):
+        return None
+    source, *like = (dtypes.from_numpy(x.dtype) for x in inputs)
+    result = like[0] if like else dtypes.from_onnx(node.attributes["to"])
+    if source is dtypes.STRING and result.kind and result.native:
+        return cpu_fallback_text.from_text(inputs[0], result)
+    if result is dtypes.STRING and source.kind and not source.numpy.names:
+        return cpu_fallback_text.to_text(inputs[0], source)
+    return None
 
 
 def _described(name: str, value: Any) -> ValueInfo:

@@ -1,4 +1,4 @@
-"""The operators of `ai.onnx.ml` that `onnx.reference` lacks, or gives another shape."""
+"""The operators of `ai.onnx.ml` that `onnx.reference` lacks, or that give other results there."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxide.compiler import cpu_fallback_learners as learners
 from onnxide.dtypes import Array
 from onnxide.errors import ModelError
 
@@ -66,7 +67,32 @@ def DictVectorizer(
     return np.array([[x.get(key, absent) for key in keys]], dtype)
 
 
-MISSING_OPERATORS: dict[str, Callable[..., Any]] = {
+def Normalizer(x: Array, *, norm: str = "MAX") -> Array:
+    rows = x.astype(np.float32)
+    if norm == "MAX":
+        scale = rows.max(-1, keepdims=True)
+    else:
+        scale = np.linalg.norm(rows, {"L1": 1, "L2": 2}[norm], -1, keepdims=True)
+    return rows / np.where(scale == 0, np.float32(1), scale)
+
+
+def _first_label_encoder(
+    x: Array, *, classes_strings: Sequence[str] = (), **defaults: Any
+) -> Array:
+    numbers = range(len(classes_strings))
+    return CategoryMapper(x, cats_int64s=numbers, cats_strings=classes_strings, **defaults)
+
+
+def find(op: str, opset: int) -> Callable[..., Any] | None:
+    return _first_label_encoder if (op, opset) == ("LabelEncoder", 1) else _OPERATORS.get(op)
+
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "LinearClassifier": learners.LinearClassifier,
+    "Normalizer": Normalizer,
+    "SVMClassifier": learners.SVMClassifier,
+    "TreeEnsembleClassifier": learners.TreeEnsembleClassifier,
+    "TreeEnsembleRegressor": learners.TreeEnsembleRegressor,
     "DictVectorizer": DictVectorizer,
     "ZipMap": ZipMap,
     "CastMap": CastMap,

@@ -48,11 +48,9 @@ def is_fixed(value: Value) -> bool:
     )
 
 
-def place(
-    node: Node, values: Sequence[Value], captures: dict[str, Value], *, narrow_doubles: bool
-) -> Outcome:
+def place(node: Node, values: Sequence[Value], captures: dict[str, Value]) -> Outcome:
     """What the node gives. Where it runs is added to the trace's placements."""
-    placing = _Placing(node, values, captures, narrow_doubles)
+    placing = _Placing(node, values, captures)
     operator = registry.find(node)
     if operator is None:
         return placing.without_operator(f"there is no GPU operator for {node.op}")
@@ -64,7 +62,10 @@ class _Placing:
     node: Node
     values: Sequence[Value]
     captures: dict[str, Value]
-    narrow_doubles: bool
+
+    @property
+    def narrow_doubles(self) -> bool:
+        return options().precision == "float32"
 
     def attempt(self, call: Callable[[], Outcome], *, narrowed: bool = False) -> Outcome:
         """Try the GPU operator. It may refuse only after it has read an input back."""

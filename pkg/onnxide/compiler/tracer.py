@@ -38,9 +38,7 @@ class Waiting:
 class Tracer:
     """A trace's state between nodes. A copy taken at a boundary can go on along any branch."""
 
-    def __init__(
-        self, context: Context, kept: frozenset[str], scope: str = "", *, narrow_doubles: bool
-    ) -> None:
+    def __init__(self, context: Context, kept: frozenset[str], scope: str = "") -> None:
         """`scope` sets the names in a body apart from those in others: they key random numbers."""
         self.context = context
         self.values: dict[str, Value] = {}
@@ -53,7 +51,6 @@ class Tracer:
         self._repeats: dict[Any, tuple[Value, Placement]] = {}
         """What nodes that need no shader gave, by their `repeat_key`."""
         self._kept = kept
-        self._narrow_doubles = narrow_doubles
         self._scope = scope
         self._inlined = 0
         self._blocked: list[Node] = []
@@ -147,7 +144,7 @@ class Tracer:
         if isinstance(node, Resume):
             return node.then(*subject.values) if node.then else tuple(subject.values)
         captures = {inner: self.values[outer] for inner, outer in node.captures.items()}
-        return place(node, subject.values, captures, narrow_doubles=self._narrow_doubles)
+        return place(node, subject.values, captures)
 
     def _bind(self, node: Node, results: tuple[Value, ...]) -> None:
         if len(node.outputs) > len(results) and any(node.outputs[len(results) :]):

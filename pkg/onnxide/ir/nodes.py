@@ -225,7 +225,7 @@ def literal(values: Any, dtype: DType | None = None) -> Tensor:
         result.host = array
         return result
     if array.dtype != dtype.numpy:
-        array = array.astype(dtype.numpy)
+        array = dtypes.convert(array, dtype)
     return intern((dtype, array.shape, array.tobytes()), _fixed, array, dtype)
 
 

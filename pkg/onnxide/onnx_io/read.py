@@ -13,6 +13,7 @@ from onnxide import dtypes
 from onnxide.dtypes import Array, DType
 from onnxide.errors import LimitError, LoadError, ModelError, UnsupportedError
 from onnxide.onnx_io import ir, limits, messages, order, protobuf, tensors
+from onnxide.onnx_io.repeats import Repeat, compare
 
 if TYPE_CHECKING:
     import onnx
@@ -47,9 +48,14 @@ _PLAIN_CONSTANTS = {
 
 
 def read_model(
-    proto: onnx.ModelProto | messages.Model | bytes, weights: Weights | None = None
+    proto: onnx.ModelProto | messages.Model | bytes,
+    weights: Weights | None = None,
+    repeats: list[Repeat] | None = None,
 ) -> ir.Model:
-    """Read a model. `weights` resolves the tensors whose bytes are not in it."""
+    """Read a model. `weights` resolves the tensors whose bytes are not in it.
+
+    `repeats` then gets the names that have two values, for the caller to compare once it has those.
+    """
     if not isinstance(proto, messages.Model):
         data = proto if isinstance(proto, bytes) else proto.SerializeToString()
         proto = protobuf.decode(messages.Model, data)
@@ -59,7 +65,12 @@ def read_model(
     functions = read_functions(proto.functions)
     if functions:
         _count_inlined(proto.graph.node, functions, {}, [], 0)
-    graph, free = Reader(functions, weights).graph(proto.graph, Scope(opsets), 0)
+    reader = Reader(functions, weights)
+    graph, free = reader.graph(proto.graph, Scope(opsets), 0)
+    if repeats is None:
+        compare(reader.repeats, {})
+    else:
+        repeats += reader.repeats
     refuse_undefined(free)
     if problems := newer_opsets(order.all_nodes(graph)):
         raise UnsupportedError("\n".join(problems))
@@ -167,6 +178,7 @@ class Reader:
     ) -> None:
         self._functions = functions
         self._weights = weights
+        self.repeats: list[Repeat] = []
         self._node_count = 0
         self._dense_bytes = 0
         # Every call of a function shares its constants.
@@ -192,14 +204,15 @@ class Reader:
             raise ModelError(f"an input or output of the graph {proto.name!r} has no name")
         for tensor in proto.initializer:
             value = self._tensor(tensor, f"the initializer {tensor.name!r}")
-            _define(graph, scope.value(tensor.name), value)
+            self._define(graph, scope.value(tensor.name), value)
         for sparse in proto.sparse_initializer:
             name = sparse.values.name if sparse.values else ""
-            _define(graph, scope.value(name), self._sparse(sparse, f"the initializer {name!r}"))
-        declared = {info.name for info in graph.inputs} - graph.constants.keys()
+            self._define(
+                graph, scope.value(name), self._sparse(sparse, f"the initializer {name!r}")
+            )
         self._nodes(proto.node, scope, graph, depth)
-        for name in sorted(declared & graph.constants.keys()):
-            raise ModelError(f"the value {name!r} is defined twice: as an input and by a Constant")
+        if not depth:  # A subgraph's inputs go by position.
+            graph.inputs = list(dict.fromkeys(graph.inputs))
         return graph, order.arrange(graph)
 
     def inline(
@@ -275,12 +288,16 @@ class Reader:
                 if value is not None:
                     node.attributes[attribute.name] = value
             if node.op == "Constant" and not node.domain:
-                _define(graph, *_constant(node))
+                self._define(graph, *_constant(node))
                 continue
             if self._free:
                 for subgraph in order.subgraphs(node):
                     node.captures.update({name: name for name in self._free.pop(subgraph, ())})
             graph.nodes.append(node)
+
+    def _define(self, graph: ir.Graph, name: str, value: ir.Constant) -> None:
+        if name and (first := graph.constants.setdefault(name, value)) is not value:
+            self.repeats.append(Repeat(name, first, value))
 
     def _deferred(self, proto: messages.Attribute, scope: Scope, node: str) -> Callable[[int], Any]:
         return lambda depth: self.attribute(proto, scope, node, depth)
@@ -357,13 +374,6 @@ class Reader:
 
 def _in_place(proto: messages.Tensor, what: str) -> Array:
     return tensors.to_array(proto, *tensors.describe(proto, what), what)
-
-
-def _define(graph: ir.Graph, name: str, value: ir.Constant) -> None:
-    if name in graph.constants:
-        raise ModelError(f"the value {name!r} is defined twice, as a constant")
-    if name:
-        graph.constants[name] = value
 
 
 def _constant(node: ir.Node) -> tuple[str, ir.Constant]:

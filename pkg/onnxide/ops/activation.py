@@ -28,7 +28,7 @@ def PRelu(x: Tensor, slope: Tensor) -> Tensor:
     return apply("prelu", x, slope)
 
 
-@op(since=10)
+@op()
 def ThresholdedRelu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return where(apply("greater", x, alpha), x, 0)
 
@@ -72,6 +72,7 @@ def Shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
     if x.dtype.is_float:
         above = where(apply("greater", x, lambd), apply("sub", x, bias), 0)
         return where(apply("less", x, -lambd), apply("add", x, bias), above)
+    require(math.isfinite(bias + lambd), "bias and lambd must be finite for integers")
     # Integers stay integers throughout: float32 would lose their low bits.
     wide = x if x.dtype.bits == 64 else cast(x, dtypes.INT64)
     above = where(_exceeds(wide, math.floor(lambd)), _add_truncating(wide, -bias), 0)

@@ -33,11 +33,12 @@ _KINDS = {
 
 FORWARDED = {
     **dict.fromkeys(("dilations", "kernel_shape", "pads", "strides"), "list[int]"),
-    **dict.fromkeys(("output_padding", "output_shape"), "list[int]"),
+    **dict.fromkeys(("axes", "output_padding", "output_shape"), "list[int]"),
     **dict.fromkeys(("activation_alpha", "activation_beta"), "list[float]"),
-    **dict.fromkeys(("axis", "ceil_mode", "count_include_pad", "group"), "int"),
+    **dict.fromkeys(("axis", "ceil_mode", "count_include_pad", "group", "keepdims"), "int"),
     **dict.fromkeys(("hidden_size", "input_forget", "opset"), "int"),
-    **dict.fromkeys(("alpha", "clip", "high", "low", "mean", "scale", "seed"), "float"),
+    **dict.fromkeys(("transA", "transB", "transBatchA", "transBatchB"), "int"),
+    **dict.fromkeys(("alpha", "beta", "clip", "high", "low", "mean", "scale", "seed"), "float"),
     **dict.fromkeys(("auto_pad", "direction"), "str"),
     "activations": "list[str]",
 }

@@ -15,7 +15,7 @@ from onnxide.ir.elementwise import cast, full
 from onnxide.ir.guards import decide, require, specialize
 from onnxide.ir.nodes import Tensor, Value, literal
 from onnxide.ir.outcomes import HELD, Branch, Inline, Outcome, Read, Repeat, followed_by
-from onnxide.ir.symbolic import Shape, Size, all_of, equal, less_equal
+from onnxide.ir.symbolic import MAX_EXACT, Expr, Shape, Size, all_of, equal, less_equal
 from onnxide.ir.views import axis_index, move_axis, narrow, reshape
 from onnxide.kernels.movement.rearrange import concat
 from onnxide.onnx_io.ir import Graph, ValueInfo
@@ -89,11 +89,14 @@ def Loop(
     require(len(body.outputs) > len(initial), "its body gives too few outputs")
     declared = body.outputs[1 + len(initial) :]
     # The body only runs while this holds. So one that passes it on needs no readback.
-    going = reshape(literal(True), condition.shape if condition and condition.rank else ())
+    going = reshape(literal(True), _declared_single(body.inputs[1], condition))
+
+    def counter(iteration: Tensor) -> Tensor:
+        return reshape(iteration, _declared_single(body.inputs[0]))
 
     def step(iteration: Tensor, carried: list[Value], invariant: list[Value]) -> Outcome:
         def enter(outer: Captures) -> Outcome:
-            return Inline(body, [iteration, going, *carried], outer, leave)
+            return Inline(body, [counter(iteration), going, *carried], outer, leave)
 
         return _with_captures(captures, invariant, enter)
 
@@ -111,7 +114,9 @@ def Loop(
         def by_example(_: Value, *examples: Tensor) -> Outcome:
             return *final, *(_zeros((0, *x.shape), x.dtype) for x in examples[len(initial) :])
 
-        return Inline(body, [literal(0, dtypes.INT64), going, *initial], captures, by_example)
+        return Inline(
+            body, [counter(literal(0, dtypes.INT64)), going, *initial], captures, by_example
+        )
 
     # As in onnxruntime and onnx.reference, the body can end a loop that has no first condition.
     first = _single(condition, dtypes.BOOL, "the condition") if condition else literal(True)
@@ -146,7 +151,7 @@ def Scan(
     def step(carried: list[Tensor], slices: list[Tensor], outer: Captures) -> Inline:
         return Inline(body, [*carried, *slices], outer)
 
-    return _scan(step, states, inputs, captures, len(body.outputs) - len(states), finish)
+    return scan_steps(step, states, inputs, captures, len(body.outputs) - len(states), finish)
 
 
 @op(name="Scan", since=8)
@@ -180,15 +185,17 @@ def batched_scan(
                 rests = [_zeros((longest - x.shape[0], *x.shape[1:]), x.dtype) for x in stacked]
                 return *final, *(concat(pair, 0) for pair in zip(stacked, rests))
 
-            return _scan(step, states, cut, outer, scans, pad)
+            return scan_steps(step, states, cut, outer, scans, pad)
 
         return Read(item[len(values) :], scan_to)
 
     batch = [*values, lengths] if lengths else list(values)
-    return _scan(scan_item, [], batch, captures, len(body.outputs), lambda _, items: tuple(items))
+    return scan_steps(
+        scan_item, [], batch, captures, len(body.outputs), lambda _, items: tuple(items)
+    )
 
 
-def _scan(
+def scan_steps(
     step: Callable[[list[Tensor], list[Tensor], Captures], Outcome],
     states: Sequence[Tensor],
     inputs: Sequence[Tensor],
@@ -242,6 +249,8 @@ def _with_captures(
         for name, outer in captures.items()
         if isinstance(outer, Tensor) and isinstance(x := named[name], Tensor)
         if outer.host is not None and x.host is None and x.dtype in _SIZE_TYPES
+        # A number that is read back is held as a double.
+        if all(isinstance(item, Expr) or abs(int(item)) <= MAX_EXACT for item in outer.host.flat)
     }
     if not sizes:
         return then(named)
@@ -288,6 +297,12 @@ def _single(value: Value, dtype: DType, what: str) -> Tensor:
         raise ModelError(f"{what} must be {dtype}, not {value}")
     require(equal(value.size, 1), f"{what} must be one value, not {value}")
     return reshape(value, ())
+
+
+def _declared_single(info: ValueInfo, given: Tensor | None = None) -> Shape:
+    """As in onnxruntime, a body that declares a counter or a condition with axes gets a vector."""
+    shape = given.shape if info.shape is None and given else info.shape
+    return (1,) if shape else ()
 
 
 def _check_tensors(values: Sequence[Value]) -> None:

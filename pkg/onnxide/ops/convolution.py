@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from onnxide.errors import UnsupportedError
-from onnxide.ir.elementwise import apply, where
+from onnxide.ir.elementwise import apply
 from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import equal
@@ -39,31 +36,3 @@ def Conv(
         return y
     require(equal(bias.size, y.shape[1]), f"the bias must have {y.shape[1]} elements")
     return apply("add", y, reshape(bias, (y.shape[1], *[1] * len(kernel))))
-
-
-@op(domain="com.microsoft")
-def FusedConv(
-    x: Tensor,
-    w: Tensor,
-    bias: Tensor | None = None,
-    residual: Tensor | None = None,
-    *,
-    activation: str = "",
-    activation_params: list[float] | None = None,
-    **attributes: Any,
-) -> Tensor:
-    y = Conv(x, w, bias, **attributes)
-    if residual is not None:
-        y = apply("add", y, residual)
-    params = activation_params or []
-    if activation in ("Relu", "Sigmoid", "Tanh"):
-        return apply(activation.lower(), y)
-    if activation == "LeakyRelu":
-        return where(apply("less", y, 0.0), apply("mul", y, params[0]), y)
-    if activation == "Clip":
-        return apply("min", apply("max", y, params[0]), params[1])
-    if activation == "HardSigmoid":
-        return apply("hard_sigmoid", y, params[0], params[1])
-    if activation:
-        raise UnsupportedError(f"the activation {activation!r} is not known")
-    return y

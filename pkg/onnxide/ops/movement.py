@@ -34,8 +34,25 @@ from onnxide.kernels.movement.rearrange import (
 from onnxide.ops.registry import HostInts, HostSizes, UniformTensor, op
 
 
+def _without_misfits(parts: tuple[Tensor, ...], axis: int) -> tuple[Tensor, ...]:
+    """Like torch.cat and onnxruntime, pass over an empty operand whose other sizes differ."""
+    pattern = next((part for part in parts if present(part.size)), parts[0])
+    axis = axis_index(axis, pattern.rank)
+
+    def is_skipped(part: Tensor) -> bool:
+        if part.rank != pattern.rank:
+            return decide(equal(part.size, 0))
+        pairs = enumerate(zip(part.shape, pattern.shape, strict=True))
+        differs = any(present(a) != present(b) for other, (a, b) in pairs if other != axis)
+        return differs and decide(equal(part.shape[axis], 0))
+
+    return tuple(part for part in parts if part is pattern or not is_skipped(part))
+
+
 @op(since=4)
 def Concat(*parts: Tensor, axis: int) -> Tensor:
+    require(len(parts) > 0 and None not in parts, "an input is missing")
+    parts = _without_misfits(parts, axis)
     source = parts[0].base if isinstance(parts[0], View) else parts[0]
     return concat(parts, axis, growing=0 in current().kept and isinstance(source, Input))
 

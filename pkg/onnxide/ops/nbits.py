@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from onnxide import dtypes
 from onnxide.errors import UnsupportedError
-from onnxide.ir.elementwise import apply
-from onnxide.ir.guards import require
+from onnxide.ir.elementwise import apply, where
+from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor, literal
 from onnxide.ir.symbolic import Size, ceil_div, equal, product
-from onnxide.ir.views import axis_index, narrow, reinterpret, reshape
-from onnxide.kernels.movement.rearrange import gather
+from onnxide.ir.views import axis_index, broadcast_to, narrow, reinterpret, reshape
+from onnxide.kernels.movement.rearrange import check_index_type, gather
 from onnxide.kernels.quant.linear import dequantize, spread
 from onnxide.kernels.quant.nbits import CODES, BlockWeights, matmul_nbits
 from onnxide.ops.registry import op
@@ -20,7 +20,7 @@ def _check_bits(bits: int) -> None:
         raise UnsupportedError(f"codes must have 2, 4 or 8 bits, not {bits}")
 
 
-def _shaped(x: Tensor, shape: tuple[Size, ...], name: str) -> Tensor:
+def with_shape(x: Tensor, shape: tuple[Size, ...], name: str) -> Tensor:
     count = product(shape)
     require(equal(x.size, count), f"{name} must have {count} elements, not {x.size}")
     return reshape(x, shape)
@@ -29,7 +29,7 @@ def _shaped(x: Tensor, shape: tuple[Size, ...], name: str) -> Tensor:
 def _unpacked_zeros(packed: Tensor, shape: tuple[Size, ...], bits: int) -> Tensor:
     """Codes of `shape`, from bytes in which each row starts afresh."""
     row_bytes = ceil_div(shape[-1] * bits, 8)
-    packed = _shaped(packed, (*shape[:-1], row_bytes), "zero_points")
+    packed = with_shape(packed, (*shape[:-1], row_bytes), "zero_points")
     codes = reinterpret(packed, CODES[bits], (*shape[:-1], row_bytes * (8 // bits)))
     return narrow(codes, -1, 0, shape[-1])
 
@@ -62,21 +62,21 @@ def MatMulNBits(
     require(b.dtype is dtypes.UINT8, f"B must be uint8, not {b.dtype}")
     require(equal(a.shape[-1], K), f"A has {a.shape[-1]} columns, but K is {K}")
     blocks = -(-K // block_size)
-    b = _shaped(b, (N, blocks, block_size * bits // 8), "B")
-    scales = _shaped(scales, (N, blocks), "scales")
+    b = with_shape(b, (N, blocks, block_size * bits // 8), "B")
+    scales = with_shape(scales, (N, blocks), "scales")
     if zero_points is not None and zero_points.dtype is dtypes.UINT8:
         zero_points = _unpacked_zeros(zero_points, (N, blocks), bits)
     elif zero_points is not None:
         require(zero_points.dtype.kind == "f32", "zero_points must be uint8 or floats")
-        zero_points = _shaped(zero_points, (N, blocks), "zero_points")
+        zero_points = with_shape(zero_points, (N, blocks), "zero_points")
     if g_idx is not None:
         require(g_idx.dtype is dtypes.INT32, f"g_idx must be int32, not {g_idx.dtype}")
         length = K if g_idx.size == K else blocks * block_size
-        g_idx = _shaped(g_idx, (length,), "g_idx")
+        g_idx = with_shape(g_idx, (length,), "g_idx")
     weights = BlockWeights(b, N, K, bits, block_size, scales, zero_points, g_idx)
     y = matmul_nbits(reshape(a, (product(a.shape[:-1]), K)), weights)
     y = reshape(y, (*a.shape[:-1], N))
-    return y if bias is None else apply("add", y, _shaped(bias, (N,), "the bias"))
+    return y if bias is None else apply("add", y, with_shape(bias, (N,), "the bias"))
 
 
 @op(domain="com.microsoft")
@@ -92,6 +92,13 @@ def GatherBlockQuantized(
     quantize_axis: int = 1,
 ) -> Tensor:
     axis = axis_index(quantize_axis, data.rank)
+    require(scales.rank == data.rank, "the scales must have the rank of the data")
+    if data.dtype.is_float:
+        require(zero_points is None, f"{data.dtype} takes no zero points")
+        block_size = block_size or max(specialize(data.shape[axis], "it is one block"), 1)
+        scales = broadcast_to(
+            scales, (*data.shape[:axis], scales.shape[axis], *data.shape[axis + 1 :])
+        )
     require(block_size > 0, "block_size must be positive")
     if data.dtype is dtypes.UINT8:
         _check_bits(bits)
@@ -102,4 +109,10 @@ def GatherBlockQuantized(
             zero_points = literal(1 << (bits - 1), dtypes.UINT8)
     scale = spread(scales, data.shape, axis, block_size)
     zero = zero_points and spread(zero_points, data.shape, axis, block_size)
-    return gather(dequantize(data, scale, zero, scales.dtype), indices, gather_axis)
+    # Unlike in Gather, an index that is out of range gives zeros.
+    check_index_type(indices)
+    along = axis_index(gather_axis, data.rank)
+    extent = data.shape[along]
+    inside = apply("and", apply("less", indices, extent), apply("greater_equal", indices, -extent))
+    y = gather(dequantize(data, scale, zero, scales.dtype), where(inside, indices, 0), along)
+    return where(reshape(inside, (*indices.shape, *[1] * (data.rank - along - 1))), y, 0)

@@ -78,6 +78,22 @@ def _layer_norm(
     return _affine(normalize(x, axes, epsilon, centre=centre), scale, bias)
 
 
+def _typed_by_scale(
+    x: Tensor, scale: Tensor, bias: Tensor | None, axis: int, epsilon: float, *, centre: bool
+) -> Tensor:
+    """The input may be of another float type than the scale, whose type the result has."""
+    require(scale.dtype.is_float, f"the scale must be a float, not {scale.dtype}")
+    if dtypes.FLOAT64 not in (x.dtype, scale.dtype):
+        return retype(_layer_norm(x, scale, bias, axis, epsilon, centre=centre), scale.dtype)
+    axes = range(axis_index(axis, x.rank), x.rank)
+    if x.dtype is dtypes.FLOAT64:
+        x = apply("sub", x, mean(x, axes)) if centre else x
+        x = apply("mul", x, _inverse_deviation(mean(apply("mul", x, x), axes), epsilon))
+    else:
+        x = normalize(x, axes, epsilon, centre=centre)
+    return _affine(cast(x, scale.dtype), scale, bias)
+
+
 def _layer_statistics(
     x: Tensor, axis: int, epsilon: float, *, centre: bool
 ) -> tuple[Tensor, Tensor]:
@@ -91,7 +107,8 @@ def _layer_statistics(
     return average, _inverse_deviation(variance, epsilon)
 
 
-# onnxruntime's optimiser has written this operator into models of every opset.
+# onnxruntime's optimiser has written this operator into models of every opset. It lets
+# this and the simplified form carry any other attribute.
 @op()
 def LayerNormalization(
     x: Tensor,
@@ -102,8 +119,9 @@ def LayerNormalization(
     epsilon: float = 1e-5,
     stash_type: int = 1,
     outputs: int,
+    **_unchecked: object,
 ) -> tuple[Tensor, ...]:
-    y = _layer_norm(x, scale, bias, axis, epsilon, centre=True)
+    y = _typed_by_scale(x, scale, bias, axis, epsilon, centre=True)
     statistics = _layer_statistics(x, axis, epsilon, centre=True) if outputs > 1 else ()
     return y, *(cast(each, dtypes.from_onnx(stash_type)) for each in statistics)
 
@@ -112,8 +130,7 @@ def LayerNormalization(
 def RMSNormalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
-    require_float32(scale)
-    return retype(_layer_norm(x, scale, None, axis, epsilon, centre=False), scale.dtype)
+    return _typed_by_scale(x, scale, None, axis, epsilon, centre=False)
 
 
 @op()
@@ -125,6 +142,7 @@ def SimplifiedLayerNormalization(
     epsilon: float = 1e-5,
     stash_type: int = 1,
     outputs: int,
+    **_unchecked: object,
 ) -> tuple[Tensor, ...]:
     y = RMSNormalization(x, scale, axis=axis, epsilon=epsilon)
     statistics = _layer_statistics(x, axis, epsilon, centre=False)[1:] if outputs > 1 else ()
@@ -178,6 +196,7 @@ def EmbedLayerNormalization(
     if words is None or positions is None or gamma is None:
         raise ModelError("the word embedding, the position embedding and gamma are required")
     require(input_ids.rank == 2, "input_ids must have shape [batch, sequence]")
+    require(words.rank == positions.rank == 2, "the embeddings must be matrices")
     batch, length = input_ids.shape
     if position_ids is None:
         require(less_equal(length, positions.shape[0]), "there are more tokens than positions")
@@ -285,6 +304,7 @@ def GroupNorm(
     epsilon: float = 1e-5,
 ) -> Tensor:
     require(activation in (0, 1), f"activation is {activation}, not 0 (none) or 1 (SiLU)")
+    require(x.rank >= 2, "the input must have a batch and a channel axis")
     x = move_axis(x, -1, 1) if channels_last else x
     y = GroupNormalization(x, gamma, beta, num_groups=groups, epsilon=epsilon)
     y = apply("swish", y, 1.0) if activation else y

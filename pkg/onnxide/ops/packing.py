@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import once, per_element
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError, UnsupportedError
-from onnxide.ir.elementwise import cast
+from onnxide.ir.elementwise import apply, cast, where
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import Size, ceil_div, equal, less_equal
-from onnxide.ir.views import axis_index, reshape
-from onnxide.kernels.movement.rearrange import checked_shape
+from onnxide.ir.views import axis_index, reinterpret, reshape
+from onnxide.kernels.movement.rearrange import check_index_type, checked_shape, take
 from onnxide.ops.registry import HostSize, op
 
 # The elements and the bytes in a block of each format.
@@ -40,6 +41,17 @@ _GGUF = {
     "mxfp4": (32, 17),
     "nvfp4": (64, 36),
 }
+_GGUF_NUMBERS = {
+    2: "q4_0",
+    6: "q5_0",
+    8: "q8_0",
+    13: "q5_k",
+    14: "q6_k",
+    20: "iq4_nl",
+    23: "iq4_xs",
+}
+_GGUF_NUMBERS[42] = "q2_0"
+_PLAIN_NUMBERS = {0: dtypes.FLOAT32, 1: dtypes.FLOAT16, 30: dtypes.BFLOAT16}
 _WITH_CODEBOOK = ("iq1_s", "iq1_m", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s")
 
 
@@ -49,6 +61,10 @@ def DequantizePacked(x: Tensor, *, format: str, shape: list[int], output_dtype: 
     if family == "gguf" and name in _WITH_CODEBOOK:
         raise UnsupportedError(f"the GPU does not have the codebook of {format}")
     require(family == "gguf" and name in _GGUF, f"{format!r} is not a known format")
+    return _from_gguf(x, name, shape, output_dtype)
+
+
+def _from_gguf(x: Tensor, name: str, shape: Sequence[Size], output_dtype: int) -> Tensor:
     elements, size = _GGUF[name]
     dtype = dtypes.from_onnx(output_dtype)
     require(dtype.is_float and dtype.bits >= 16, f"the result cannot be {dtype}")
@@ -62,6 +78,26 @@ def DequantizePacked(x: Tensor, *, format: str, shape: list[int], output_dtype: 
         "quant/gguf.wgsl", (blocks, elements), dtypes.FLOAT32, cost=12, x=data, format=name
     )
     return cast(reshape(y, shape), dtype)
+
+
+@op(domain="com.microsoft")
+def GatherPacked(
+    data: Tensor, indices: Tensor, *, K: int, packed_type: int, output_dtype: int = 16
+) -> Tensor:
+    """An index that is negative or too large picks the first row."""
+    if packed_type not in _GGUF_NUMBERS and packed_type not in _PLAIN_NUMBERS:
+        raise UnsupportedError(f"the GPU does not know the packed format {packed_type}")
+    require(data.rank == 2 and less_equal(1, data.shape[0]), "the data must be a matrix with rows")
+    check_index_type(indices)
+    inside = apply("and", apply("greater", indices, 0), apply("less", indices, data.shape[0]))
+    picks = cast(where(inside, indices, 0), dtypes.UINT32)
+    require(data.dtype is dtypes.UINT8 and K > 0, "the data must be uint8, and K positive")
+    if plain := _PLAIN_NUMBERS.get(packed_type):
+        require(equal(data.shape[1] * 8, K * plain.bits), f"a row must hold {K} of {plain}")
+        table = reinterpret(data, plain, (data.shape[0], K))
+        return cast(take(table, picks), dtypes.from_onnx(output_dtype))
+    rows, name = take(data, picks), _GGUF_NUMBERS[packed_type]
+    return _from_gguf(reshape(rows, (rows.size,)), name, [*indices.shape, K], output_dtype)
 
 
 def _grouping(bits: int | None, radix: int | None, group_size: int | None) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def MaxPool(
     x: Tensor, *, kernel_shape: Sequence[int], storage_order: int = 0, **geometry: Any
 ) -> tuple[Tensor, Tensor]:
     wgsl_library.check_call(f"greater_{x.dtype.kind}", [x.dtype] * 2)
-    sliding = window(x.shape[2:], kernel_shape, **geometry)
+    sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
     counted = tuple(reversed(range(2, x.rank)) if storage_order else range(2, x.rank))
     return (
         _pool("conv/pool_max.wgsl", x, sliding, x.dtype, index_axes=None),
@@ -64,14 +64,37 @@ def MaxPool(
 
 @op()
 def AveragePool(
-    x: Tensor, *, kernel_shape: Sequence[int], count_include_pad: int = 0, **geometry: Any
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    count_include_pad: int = 0,
+    opset: int = 18,
+    **geometry: Any,
 ) -> Tensor:
     require_float32(x)
-    sliding = window(x.shape[2:], kernel_shape, **geometry)
+    sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
     if _covers_plane(x, sliding):
         return GlobalAveragePool(x)
-    after = i32(sliding.after) if count_include_pad else None
+    padding = sliding.after
+    if opset < 19 and not geometry.get("ceil_mode"):  # An overhang then counts as padding too.
+        padding = tuple(pad + stride for pad, stride in zip(padding, sliding.strides, strict=True))
+    after = i32(padding) if count_include_pad else None
     return _pool("conv/pool_average.wgsl", x, sliding, x.dtype, after=after)
+
+
+@op(domain="com.microsoft")
+def MaxpoolWithMask(
+    x: Tensor, mask: Tensor, *, kernel_shape: Sequence[int], storage_order: int = 0, **geometry: Any
+) -> Tensor:
+    require_float32(x)
+    sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
+    require(
+        mask.dtype is dtypes.INT32 and mask.rank == x.rank, "expected an int32 mask of its rank"
+    )
+    mask = shaped("the mask", mask, (*mask.shape[:2], *x.shape[2:]))
+    require(less_equal(1, product(mask.shape[:2])), "the mask has no planes")
+    flat, planes = reshape(mask, (mask.size,)), u32(product(mask.shape[:2]))
+    return _pool("conv/pool_masked.wgsl", x, sliding, x.dtype, mask=flat, planes=planes)
 
 
 def _powers(x: Tensor, p: float) -> Tensor:
@@ -89,7 +112,7 @@ def _root(total: Tensor, p: float) -> Tensor:
 
 @op()
 def LpPool(x: Tensor, *, kernel_shape: Sequence[int], p: float = 2, **geometry: Any) -> Tensor:
-    sliding = window(x.shape[2:], kernel_shape, **geometry)
+    sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
     total = _pool("conv/pool_sum.wgsl", _powers(x, p), sliding, dtypes.FLOAT32)
     return retype(_root(total, p), x.dtype)
 

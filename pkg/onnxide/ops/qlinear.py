@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from onnxide.ir.elementwise import apply, where
@@ -11,9 +12,11 @@ from onnxide.ir.symbolic import product
 from onnxide.ir.views import axis_index, move_axis, reshape
 from onnxide.kernels.movement.rearrange import as_scalar, concat
 from onnxide.kernels.quant.linear import dequantize, quantize
-from onnxide.kernels.reduce.rows import softmax
+from onnxide.kernels.reduce.rows import mean, softmax
 from onnxide.onnx_io.ir import Node
 from onnxide.ops.activation import LeakyRelu
+from onnxide.ops.fused import channels_first
+from onnxide.ops.normalization import EmbedLayerNormalization
 from onnxide.ops.pooling import AveragePool, GlobalAveragePool
 from onnxide.ops.registry import op
 
@@ -71,7 +74,7 @@ def _unary(name: str, function: Any) -> None:
         channels_last: int = 0,
         **attributes: Any,
     ) -> Tensor:
-        real = _real(move_axis(x, -1, 1) if channels_last else x, x_scale, x_zero_point)
+        real = _real(channels_first(x) if channels_last else x, x_scale, x_zero_point)
         y = _codes(function(real, **attributes), _given(y_scale, "Y_scale"), y_zero_point, x)
         return move_axis(y, 1, -1) if channels_last else y
 
@@ -85,19 +88,41 @@ def _softmax(x: Tensor, *, axis: int = -1, opset: int = 13) -> Tensor:
     return reshape(softmax(matrix, 1), x.shape)
 
 
+def _mean(x: Tensor, *, axes: Sequence[int] = (), keepdims: int = 1) -> Tensor:
+    return mean(x, axes or range(x.rank), keepdims=bool(keepdims))
+
+
 _unary("Sigmoid", lambda x: apply("sigmoid", x))
 _unary("LeakyRelu", LeakyRelu)
 _unary("AveragePool", AveragePool)
 _unary("GlobalAveragePool", GlobalAveragePool)
 _unary("Softmax", _softmax)
+_unary("ReduceMean", _mean)
 
 
 @op(domain=MICROSOFT)
 def QLinearConcat(y_scale: Tensor, y_zero_point: Tensor, *inputs: Tensor, axis: int) -> Tensor:
-    whole = len(inputs) > 0 and len(inputs) % 3 == 0
+    whole = len(inputs) > 0 and len(inputs) % 3 == 0 and None not in inputs
     require(whole, "each input must come with a scale and a zero point")
     parts = [_real(*inputs[i : i + 3]) for i in range(0, len(inputs), 3)]
     return _codes(concat(parts, axis), y_scale, y_zero_point, y_zero_point)
+
+
+@op(domain=MICROSOFT)
+def QEmbedLayerNormalization(
+    input_ids: Tensor, *others: Tensor, epsilon: float = 1e-12
+) -> tuple[Tensor, Tensor]:
+    """The three embeddings, gamma and beta; the mask; then their scales, and their zero points."""
+    require(len(others) == 17, "expected 18 inputs")
+    segment_ids, codes, mask = others[0], others[1:6], others[6]
+    tables = [
+        table and _real(table, _given(scale, "of a table's scale"), zero)
+        for table, scale, zero in zip(codes, others[7:12], others[12:], strict=True)
+    ]
+    words, positions, segments, gamma, beta = tables
+    return EmbedLayerNormalization(
+        input_ids, segment_ids, words, positions, segments, gamma, beta, mask, epsilon=epsilon
+    )[:2]
 
 
 @op(domain=MICROSOFT)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from onnxide import dtypes
+from onnxide.errors import ModelError
 from onnxide.ir.elementwise import apply, cast
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import equal
-from onnxide.ir.views import permute, reshape
+from onnxide.ir.views import move_axis, permute, reshape
 from onnxide.kernels.matmul.product import matmul
+from onnxide.kernels.movement.rearrange import as_scalar
 from onnxide.kernels.quant.integer_matmul import by_column, by_row, integer_matmul
 from onnxide.kernels.quant.linear import (
     centre,
@@ -22,6 +24,7 @@ from onnxide.kernels.quant.linear import (
     stored,
     to_codes,
 )
+from onnxide.kernels.reduce.rows import reduce
 from onnxide.ops.convolution import Conv
 from onnxide.ops.registry import op
 
@@ -155,6 +158,42 @@ def QLinearConv(
     require(equal(x_scale.size, 1), "x_scale must be one value")
     scale = apply("mul", _float(reshape(x_scale, ())), _float(spread(w_scale, sums.shape, 1)))
     return _requantize(sums, scale, y_scale, y_zero_point)
+
+
+@op(domain=MICROSOFT, name="QLinearConv")
+def qlinear_conv_in_either_layout(
+    x: Tensor, *others: Tensor, channels_last: int = 0, **attributes: Any
+) -> Tensor:
+    require(len(others) in (7, 8) and None not in others[:7], "expected 8 inputs, and a bias")
+    require(x.rank >= 3, "the input must have a batch, a spatial and a channel axis")
+    y = QLinearConv(move_axis(x, -1, 1) if channels_last else x, *others, **attributes)
+    return move_axis(y, 1, -1) if channels_last else y
+
+
+@op(domain=MICROSOFT)
+def MatMulInteger16(a: Tensor, b: Tensor) -> Tensor:
+    require(a.dtype.is_integer and b.dtype.is_integer, "A and B must be integers")
+    dtype = dtypes.INT32 if a.dtype.is_signed or b.dtype.is_signed else dtypes.UINT32
+    return matmul(cast(a, dtype), cast(b, dtype))
+
+
+@op(domain=MICROSOFT)
+def MulInteger(
+    a: Tensor,
+    a_zero_point: Tensor | None = None,
+    b: Tensor | None = None,
+    b_zero_point: Tensor | None = None,
+) -> Tensor:
+    if b is None:
+        raise ModelError("the input B is missing")
+    pairs = ((a, a_zero_point), (b, b_zero_point))
+    return apply("mul", *(centre(x, zero and as_scalar(zero, "a zero point")) for x, zero in pairs))
+
+
+@op(domain=MICROSOFT)
+def ReduceSumInteger(x: Tensor, *, axes: list[int], keepdims: int) -> Tensor:
+    wide = cast(x, dtypes.INT32 if x.dtype.is_signed else dtypes.UINT32)
+    return reduce(wide, axes or range(x.rank), "add", keepdims=bool(keepdims))
 
 
 @op(domain=MICROSOFT)

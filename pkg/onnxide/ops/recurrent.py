@@ -8,15 +8,19 @@ from typing import Any
 from onnxide import dtypes
 from onnxide.errors import ModelError
 from onnxide.ir.elementwise import apply, cast, full, where
-from onnxide.ir.guards import require, specialize
-from onnxide.ir.nodes import Tensor
+from onnxide.ir.guards import decide, require, specialize
+from onnxide.ir.nodes import Tensor, Value
+from onnxide.ir.outcomes import Outcome, followed_by
+from onnxide.ir.symbolic import less
 from onnxide.ir.views import narrow, permute, reshape
 from onnxide.kernels.checks import require_choice, require_float32, shaped
 from onnxide.kernels.matmul.product import matmul
 from onnxide.kernels.matmul.weights import repack
-from onnxide.kernels.movement.rearrange import concat
+from onnxide.kernels.movement.rearrange import concat, iota
 from onnxide.kernels.recurrent.recurrence import Activation, Cell, recur
 from onnxide.kernels.reduce.rows import reduce
+from onnxide.ops.control import scan_steps
+from onnxide.ops.movement import ReverseSequence
 from onnxide.ops.registry import op
 
 _BACKWARDS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
@@ -92,7 +96,7 @@ def _layer(
     initial: Sequence[Tensor | None],
     layout: int,
     **params: Any,
-) -> tuple[Tensor, ...]:
+) -> Outcome:
     require_float32(x, w, r, *initial)
     require(x.rank == 3, "X must have three axes")
     require(layout in (0, 1), f"layout is {layout}, not 0 or 1")
@@ -112,8 +116,60 @@ def _layer(
         lengths = cast(shaped("sequence_lens", lengths, (batch,)), dtypes.INT32)
     state = (directions, batch, cell.hidden)
     states = [None if s is None else shaped("an initial state", swapped(s), state) for s in initial]
-    y, *finals = recur(cell, projected, weights, lengths, states, **params)
-    return permute(y, (2, 0, 1, 3)) if layout else y, *map(swapped, finals)
+
+    def finish(y: Tensor, *finals: Tensor) -> Outcome:
+        return permute(y, (2, 0, 1, 3)) if layout else y, *map(swapped, finals)
+
+    if params.get("quantise_state") and decide(less(1, batch)):
+        stepped = _step_by_step(cell, projected, weights, lengths, states, **params)
+        return followed_by(stepped, finish)
+    return finish(*recur(cell, projected, weights, lengths, states, **params))
+
+
+def _step_by_step(
+    cell: Cell,
+    projected: Tensor,
+    weights: Tensor,
+    lengths: Tensor | None,
+    initial: list[Tensor | None],
+    peepholes: Tensor | None,
+    **params: Any,
+) -> Outcome:
+    """`recur` for a state that is quantised over the whole batch, so that sequences keep in step."""
+    steps, batch, directions, width = projected.shape
+    shape = (directions, batch, cell.hidden)
+    counts = full((batch,), steps, dtypes.INT32) if lengths is None else lengths
+
+    def turned(x: Tensor, axis: int) -> Tensor:
+        parts = [narrow(x, axis, i, 1) for i in range(len(cell.backwards))]
+        pairs = zip(parts, cell.backwards, strict=True)
+        return concat(
+            [ReverseSequence(part, counts) if back else part for part, back in pairs], axis
+        )
+
+    def step(states: list[Tensor], inputs: list[Tensor], outer: dict[str, Any]) -> Outcome:
+        hidden, memory = states
+        count = hidden.shape[1]
+        left = reshape(inputs[1], (count, 1))
+        running = apply("greater", left, 0)
+        # The last step's outputs set the range, and those of a sequence that had ended are zeros.
+        rounded = _rounded_to_bytes(where(apply("less", left, 0), 0.0, hidden), (1, 2))
+        now = reshape(inputs[0], (1, count, directions, width))
+        plain = params | {"quantise_state": False, "peepholes": outer["peepholes"]}
+        _, *after = recur(cell, now, outer["weights"], None, [rounded, memory], **plain)
+        kept = [where(running, new, old) for new, old in zip(after, states, strict=True)]
+        return *kept, where(running, after[0], 0.0)
+
+    def finish(finals: Sequence[Tensor], stacked: Sequence[Tensor]) -> Outcome:
+        y = permute(reshape(stacked[0], (steps, *shape)), (0, 2, 1, 3))
+        ran = reshape(apply("greater", counts, 0), (batch, 1))
+        ends = [where(ran, reshape(x, shape), 0.0) for x in finals]
+        return permute(turned(y, 2), (0, 2, 1, 3)), *ends
+
+    first = [state or full(shape, 0.0, projected.dtype) for state in initial]
+    remaining = apply("sub", counts, reshape(iota(steps, dtypes.INT32), (steps, 1)))
+    outer: dict[str, Value] = {"weights": weights, "peepholes": peepholes}
+    return scan_steps(step, first, [turned(projected, 2), remaining], outer, 1, finish)
 
 
 @op(since=7)
@@ -127,7 +183,7 @@ def RNN(
     *,
     layout: int = 0,
     **attributes: Any,
-) -> tuple[Tensor, ...]:
+) -> Outcome:
     cell = _cell("rnn", r, **attributes)
     return _layer(cell, x, w, r, _biases(cell, b), sequence_lens, [initial_h], layout)
 
@@ -144,7 +200,7 @@ def GRU(
     layout: int = 0,
     linear_before_reset: int = 0,
     **attributes: Any,
-) -> tuple[Tensor, ...]:
+) -> Outcome:
     cell = _cell("gru", r, **attributes)
     biases, late = _biases(cell, b), None
     if biases is not None and linear_before_reset:
@@ -174,7 +230,7 @@ def LSTM(
     layout: int = 0,
     _quantise_state: bool = False,
     **attributes: Any,
-) -> tuple[Tensor, ...]:
+) -> Outcome:
     cell = _cell("lstm", r, **attributes)
     return _layer(
         cell,
@@ -203,10 +259,10 @@ def _dequantised(weights: Tensor, scale: Tensor | None, zero: Tensor | None) -> 
     return permute(apply("mul", centred, reshape(scale, shape)), (0, 2, 1))
 
 
-def _rounded_to_bytes(x: Tensor) -> Tensor:
-    """`x` at the nearest of 256 levels that span it and zero."""
-    below = apply("neg", apply("min", reduce(x, range(x.rank), "min"), 0.0))
-    span = apply("add", apply("max", reduce(x, range(x.rank), "max"), 0.0), below)
+def _rounded_to_bytes(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """`x` at the nearest of 256 levels that span it, along `axes`, and zero."""
+    below = apply("neg", apply("min", reduce(x, axes, "min"), 0.0))
+    span = apply("add", apply("max", reduce(x, axes, "max"), 0.0), below)
     level = where(apply("equal", span, 0.0), 1.0, apply("div", span, 255.0))
     top = apply("sub", 255.0, apply("round", apply("div", below, level)))
     return apply("mul", apply("min", apply("round", apply("div", x, level)), top), level)
@@ -227,9 +283,11 @@ def DynamicQuantizeLSTM(
     r_scale: Tensor | None = None,
     r_zero_point: Tensor | None = None,
     **attributes: Any,
-) -> tuple[Tensor, ...]:
-    """Each sequence's state is quantised by its own range; onnxruntime shares one in a batch."""
+) -> Outcome:
+    """A batch's states share one range, as in onnxruntime on one thread."""
     require_float32(x)
     w, r = _dequantised(w, w_scale, w_zero_point), _dequantised(r, r_scale, r_zero_point)
     optional = (b, sequence_lens, initial_h, initial_c, p)
-    return LSTM(_rounded_to_bytes(x), w, r, *optional, _quantise_state=True, **attributes)
+    return LSTM(
+        _rounded_to_bytes(x, range(x.rank)), w, r, *optional, _quantise_state=True, **attributes
+    )

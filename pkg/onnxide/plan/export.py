@@ -16,7 +16,7 @@ from onnxide.compiler.support import check_operators
 from onnxide.dtypes import Array, DType
 from onnxide.errors import InputError, LoadError
 from onnxide.ir.context import Options
-from onnxide.onnx_io import diagnose, external, ir, messages, order, read, tensors
+from onnxide.onnx_io import diagnose, external, ir, messages, order, read, repeats, tensors
 from onnxide.plan import examples
 from onnxide.plan.dry_run import Example, from_array
 from onnxide.plan.file import Digests, compile_plan, replacing, starting_examples
@@ -77,7 +77,8 @@ def read_file(path: Path) -> tuple[ir.Model, dict[int, memoryview]]:
         weights[len(weights)] = raw
         return ir.WeightInfo(len(weights) - 1, dtype, shape)
 
-    model = read.read_model(diagnose.decode_model(str(path), data), resolve)
+    twice: list[repeats.Repeat] = []
+    model = read.read_model(diagnose.decode_model(str(path), data), resolve, twice)
     check_operators(list(order.all_nodes(model.graph)))
     for location, parts in outside.files.items():
         file = external.beside(path, location)
@@ -96,6 +97,7 @@ def read_file(path: Path) -> tuple[ir.Model, dict[int, memoryview]]:
                 weights[part.value.id] = view
             else:
                 part.fill(np.frombuffer(bytearray(view), np.uint8))
+    repeats.compare(twice, weights)
     return model, weights
 
 

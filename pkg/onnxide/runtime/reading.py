@@ -17,6 +17,7 @@ from onnxide.onnx_io import (
     outline,
     protobuf,
     read,
+    repeats,
     tensors,
 )
 
@@ -25,6 +26,7 @@ class Reader:
     def __init__(self) -> None:
         self._early: messages.Graph | None = None
         """The part of the main graph that came before the weights."""
+        self._repeats: list[repeats.Repeat] = []
         self._files: dict[str, list[external.Part]] = {}
 
     def check_outline(self, name: str, unread: int | None, nodes: bytes, rest: bytes) -> None:
@@ -57,7 +59,7 @@ class Reader:
             return ir.WeightInfo(tensor.weight_id, dtype, shape)
 
         try:
-            model = read.read_model(proto, weights)
+            model = read.read_model(proto, weights, self._repeats)
         except UnsupportedError:
             # A newer opset usually brings unknown operators with it: report them together.
             assert proto.graph is not None
@@ -86,6 +88,10 @@ class Reader:
                 if not isinstance(part.value, ir.WeightInfo):
                     part.fill(small[at : at + part.length])
                     at += part.length
+
+    def compare_repeats(self) -> list[list[int | str]]:
+        """Compares the values of names that have two, but for those that the loader has to."""
+        return repeats.compare(self._repeats, {})
 
 
 def _decoded(name: str, kind: Any, data: bytes) -> Any:

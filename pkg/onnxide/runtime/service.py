@@ -86,6 +86,7 @@ class Compilation:
         model = self._model
         self.compiler = Compiler(model, self._options, defer=True)
         return self.compiler.interface() | {
+            "repeats": self._reader.compare_repeats(),
             "metadata": model.metadata,
             "operators": Counter(node.op for node in all_nodes(model.graph)).most_common(),
             "placementFields": Placement._fields,

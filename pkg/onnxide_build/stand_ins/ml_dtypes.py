@@ -2,18 +2,59 @@
 
 Each type is a record with one field, named after the type, that holds the element's bits. Such
 an array has the real package's memory layout, so it can be fed, returned, indexed and reshaped.
-NumPy refuses to compute with it, to convert it to numbers, and to build it from a list of numbers.
-No layout can refuse `numbers.astype(that_type)`, which stores the numbers as bits.
+NumPy refuses to compute with it, and to convert between it and numbers in either direction.
 """
 
+import ctypes
+
 import numpy as np
+from numpy._core._multiarray_umath import _ARRAY_API
 
 __version__ = "0.5.4+stand.in"
 
 
+class needs_the_real_ml_dtypes(np.generic):
+    """NumPy casts a number to every type of its own, so only a new one can refuse."""
+
+
+class _Prototype(ctypes.Structure):
+    """`PyArray_DescrProto` of NumPy's C interface."""
+
+    _fields_ = (
+        ("references", ctypes.c_ssize_t),
+        ("object_type", ctypes.py_object),
+        ("scalar_type", ctypes.py_object),
+        ("kind_code_order_flags", ctypes.c_char * 4),
+        ("number_size_alignment", ctypes.c_int * 3),
+        ("subarray_fields_names", ctypes.c_void_p * 3),
+        ("functions", ctypes.c_void_p),
+        ("metadata", ctypes.c_void_p * 2),
+        ("hash", ctypes.c_ssize_t),
+    )
+
+
+def _register_without_casts():
+    pointer, anything = ctypes.c_void_p, ctypes.py_object
+    unwrap = ctypes.PYFUNCTYPE(pointer, anything, pointer)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    table = ctypes.cast(unwrap(_ARRAY_API, None), ctypes.POINTER(pointer))
+    functions_of = ctypes.PYFUNCTYPE(pointer, anything)(table[365])  # _PyDataType_GetArrFuncs
+    register = ctypes.PYFUNCTYPE(ctypes.c_int, pointer)(table[192])  # PyArray_RegisterDataType
+    prototype = _Prototype(1, np.dtype, needs_the_real_ml_dtypes, b"V?|", (0, 1, 1))
+    prototype.functions, prototype.hash = functions_of(np.dtype(np.uint8)), -1
+    register(ctypes.addressof(prototype))
+    return np.dtype(needs_the_real_ml_dtypes)
+
+
+_REFUSING = _register_without_casts()
+
+
 def _bits(name, storage=np.uint8):
-    # NumPy would convert a lone number in a record, and so mistake bits for a value.
-    return np.dtype([(name, [("bits", storage), ("needs_the_real_ml_dtypes", "V0")])])
+    # A record takes a number by giving it to each field, and would mistake it for bits. Two fields
+    # of no size refuse: one a lone number, and the other an array.
+    refusals = [("needs_the_real_ml_dtypes", "V0"), ("to_convert", _REFUSING, (0,))]
+    return np.dtype([(name, [("bits", storage), *refusals])])
 
 
 bfloat16 = _bits("bfloat16", np.uint16)

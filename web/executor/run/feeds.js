@@ -77,7 +77,8 @@ function checkFeed({ name, type, dims, sequence, optional }, value) {
         "limit",
         `input '${name}' has shape [${tensor.dims.join(", ")}]; the longest axis is ${MAX_EXTENT}`,
       );
-    if (!dims || sequence) continue;
+    // As in onnxruntime, an input that is declared as a scalar takes any shape.
+    if (!dims?.length || sequence) continue;
     const rankDiffers = dims.length !== tensor.dims.length;
     if (
       rankDiffers ||

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from onnxide.errors import ModelError
-from onnxide.ir.guards import require
-from onnxide.ir.symbolic import Size, ceil_div, less_equal, maximum
+from onnxide.ir.guards import decide, require
+from onnxide.ir.symbolic import Size, ceil_div, less, less_equal, maximum
 
 
 class Window(NamedTuple):
@@ -30,8 +30,13 @@ def window(
     pads: Sequence[int] | None = None,
     auto_pad: str = "NOTSET",
     ceil_mode: bool = False,
+    overhang: bool = False,
 ) -> Window:
-    """The window that ONNX's attributes describe, over an input with these spatial `extents`."""
+    """The window that ONNX's attributes describe, over an input with these spatial `extents`.
+
+    With `overhang`, a window counts even if it is larger than the input, by less than a stride.
+    onnxruntime's pools have that from dividing toward zero, and models have come to rely on it.
+    """
     rank = len(extents)
     strides, dilations = tuple(strides or [1] * rank), tuple(dilations or [1] * rank)
     pads = pads if pads and auto_pad in ("NOTSET", "") else [0] * 2 * rank
@@ -53,7 +58,8 @@ def window(
             after[axis] = total - before[axis]
         else:
             room = extent + before[axis] + after[axis] - reach
-            count = (ceil_div(room, stride) if ceil_mode else room // stride) + 1
+            upward = ceil_mode or (overhang and stride > 1 and decide(less(room, 0)))
+            count = (ceil_div(room, stride) if upward else room // stride) + 1
             if ceil_mode:
                 # A last window that would start in the padding is dropped.
                 count = count - less_equal(extent + before[axis], (count - 1) * stride)

@@ -13,20 +13,20 @@ from onnxide.ir.symbolic import Size, ceil_div, divides, equal, less, less_equal
 from onnxide.ir.views import broadcast_to, reinterpret, reshape
 from onnxide.kernels.matmul.product import matmul
 from onnxide.kernels.matmul.weights import repack
-from onnxide.kernels.quant.linear import centre, is_zero
+from onnxide.kernels.quant.linear import centre, is_single, is_zero
 
 _THREADS = 128
 
 
 def by_row(parameter: Tensor, a: Tensor) -> Tensor:
     """A scale or a zero point of the left operand, as it broadcasts to that and to the product."""
-    if parameter.size == 1:
+    if is_single(parameter):
         return reshape(parameter, ())
     return reshape(parameter, (parameter.size, 1)) if parameter.rank == 1 < a.rank else parameter
 
 
 def by_column(parameter: Tensor) -> Tensor:
-    return reshape(parameter, ()) if parameter.size == 1 else parameter
+    return reshape(parameter, ()) if is_single(parameter) else parameter
 
 
 def integer_matmul(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None) -> Tensor:

@@ -7,7 +7,7 @@ from onnxide.codegen.dispatch import Output, Pass, launch_many, u32, vector
 from onnxide.dtypes import DType
 from onnxide.ir.context import target
 from onnxide.ir.elementwise import apply, call, cast
-from onnxide.ir.guards import require
+from onnxide.ir.guards import decide, require
 from onnxide.ir.nodes import Tensor, literal
 from onnxide.ir.symbolic import Shape, ceil_div, clamp, divides, equal, less_equal
 from onnxide.ir.views import (
@@ -28,9 +28,14 @@ _SMALL = 1 << 17
 """Up to this many elements, it is quicker for each workgroup to scan all than to add a dispatch."""
 
 
+def is_single(parameter: Tensor) -> bool:
+    """Whether a scale or a zero point is one value. A length that is free is guarded."""
+    return decide(equal(parameter.size, 1))
+
+
 def spread(parameter: Tensor, shape: Shape, axis: int, block_size: int = 0) -> Tensor:
     """A scale or a zero point, for a tensor, an axis or blocks, as it broadcasts to `shape`."""
-    if parameter.size == 1 and (parameter.rank <= 1 or not block_size):
+    if (parameter.rank <= 1 or not block_size) and is_single(parameter):
         return reshape(parameter, ())
     axis = axis_index(axis, len(shape))
     message = f"{parameter} cannot quantise axis {axis} of {list(shape)}"

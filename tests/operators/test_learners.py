@@ -1,0 +1,107 @@
+"""The classifiers and regressors of `ai.onnx.ml` give onnxruntime's results on the fallback."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from onnxide.compiler.cpu_fallback import evaluate
+from onnxide.onnx_io.read import read_model
+from tests.rig.models import assert_close, make_model, node, oracle, random_array
+
+TRANSFORMS = ["NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO"]
+
+
+def compare(op, outputs, x, **attributes):
+    given = {key: value for key, value in attributes.items() if np.size(value)}
+    model = make_model(node(op, "x", outputs, domain="ai.onnx.ml", **given), {"x": x})
+    results = evaluate(read_model(model).graph.nodes[0], [x])
+    assert_close(dict(zip(outputs.split(), results)), oracle(model, {"x": x}), atol=1e-4)
+
+
+def numbers(count, seed):
+    return random_array((count,), seed=seed).tolist()
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.parametrize("classes", [2, 4])
+def test_support_vector_machines(classes, transform):
+    x, pairs = random_array((20, 3)), classes * (classes - 1) // 2
+    common = {"classlabels_ints": range(5, 5 + classes), "post_transform": transform}
+    common |= {"rho": numbers(pairs, 1), "kernel_params": [0.3, 0.5, 3.0]}
+    compare("SVMClassifier", "y p", x, coefficients=numbers(3 * classes, 2), **common)
+    for kernel, fitted in itertools.product(["LINEAR", "POLY", "RBF", "SIGMOID"], [0, pairs]):
+        counts = [1, 3, 2, 2][:classes]
+        compare(
+            "SVMClassifier",
+            "y p",
+            x,
+            kernel_type=kernel,
+            vectors_per_class=counts,
+            support_vectors=numbers(3 * sum(counts), 3),
+            coefficients=numbers((classes - 1) * sum(counts), 4),
+            prob_a=numbers(fitted, 5),
+            prob_b=numbers(fitted, 6),
+            **common,
+        )
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.parametrize(("rows", "classes"), [(1, 2), (2, 2), (3, 3)])
+def test_linear_classifiers(rows, classes, transform):
+    weights = {"coefficients": numbers(3 * rows, 1), "intercepts": numbers(rows, 2)}
+    labels = {"classlabels_strings": list("abc")[:classes], "post_transform": transform}
+    compare("LinearClassifier", "y p", random_array((9, 3)), **weights, **labels)
+
+
+def forest(kind, targets, weights, *, tensors=False):
+    """Two trees of two forks each. Each leaf has a weight for each of `targets`."""
+    leaves = list(itertools.product([0, 1], [2, 3, 4], targets))
+    values = {
+        "nodes_values": numbers(10, 7),
+        f"{kind}_weights": weights(random_array((len(leaves),), seed=8)).tolist(),
+    }
+    if tensors:
+        values = {f"{name}_as_tensor": np.array(items) for name, items in values.items()}
+    modes = ["BRANCH_LEQ", "BRANCH_GT", *["LEAF"] * 3, "BRANCH_LT", "BRANCH_GTE", *["LEAF"] * 3]
+    return values | {
+        "nodes_treeids": [0] * 5 + [1] * 5,
+        "nodes_nodeids": [*range(5)] * 2,
+        "nodes_featureids": [0, 1, 0, 0, 0, 2, 0, 0, 0, 0],
+        "nodes_modes": modes,
+        "nodes_truenodeids": [1, 3, 0, 0, 0] * 2,
+        "nodes_falsenodeids": [2, 4, 0, 0, 0] * 2,
+        "nodes_missing_value_tracks_true": [1] + [0] * 9,
+        **dict(zip([f"{kind}_treeids", f"{kind}_nodeids", f"{kind}_ids"], zip(*leaves))),
+    }
+
+
+def features(dtype):
+    x = random_array((30, 3), dtype)
+    x[::7, 0] = np.nan
+    return x
+
+
+@pytest.mark.parametrize("aggregate", ["SUM", "AVERAGE", "MIN", "MAX"])
+@pytest.mark.parametrize("targets", [1, 2])
+def test_tree_regressors(targets, aggregate):
+    for dtype, transform in itertools.product(["f4", "f8"], TRANSFORMS):
+        trees = forest("target", range(targets), np.positive, tensors=dtype == "f8")
+        trees |= {"aggregate_function": aggregate, "post_transform": transform}
+        base = numbers(targets, 9)
+        trees |= (
+            {"base_values_as_tensor": np.array(base)} if dtype == "f8" else {"base_values": base}
+        )
+        compare("TreeEnsembleRegressor", "y", features(dtype), n_targets=targets, **trees)
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize(
+    ("classes", "scored", "bases"),
+    [(2, 1, 0), (2, 1, 1), (2, 1, 2), (2, 2, 0), (2, 2, 2), (3, 3, 0), (3, 3, 3)],
+)
+def test_tree_classifiers(classes, scored, bases, positive, transform):
+    trees = forest("class", range(scored), (lambda w: abs(w) / 3) if positive else np.positive)
+    trees |= {"classlabels_int64s": range(classes), "base_values": [0.125] * bases}
+    compare("TreeEnsembleClassifier", "y p", features("f4"), post_transform=transform, **trees)

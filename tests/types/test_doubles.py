@@ -1,0 +1,85 @@
+"""float64 arithmetic on the GPU gives NumPy's bits, and narrows only when asked to."""
+
+import numpy as np
+import pytest
+
+import onnxide
+from tests.rig.models import assert_close, check, make_model, node, random_array
+
+EDGES = [0.0, 1.0, 0.5, 1.5, 2.5, 3.0, 0.1, 2.0**52 - 0.5, 2.0**53, 1 + 2.0**-52, 1 - 2.0**-53]
+EDGES += [
+    2.0**-53,
+    5e-324,
+    1.5e-323,
+    2.2250738585072014e-308,
+    1.7976931348623157e308,
+    np.inf,
+    np.nan,
+]
+FUNCTIONS = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Mod": np.fmod,
+    "Sqrt": np.sqrt,
+    "Reciprocal": np.reciprocal,
+    "Floor": np.floor,
+    "Ceil": np.ceil,
+    "Round": np.rint,
+    "Sign": np.sign,
+}
+
+
+def operands():
+    """Edge values in pairs, any bits, neighbours that cancel, ties, and subnormal results."""
+    edges = np.array([*EDGES, *np.negative(EDGES)])
+    bits = random_array((2, 4000), np.uint64).view(np.float64)
+    x, y = random_array((2, 2000), np.float64)
+    short = np.rint(np.array([x, y]) * 2.0**26)
+    pairs = [np.reshape(np.meshgrid(edges, edges), (2, -1)), bits, [x * 9, y], short]
+    pairs += [[x, -x * (1 + y * 1e-12)], [x, y * 1e-16], [x * 1e-160, y * 1e-155]]
+    pairs += [[x * 1e-310, y], [x * 1e-308, y * 1e-308], [short[0] ** 2, short[1] / 2]]
+    return np.concatenate(pairs, 1)
+
+
+@pytest.mark.parametrize("op", FUNCTIONS)
+def test_arithmetic_is_exact(gpu, op):
+    feeds = dict(zip("ab", operands()[: FUNCTIONS[op].nin]))
+    model = make_model(node(op, list(feeds), **({"fmod": 1} if op == "Mod" else {})), feeds)
+    actual = gpu.run(model, feeds)["y"]
+    with np.errstate(all="ignore"):
+        expected = FUNCTIONS[op](*feeds.values())
+    np.testing.assert_array_equal(actual, expected)
+    assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+def test_reductions_and_products(gpu):
+    feeds = {"x": random_array((5, 33), np.float64) + 1e6, "w": random_array((33, 4), np.float64)}
+    nodes = [node(f"Reduce{op}", "x one", op) for op in ("Sum", "Mean", "L2", "Prod")]
+    nodes += [node("MatMul", "x w", "product"), node("Gemm", "x w", "gemm", alpha=0.5)]
+    nodes += [node("CumSum", "x axis", "running"), node("Einsum", "x w", equation="ij,jk->k")]
+    check(gpu, nodes, feeds, {"one": np.array([1]), "axis": np.array(1)}, rtol=1e-13, atol=1e-6)
+
+
+async def run_placed(model, feeds, precision):
+    async with await onnxide.load(model, precision=precision) as session:
+        results = await session.run(feeds)
+        return results["y"], [row.place for row in session.placement() if row.node == "middle"]
+
+
+@pytest.mark.parametrize(("op", "place"), [("Abs", "gpu"), ("Erf", "cpu")])
+def test_doubles_narrow_only_when_asked_to(gpu, op, place):
+    feeds = {"t": np.array([1700000001, 1700000002])}
+    nodes = [
+        node("Cast", "t", "d", to=11),
+        node("Sub", "d start", "since"),
+        node(op, "since", "z", name="middle"),
+        node("Cast", "z", to=1),
+    ]
+    model = make_model(nodes, feeds, {"start": np.float64(1.7e9)})
+    exact, places = gpu.call(run_placed, model, feeds, "model")
+    assert_close(exact, np.float32({"Abs": [1, 2], "Erf": [0.8427008, 0.9953223]}[op]))
+    assert places == [place]
+    narrowed, places = gpu.call(run_placed, model, feeds, "float32")
+    assert (narrowed.tolist(), places) == ([0, 0], ["gpu"])
