@@ -11,7 +11,7 @@ from pathlib import Path
 from onnxide_build import notices
 from onnxide_build.assets import dependency_assets, write_own_archive
 from onnxide_build.cache import digest, fresh
-from onnxide_build.environments import project_version
+from onnxide_build.environments import build_python, project_version
 from onnxide_build.node import node_modules, program
 from onnxide_build.shell import ROOT, WEB, run, say
 from onnxide_build.wheels import build_wheel, micropip_wheel
@@ -35,6 +35,13 @@ def _write_runtime(folder: Path, *, release: bool) -> None:
     if release:
         packages = json.loads(printed.splitlines()[-1])
         notices.write_notices(folder / notices.NAME, map(Path, packages))
+
+
+def _write_examples(folder: Path) -> None:
+    """Pages that are served as they are written, and their model."""
+    shutil.copytree(WEB / "examples", folder)
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "pkg")}
+    run(build_python(), "-m", "onnxide_build.ink", folder / "ink.onnx", env=environment)
 
 
 def _pack_for_npm(folder: Path) -> None:
@@ -61,6 +68,7 @@ def bundle() -> Path:
         say("building dist/")
         _write_runtime(folder, release=True)
         shutil.copyfile(micropip_wheel(), folder / "notebook" / "micropip.zip")
+        _write_examples(folder / "examples")
         build_wheel(folder)
         _pack_for_npm(folder)
 
