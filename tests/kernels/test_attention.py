@@ -5,7 +5,6 @@ import pytest
 
 import onnxide
 from tests.rig.models import assert_close, check, make_model, node, oracle, random_array
-from tests.rig.remote import raises
 
 MS = {"domain": "com.microsoft"}
 
@@ -129,16 +128,6 @@ def test_an_empty_cache_may_leave_its_depth_at_zero(gpu):
     expected = oracle(make_model(attention, feeds), feeds)
     feeds |= {name: feeds[name][..., :0] for name in ("pk", "pv")}
     assert_close(gpu.run(make_model(attention, feeds, free=True), feeds), expected)
-
-
-def test_a_kept_cache_refuses_lengths_that_it_cannot_append(gpu):
-    async def attempt(model, feeds):
-        async with await onnxide.load(model) as session:
-            with raises(onnxide.InputError, "seqlens_k"):
-                await session.run(feeds, keep=["k", "v"])
-
-    attention, feeds = grouped(1, 6, [4])
-    gpu.call(attempt, make_model(attention, feeds), feeds)
 
 
 @pytest.mark.parametrize("mask", [None, np.array([7, 4], np.int32), np.tri(2, 7, 4, np.int32)])

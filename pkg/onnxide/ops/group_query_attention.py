@@ -2,16 +2,29 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Fault, once, per_element
-from onnxide.errors import UnsupportedError
+from onnxide.dtypes import DType
+from onnxide.errors import ModelError
 from onnxide.ir.context import current
-from onnxide.ir.elementwise import apply, full, retype, where
+from onnxide.ir.elementwise import apply, cast, full, retype, where
 from onnxide.ir.guards import decide, require
-from onnxide.ir.nodes import Tensor, literal
-from onnxide.ir.symbolic import Size, all_of, equal, less_equal, maximum
-from onnxide.ir.views import broadcast_to, narrow, reshape
-from onnxide.kernels.attention.fused import attend, biased, capped, masked, probabilities, scores
+from onnxide.ir.nodes import Input, Tensor, literal, unwrap
+from onnxide.ir.outcomes import Outcome, Read
+from onnxide.ir.symbolic import Expr, Size, all_of, equal, less, less_equal, maximum, select
+from onnxide.ir.views import broadcast_to, narrow, reshape, unsqueeze
+from onnxide.kernels.attention.caches import Coding, Count, evicted, insert, on_gpu, shifted
+from onnxide.kernels.attention.fused import (
+    Step,
+    attend,
+    biased,
+    capped,
+    masked,
+    probabilities,
+    scores,
+)
 from onnxide.kernels.attention.heads import (
     extend_cache,
     join_heads,
@@ -21,9 +34,24 @@ from onnxide.kernels.attention.heads import (
     split_heads,
     window_steps,
 )
-from onnxide.kernels.movement.rearrange import conform, iota
+from onnxide.kernels.checks import require_choice
+from onnxide.kernels.movement.rearrange import conform, iota, zero
 from onnxide.kernels.reduce.rows import normalize
 from onnxide.ops.registry import HostSize, op
+
+
+class _Span(NamedTuple):
+    """Where a step's queries lie among the keys."""
+
+    start: Count
+    end: Count
+    """Keys from here on are padding."""
+    counts: Tensor | None = None
+    """How many of the queries are real, if the node says so."""
+
+    def moved(self, back: Tensor) -> _Span:
+        start, end = (apply("sub", on_gpu(x), back) for x in (self.start, self.end))
+        return _Span(start, end, self.counts)
 
 
 @op(domain="com.microsoft")
@@ -44,6 +72,7 @@ def GroupQueryAttention(
     v_scale: Tensor | None = None,
     q_norm_weight: Tensor | None = None,
     k_norm_weight: Tensor | None = None,
+    query_seqlens: Tensor | None = None,
     *,
     num_heads: int,
     kv_num_heads: int,
@@ -60,109 +89,231 @@ def GroupQueryAttention(
     softcap: float = 0.0,
     k_quant_type: str = "NONE",
     v_quant_type: str = "NONE",
+    kv_cache_bit_width: int = 8,
     sliding_window_cache: int = 0,
-) -> tuple[Tensor, ...]:
-    if k_scale or v_scale or {k_quant_type, v_quant_type} != {"NONE"} or sliding_window_cache:
-        raise UnsupportedError("a quantised or window-sized cache is not implemented")
-    total = total_sequence_length
-    require(seqlens_k is not None and total is not None, "the sequence lengths are missing")
-    assert seqlens_k is not None and total is not None
-    q, k, v = _heads(query, key, value, num_heads, kv_num_heads)
+) -> Outcome:
+    total, window = total_sequence_length, max(local_window_size, 0)
+    if seqlens_k is None or total is None:
+        raise ModelError("the sequence lengths are missing")
+    require((past_key is None) == (past_value is None), "past_key and past_value go together")
+    require((q_norm_weight is None) == (k_norm_weight is None), "the two head norms go together")
+    q, new = _heads(query, key, value, num_heads, kv_num_heads)
     batch, _, length, depth = q.shape
     require(equal(seqlens_k.size, batch), f"seqlens_k must have {batch} values")
-    require(less_equal(length, total), f"the total length, {total}, is below the new {length}")
-    past = [
-        x and conform(x, (batch, kv_num_heads, x.shape[2], depth)) for x in (past_key, past_value)
+    if not (query_seqlens and sliding_window_cache):
+        require(less_equal(length, total), f"the total length, {total}, is below the new {length}")
+    codings = [
+        _coding(kind, steps, kv_cache_bit_width, old, q.dtype, (kv_num_heads, 1, depth))
+        for kind, steps, old in (
+            (k_quant_type, k_scale, past_key),
+            (v_quant_type, v_scale, past_value),
+        )
     ]
-    cached = past[0].shape[2] if past[0] else 0
+    past = [
+        conform(x, (batch, kv_num_heads, x.shape[2], depth // (1 + coding.nibbles)))
+        for x, coding in zip((past_key, past_value), codings, strict=True)
+        if x is not None
+    ]
+    cached = past[0].shape[2] if past else 0
+    require(bool(past or new), "there are no keys, either new or past")
+    plain = bool(new) and not query_seqlens and not sliding_window_cache
+    grows = plain and {1, 2} <= current().kept
+    grows = grows and decide(all_of(equal(batch, 1), equal(cached + length, total)))
+    first = 0 if query_seqlens else equal(length, total)
+    if window and not grows:
+        first = int(decide(first))  # With a start that the host knows, tiles can be skipped.
 
-    # Each batch entry has its own length, except in a first prompt, which is padded on the right.
-    ends = apply("add", per_batch(seqlens_k), 1)
-    start: Size | Tensor = where(
-        literal(equal(length, total), dtypes.BOOL), 0, apply("sub", ends, length)
-    )
-    assert isinstance(start, Tensor)
-    appends = {1, 2} <= current().kept and decide(
-        all_of(equal(batch, 1), equal(cached + length, total))
-    )
-    if appends:
-        fault = Fault("a kept cache needs seqlens_k + 1 to equal the total length; drop keep")
-        holds = broadcast_to(apply("equal", start, cached), v.shape)
-        v = per_element(
-            "attention/verified.wgsl", v.shape, v.dtype, x=once(v), holds=once(holds), fault=fault
-        )
-        start = cached
+    def run(lasts: Tensor) -> tuple[Tensor, ...]:
+        span, queries, fresh = _span(lasts, length, first, query_seqlens), q, list(new)
+        if grows and isinstance(span.start, Tensor):
+            fresh[1] = _verified(fresh[1], apply("equal", span.start, cached))
+            span = span._replace(start=cached)
+        if q_norm_weight is not None and k_norm_weight is not None:
+            queries = _normed(queries, q_norm_weight, q_norm_epsilon or qk_norm_epsilon)
+            fresh[:1] = [
+                _normed(k, k_norm_weight, k_norm_epsilon or qk_norm_epsilon) for k in fresh[:1]
+            ]
+        if do_rotary:
+            if cos_cache is None or sin_cache is None:
+                raise ModelError("do_rotary needs both tables")
+            at = _positions(position_ids, span, batch, length, first)
+            queries, *fresh[:1] = (
+                rotate(x, cos_cache, sin_cache, at, interleaved=bool(rotary_interleaved))
+                for x in (queries, *fresh[:1])
+            )
+        fresh = [coding.encode(x) for coding, x in zip(codings, fresh)]
 
-    if q_norm_weight is not None and k_norm_weight is not None:
-        q = apply(
-            "mul", normalize(q, [3], q_norm_epsilon or qk_norm_epsilon, centre=False), q_norm_weight
+        if sliding_window_cache:
+            present, seen, dropped = _slide(past, fresh, span, window)
+            span = span.moved(dropped)
+        else:
+            present, seen = _extend(past, fresh, span, total)
+        keys, values = (coding.decode(x, q.dtype) for coding, x in zip(codings, seen, strict=True))
+        count = keys.shape[2]
+        steps = [scale_step(scale, depth), *(capped(softcap) if softcap > 0 else [])]
+        if attention_bias is not None:
+            require(attention_bias.rank == 4, "attention_bias must have rank 4")
+            if sliding_window_cache:
+                whole = broadcast_to(attention_bias, (batch, *attention_bias.shape[1:]))
+                steps.append(biased(shifted(whole, 3, dropped, count)))
+            else:
+                enough = less_equal(count, attention_bias.shape[3])
+                require(enough, "attention_bias has too few columns")
+                steps.append(biased(narrow(attention_bias, 3, 0, count)))
+        hiding, limit, reach = _hiding(span, length, count, bool(causal), window)
+        steps += hiding
+        sink = head_sink or (full((num_heads,), 0, dtypes.FLOAT32) if smooth_softmax == 1 else None)
+        y = attend(
+            queries, keys, values, steps, causal=limit, window=reach, sink=sink, zero_hidden=True
         )
-        k = apply(
-            "mul", normalize(k, [3], k_norm_epsilon or qk_norm_epsilon, centre=False), k_norm_weight
-        )
-    if do_rotary:
-        require(cos_cache is not None and sin_cache is not None, "do_rotary needs both tables")
-        assert cos_cache is not None and sin_cache is not None
-        first = reshape(start, (batch, 1)) if isinstance(start, Tensor) else start
-        at = position_ids or apply("add", iota(length, dtypes.INT32), first)
-        q, k = (
-            rotate(x, cos_cache, sin_cache, at, interleaved=bool(rotary_interleaved))
-            for x in (q, k)
-        )
-    if isinstance(start, Tensor):
-        k, v = (
-            _insert(old, new, start, maximum(cached, total))
-            for old, new in zip(past, (k, v), strict=True)
-        )
-    else:
-        k, v = extend_cache(past[0], k, 1), extend_cache(past[1], v, 2)
+        if not qk_output:
+            return join_heads(y), *present
+        shown = scores(queries, keys, steps, limit, reach)
+        if qk_output == 2:
+            shown = probabilities(shown, sink=sink, zero_hidden=True)
+        return join_heads(y), *present, retype(where(apply("is_inf", shown), 0.0, shown), q.dtype)
 
-    keys, values = (
-        narrow(x, 2, 0, total if isinstance(start, Tensor) else x.shape[2]) for x in (k, v)
-    )
-    count = keys.shape[2]
-    steps = [scale_step(scale, depth), *(capped(softcap) if softcap > 0 else [])]
-    if attention_bias is not None:
-        require(less_equal(count, attention_bias.shape[-1]), "attention_bias has too few columns")
-        steps.append(biased(narrow(attention_bias, -1, 0, count)))
-    if not causal:
-        steps.append(masked(apply("less", iota(count, dtypes.INT32), ends)))
-    left = local_window_size - 1 if local_window_size > 0 else -1
-    steps += window_steps(length, count, start, left, 0 if causal and not appends else -1)
-    limit = count - length if causal else None
-    sink = head_sink or (full((num_heads,), 0.0, dtypes.FLOAT32) if smooth_softmax == 1 else None)
-    results = (
-        join_heads(attend(q, keys, values, steps, causal=limit, sink=sink, zero_hidden=True)),
-        k,
-        v,
-    )
-    if not qk_output:
-        return results
-    shown = scores(q, keys, steps, limit)
-    if qk_output == 2:
-        return (*results, retype(probabilities(shown, sink=sink, zero_hidden=True), q.dtype))
-    return (*results, retype(where(apply("is_inf", shown), 0.0, shown), q.dtype))
+    # The host has a feed at hand, and can then tell whether the cache is as long as its content.
+    is_fed = grows and isinstance(unwrap(seqlens_k), Input)
+    return Read([seqlens_k], run) if is_fed else run(seqlens_k)
 
 
 def _heads(
     query: Tensor, key: Tensor | None, value: Tensor | None, heads: int, key_heads: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    if key is not None and value is not None:
-        return split_heads(query, heads), split_heads(key, key_heads), split_heads(value, key_heads)
-    packed = split_heads(query, heads + 2 * key_heads)
-    k, v = (narrow(packed, 1, heads + i * key_heads, key_heads) for i in (0, 1))
-    return narrow(packed, 1, 0, heads), k, v
+) -> tuple[Tensor, list[Tensor]]:
+    """The queries, and the new keys and values; none if the node borrows another's cache."""
+    require((key is None) == (value is None), "key and value go together")
+    if key is None or value is None:
+        packed = split_heads(query, heads + 2 * key_heads)
+        new = [narrow(packed, 1, heads + i * key_heads, key_heads) for i in (0, 1)]
+        return narrow(packed, 1, 0, heads), new
+    q = split_heads(query, heads)
+    require(key.rank == 3, f"expected [batch, positions, hidden], got {list(key.shape)}")
+    if not decide(equal(key.shape[1], q.shape[2])):
+        require(equal(key.size + value.size, 0), "there must be as many keys as queries, or none")
+        return q, []
+    shape = (*query.shape[:2], key_heads * q.shape[3])
+    return q, [split_heads(conform(x, shape), key_heads) for x in (key, value)]
 
 
-def _insert(past: Tensor | None, new: Tensor, start: Tensor, length: Size) -> Tensor:
-    """A cache of `length` with `new` at each batch entry's own `start`."""
-    shape = (*new.shape[:2], length, new.shape[3])
-    return per_element(
-        "attention/cache_insert.wgsl",
-        shape,
-        new.dtype,
-        past=past and once(past),
-        new=once(new),
-        start=reshape(start, new.shape[:1]),
-        misfit=Fault("seqlens_k does not fit the cache and the total length"),
-    )
+def _coding(
+    kind: str,
+    scale: Tensor | None,
+    bits: int,
+    past: Tensor | None,
+    dtype: DType,
+    channels: tuple[Size, ...],
+) -> Coding:
+    require_choice("a cache's quant_type", kind, ("NONE", "PER_TENSOR", "PER_CHANNEL"))
+    if kind == "NONE":
+        require(past is None or past.dtype is dtype, f"a cache with no quant_type must be {dtype}")
+        return Coding(dtype)
+    if scale is None:
+        raise ModelError("a quantised cache needs k_scale and v_scale")
+    require(bits in (4, 8), f"kv_cache_bit_width must be 4 or 8, not {bits}")
+    allowed = [dtypes.UINT8] if bits == 4 else [dtypes.INT8, dtypes.FLOAT8_E4M3FN]
+    held = allowed[0] if past is None else past.dtype
+    require(held in allowed, f"a cache of {bits}-bit codes cannot be {held}")
+    return Coding(held, reshape(scale, () if kind == "PER_TENSOR" else channels), bits == 4)
+
+
+def _span(lasts: Tensor, length: Size, first: Size, counts: Tensor | None) -> _Span:
+    """Each batch entry's queries end at its own last key. A first prompt's start at zero."""
+    if counts is not None:
+        require(equal(counts.size, lasts.size), "query_seqlens must be as long as seqlens_k")
+        ends, counts = apply("add", per_batch(lasts), 1), per_batch(counts)
+        return _Span(apply("sub", ends, counts), ends, counts)
+    if lasts.host is not None and lasts.host.size == 1:
+        last: Any = lasts.host.flat[0]
+        end = (last if isinstance(last, Expr) else int(last)) + 1
+        start = select(first, 0, end - length)
+        require(less_equal(0, start), f"seqlens_k, {end - 1}, is too small for {length} queries")
+        return _Span(start, end)
+    ends = apply("add", per_batch(lasts), 1)
+    if first == 1:
+        return _Span(0, ends)
+    return _Span(where(literal(first, dtypes.BOOL), 0, apply("sub", ends, length)), ends)
+
+
+def _verified(x: Tensor, holds: Tensor) -> Tensor:
+    fault = Fault("a kept cache needs seqlens_k + 1 to equal the total length; drop keep")
+    operands = {"x": once(x), "holds": once(broadcast_to(holds, x.shape))}
+    return per_element("attention/verified.wgsl", x.shape, x.dtype, fault=fault, **operands)
+
+
+def _normed(x: Tensor, gain: Tensor, epsilon: float) -> Tensor:
+    return apply("mul", normalize(x, [3], epsilon, centre=False), gain)
+
+
+def _positions(ids: Tensor | None, span: _Span, batch: Size, length: Size, first: Size) -> Tensor:
+    """A first prompt counts on from the first of `ids`. Padding takes a position that exists."""
+    steps = iota(length, dtypes.INT32)
+    if ids is None:
+        start = span.start
+        at = apply("add", steps, reshape(start, (batch, 1)) if isinstance(start, Tensor) else start)
+    else:
+        require(less(0, ids.size), "position_ids is empty")
+        flat = cast(reshape(ids, (ids.size,)), dtypes.INT32)
+        at = apply("add", steps, narrow(flat, 0, 0, 1))
+        if decide(less(ids.size, batch * length)):
+            require(first, f"position_ids must have {batch * length} values")
+        else:
+            given = reshape(narrow(flat, 0, 0, batch * length), (batch, length))
+            at = where(literal(first, dtypes.BOOL), at, given)
+    if span.counts is None:
+        return at
+    return where(apply("less", steps, reshape(span.counts, (batch, 1))), at, 0)
+
+
+def _extend(
+    past: list[Tensor], new: list[Tensor], span: _Span, total: Size
+) -> tuple[list[Tensor], list[Tensor]]:
+    """The present keys and values, and the part of them that attention reads."""
+    cached = past[0].shape[2] if past else 0
+    if not new:
+        require(less_equal(total, cached), f"a borrowed cache of {cached} cannot hold {total}")
+        filled = apply("less", unsqueeze(iota(cached, dtypes.INT32), 1), on_gpu(span.end))
+        present = [where(filled, x, zero(x.dtype)) for x in past]
+        return present, [narrow(x, 2, 0, total) for x in past]
+    olds = past or [None, None]
+    if not isinstance(span.start, Tensor) and decide(
+        all_of(equal(span.start, cached), equal(cached + new[0].shape[2], total))
+    ):
+        present = [extend_cache(olds[i], new[i], i + 1) for i in (0, 1)]
+        return present, present
+    room = maximum(cached, total)
+    present = [insert(olds[i], new[i], span.start, room, span.counts) for i in (0, 1)]
+    return present, [narrow(x, 2, 0, total) for x in present]
+
+
+def _slide(
+    past: list[Tensor], new: list[Tensor], span: _Span, window: int
+) -> tuple[list[Tensor], list[Tensor], Tensor]:
+    """As `_extend`, for a window-sized cache; and the position at which the part read begins."""
+    require(bool(past and new and window), "sliding_window_cache needs a window, a past and keys")
+    capacity, length = past[0].shape[2], new[0].shape[2]
+    require(less_equal(window, capacity), f"a cache of {capacity} cannot hold a window of {window}")
+    before, after = (evicted(seen, capacity, window) for seen in (span.start, span.end))
+    start = span.moved(before).start
+    staged = [insert(past[i], new[i], start, capacity + length, span.counts) for i in (0, 1)]
+    present = [shifted(x, 2, apply("sub", after, before), capacity) for x in staged]
+    # One query finds all of its window in the present, so nothing else is stored.
+    return (present, present, after) if decide(equal(length, 1)) else (present, staged, before)
+
+
+def _hiding(
+    span: _Span, queries: Size, keys: Size, causal: bool, window: int
+) -> tuple[list[Step], Size | None, int | None]:
+    """The steps that hide keys from queries, and the causal limit and window to give `attend`."""
+    start, end, counts = span
+    key, query = iota(keys, dtypes.INT32), unsqueeze(iota(queries, dtypes.INT32), 1)
+    exact = start if causal and not isinstance(start, Tensor) else None
+    steps = window_steps(queries, keys, start, window - 1 if exact is None else -1, -1)
+    if causal and isinstance(start, Tensor):
+        stop = apply("min", apply("add", apply("add", query, 1), start), on_gpu(end))
+        if counts is not None:
+            stop = where(apply("less", query, counts), stop, 0)
+        return [*steps, masked(apply("less", key, stop))], None if counts else keys - queries, None
+    if isinstance(end, Tensor) or decide(less(end, keys)):
+        steps.append(masked(apply("less", key, on_gpu(end))))
+    return steps, exact, window if window and exact is not None else None

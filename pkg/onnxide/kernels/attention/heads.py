@@ -29,7 +29,7 @@ def join_heads(x: Tensor) -> Tensor:
     return reshape(permute(x, (0, 2, 1, 3)), (batch, length, heads * depth))
 
 
-def extend_cache(past: Tensor | None, new: Tensor, output: int) -> Tensor:
+def extend_cache(past: Tensor | None, new: Tensor, output: int | None) -> Tensor:
     """`new` after `past`; in place if the node's output of that number is kept on the GPU."""
     return new if past is None else concat([past, new], 2, growing=output in current().kept)
 
@@ -58,7 +58,10 @@ def per_batch(x: Tensor) -> Tensor:
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor, where: Tensor, *, interleaved: bool) -> Tensor:
-    """Turn pairs in each head of `x` by the angles in the rows `where` [batch, positions] names."""
+    """Turn pairs in each head of `x` by the angles in the rows `where` [batch, positions] names.
+
+    With a third axis, `where` names a row for each pair.
+    """
     if x.dtype.kind != "f32":
         raise UnsupportedError(f"the GPU rotates in float32, and cannot take {x.dtype}")
     require(cos.rank == sin.rank == 2, "the cosine and sine tables must be matrices")
@@ -73,7 +76,7 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, where: Tensor, *, interleaved: b
         x=x,
         cos=once(cos),
         sin=once(sin),
-        positions=once(broadcast_to(where, (x.shape[0], x.shape[2]))),
+        positions=once(broadcast_to(where, (x.shape[0], x.shape[2], *where.shape[2:]))),
         half=u32(cos.shape[1]),
         interleaved=interleaved,
         out_of_range=Fault("a position lies outside the cosine and sine tables"),
