@@ -7,18 +7,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxide.codegen.dispatch import i32, per_element, u32
-from onnxide.ir.elementwise import apply, full
+from onnxide.ir.elementwise import apply
 from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import all_of, divides, equal, less_equal, product
-from onnxide.ir.views import move_axis, narrow, permute, reshape
-from onnxide.kernels.checks import require_choice, require_float32, shaped
-from onnxide.kernels.conv.convolution import convolve
+from onnxide.ir.views import move_axis, permute, reshape
+from onnxide.kernels.checks import require_float32, shaped
 from onnxide.kernels.conv.overlap import overlap_add, transposed_window
 from onnxide.kernels.conv.window import window
 from onnxide.kernels.matmul.product import matmul
 from onnxide.kernels.matmul.weights import repack
-from onnxide.kernels.movement.rearrange import concat
 from onnxide.ops.registry import HostInts, HostSizes, op
 
 
@@ -122,30 +120,3 @@ def DeformConv(
         reshape(weights, (group, taps * depth, maps // group)),
     )
     return _biased(reshape(move_axis(y, 3, 2), (batch, maps, *outputs)), bias)
-
-
-@op(since=27)
-def CausalConvWithState(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    past_state: Tensor | None = None,
-    *,
-    activation: str = "none",
-    dilation: int = 1,
-) -> tuple[Tensor, Tensor]:
-    require_choice("activation", activation, ("none", "silu", "swish"))
-    require(x.rank == 3, "the input must have shape [batch, channels, length]")
-    (taps,) = _kernel(x, weight, None)
-    require(taps > 0 and dilation > 0, "the kernel and the dilation must be positive")
-    channels = specialize(weight.shape[0], "it is the number of groups")
-    state = (*x.shape[:2], (taps - 1) * dilation)
-    past = (
-        full(state, 0, x.dtype) if past_state is None else shaped("past_state", past_state, state)
-    )
-    joined = concat([past, x], 2)
-    sliding = window(joined.shape[2:], (taps,), dilations=(dilation,))
-    y = convolve(joined, shaped("weight", weight, (channels, 1, taps)), sliding, max(channels, 1))
-    y = _biased(y, bias)
-    present = narrow(joined, 2, x.shape[2], state[2])
-    return y if activation == "none" else apply("swish", y, 1.0), present
