@@ -110,7 +110,7 @@ class Export:
                 "CUDA_VISIBLE_DEVICES": "",
                 "OMP_NUM_THREADS": "2",
             }
-        python = sys.executable if home else _export_python()
+        python = sys.executable if home else export_python()
         run(
             python,
             "-m",
@@ -123,7 +123,7 @@ class Export:
         shutil.rmtree(folder / "download", ignore_errors=True)
 
 
-def _export_python() -> Path:
+def export_python() -> Path:
     """The interpreter of an environment of its own, so that the tests need no torch."""
     home = cache_folder() / ".export-env"
     python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")

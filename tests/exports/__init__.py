@@ -1,0 +1,1 @@
+"""Small models with random weights, as the real exporters write them."""
