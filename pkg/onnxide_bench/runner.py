@@ -56,6 +56,7 @@ def _choose_worker(
         # This one only stops timestamps from being rounded.
         flags += ["--enable-webgpu-developer-features"] * arguments.profile
         with start(flags) as worker, suppress(Failure):
+            worker.time_limit = 30  # With no GPU, the request may never be answered.
             return partial(start, flags), worker.call("adapter")
         say("Chromium found no GPU, so this measures its software adapter")
         start = partial(start, FLAGS)

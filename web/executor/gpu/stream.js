@@ -3,6 +3,7 @@
 import { Arrival, Download, Staging } from "./readback.js";
 import { Encoder } from "./commands.js";
 import { sizeClass } from "./pool.js";
+import { Waiter } from "./waiting.js";
 
 /** @typedef {import("./device.js").Device} Device */
 /** @typedef {import("./pool.js").Store} Store */
@@ -12,6 +13,11 @@ const SMALL_STAGING = 1 << 16;
 const [IDLE_LARGE_STAGING, IDLE_SMALL_STAGING] = [4, 64];
 /** While the GPU is busy, short runs share submits: first of this many dispatches, then of more. */
 const FIRST_SHARED = 12;
+/**
+ * A browser hands uploads to the GPU's process through shared memory. Pieces of this size reuse that
+ * memory, where a large write maps more, and one is taken out while the next is put in.
+ */
+const UPLOAD_PIECE = 1 << 20;
 
 /** @param {number} bytes */
 const wholeWords = (bytes) => Math.ceil(bytes / 4) * 4;
@@ -32,6 +38,8 @@ export class Stream {
   #afterSubmit = [];
   #submitIsDue = false;
   #shared = FIRST_SHARED;
+  /** Bytes written since the last submit. */
+  #unsent = 0;
   /** Dispatches and arithmetic operations since the last submit. */
   dispatches = 0;
   work = 0;
@@ -40,6 +48,7 @@ export class Stream {
   constructor(device) {
     this.device = device;
     this.#encoder = new Encoder(device.gpu);
+    this.waiter = new Waiter(device);
   }
 
   /** @param {import("./commands.js").Command} command */
@@ -60,7 +69,7 @@ export class Stream {
     this.#commands = [];
     device.checked("validation", () => device.gpu.queue.submit([this.#encoder.finish(commands)]));
     device.counters.submits++;
-    this.dispatches = this.work = 0;
+    this.dispatches = this.work = this.#unsent = 0;
     const arrival = this.#arrival;
     this.#arrival = null;
     if (arrival) (this.#awaited = arrival).receive();
@@ -105,9 +114,16 @@ export class Stream {
     // A queue write lands before the next submit, so earlier commands have to go first.
     this.submit();
     const { device } = this;
-    device.checked("validation", () =>
-      device.gpu.queue.writeBuffer(buffer, offset, /** @type {any} */ (data)),
-    );
+    const { queue } = device.gpu;
+    device.checked("validation", () => {
+      for (let done = 0; done < data.byteLength; done += UPLOAD_PIECE) {
+        const size = Math.min(data.byteLength - done, UPLOAD_PIECE);
+        queue.writeBuffer(buffer, offset + done, data.buffer, data.byteOffset + done, size);
+        if ((this.#unsent += size) < UPLOAD_PIECE) continue;
+        queue.submit([]);
+        this.#unsent = 0;
+      }
+    });
   }
 
   /** @param {Store} store @param {number} offset @param {Uint8Array} bytes */
