@@ -92,8 +92,9 @@ def _build() -> None:
     else:
         say("onnxide runs from source, and so starts and traces more slowly than a release")
         write_own_archive(product / "assets" / "onnxide.tgz", compiled=False)
-    shutil.rmtree(web, ignore_errors=True)
-    shutil.copytree(WEB, web, ignore=shutil.ignore_patterns("node_modules"))
+    for source in (WEB, ROOT / "templates"):
+        shutil.rmtree(HOME / source.name, ignore_errors=True)
+        shutil.copytree(source, HOME / source.name, ignore=shutil.ignore_patterns("node_modules"))
     run("node", "bundle.mjs", product, cwd=web)
     esbuild = HOME / "node_modules" / "@esbuild" / "linux-x64" / "bin" / "esbuild"
     options = ["--bundle", "--minify", "--format=esm", f"--outfile={product / 'plan.mjs'}"]
