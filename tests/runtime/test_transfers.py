@@ -1,4 +1,4 @@
-"""Uploads in pieces, and the requests that keep a browser looking for finished work."""
+"""Uploads in pieces, the requests that keep a browser looking for finished work, and its clock."""
 
 import numpy as np
 import onnx
@@ -46,3 +46,24 @@ def test_a_long_wait_takes_few_requests_and_they_end_with_it(gpu):
 
     during, later = gpu.call(count, NEGATE.SerializeToString())
     assert 1 <= during == later < 500
+
+
+@pytest.mark.runtimes("chromium", "node")
+def test_a_profile_under_a_coarse_clock_is_a_mean(gpu):
+    async def profile(model):
+        device, raw = await watched_device()
+        async with await onnxide.load(model, device=device) as session:
+            # Every other run meets a tick.
+            restore = javascript("""(gpu) => {
+              const { resolveQuerySet } = GPUCommandEncoder.prototype;
+              let runs = 0;
+              GPUCommandEncoder.prototype.resolveQuerySet = (set, first, count, buffer) =>
+                gpu.queue.writeBuffer(buffer, 0, BigInt64Array.of(0n, runs++ % 2 ? 65536n : 0n));
+              return () => (GPUCommandEncoder.prototype.resolveQuerySet = resolveQuerySet);
+            }""")(raw)
+            try:
+                return (await session.profile({"x": np.ones(1 << 15, np.int8)})).milliseconds
+            finally:
+                restore()
+
+    assert gpu.call(profile, NEGATE.SerializeToString()) == pytest.approx(0.033, abs=0.012)

@@ -3,6 +3,7 @@
 import { OnnxideError } from "../common/errors.js";
 import { requestDevice } from "../executor/gpu/device.js";
 import { providePictureShaders } from "../executor/gpu/pictures/kit.js";
+import { execute } from "../executor/run/averaging.js";
 import { Cancellation } from "../executor/run/cancellation.js";
 import { readTensor } from "../executor/run/feeds.js";
 import { withSnapshot } from "../executor/run/snapshot.js";
@@ -144,7 +145,7 @@ export const methods = {
       feeds.map((/** @type {[string, any]} */ [name, feed]) => [name, marshal.revive(feed, blobs)]),
     );
     await withSnapshot(session.device, values, (snapshot) =>
-      session.execute(snapshot, { ...options, signal }, (names, results) => {
+      execute(session, snapshot, { ...options, signal }, (names, results) => {
         const repeatable = session.routines.has(options.form);
         const fill = options.profile ? null : reserve?.(id, names, results, repeatable);
         return (fetched, timings) => {

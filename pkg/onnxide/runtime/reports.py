@@ -48,7 +48,7 @@ class Timing(NamedTuple):
 
 @dataclass(frozen=True)
 class Profile:
-    """GPU time for each dispatch of one run. Browsers may round timestamps to 0.1 ms."""
+    """GPU time for each dispatch of a run; under a coarse clock, the mean of many."""
 
     dispatches: list[Timing]
 

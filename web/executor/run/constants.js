@@ -48,7 +48,9 @@ export class Constants {
   async confirm() {
     const { device } = this;
     this.#unconfirmed = 0;
-    const done = device.stream.waiter.hasten(device.gpu.queue.onSubmittedWorkDone().catch(() => {}));
+    const done = device.stream.waiter.hasten(
+      device.gpu.queue.onSubmittedWorkDone().catch(() => {}),
+    );
     const [error] = await device.whileAlive(Promise.all([device.settled(), done]));
     if (error) throw error;
   }

@@ -2,6 +2,7 @@
 
 import { OnnxideError } from "../../common/errors.js";
 import { checkNames, expectPublic, fromPublic } from "./feeds.js";
+import { execute } from "./averaging.js";
 import { formOf } from "./captured_run.js";
 import { withSnapshot } from "./snapshot.js";
 import { tensorsIn } from "../../common/values.js";
@@ -45,6 +46,6 @@ export async function runPublic(session, feeds, options, profile) {
     if (repeated) return repeated;
   }
   return withSnapshot(session.device, values, (snapshot) =>
-    session.execute(snapshot, { ...options, profile, form }, expect),
+    execute(session, snapshot, { ...options, profile, form }, expect),
   );
 }
