@@ -107,10 +107,12 @@ def test_profile(gpu):
     async def run(model, matrix):
         async with await onnxide.load(model) as session:
             await session.run({"x": rows(2)})
+            warm = session.device._counters()
+            await session.run({"x": rows(2)})
             before = session.device._counters()
             profile = await session.profile({"x": rows(2)}, keep=["y"])
             after = session.device._counters()
-            assert len(profile.dispatches) == after["dispatches"] - before["dispatches"]
+            assert len(profile.dispatches) == before["dispatches"] - warm["dispatches"]
             assert after["tensors"] == before["tensors"]
             assert_near((await session.run({"x": rows(2)}))["y"], rows(2) @ matrix)
             return profile, [each.node for each in session.placement()]

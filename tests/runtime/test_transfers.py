@@ -56,6 +56,9 @@ def test_a_profile_under_a_coarse_clock_is_a_mean(gpu):
             # Every other run meets a tick.
             restore = javascript("""(gpu) => {
               const { resolveQuerySet } = GPUCommandEncoder.prototype;
+              const create = gpu.createBuffer.bind(gpu);
+              gpu.createBuffer = ({ size, usage }) =>
+                create({ size, usage: usage | GPUBufferUsage.COPY_DST });
               let runs = 0;
               GPUCommandEncoder.prototype.resolveQuerySet = (set, first, count, buffer) =>
                 gpu.queue.writeBuffer(buffer, 0, BigInt64Array.of(0n, runs++ % 2 ? 65536n : 0n));
