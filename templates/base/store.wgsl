@@ -3,7 +3,9 @@
    owns a whole word of a packed type. #}
 {% block work %}
 {% for source, target in [(x, y)] + ([twin] if twin else []) %}
-{% if stored.bits >= 32 %}
+{% if source.lanes == 4 %}
+  {{ target.write("index * 4u", source.at("index * 4u")) }};
+{% elif stored.bits >= 32 %}
   {{ target.write("index", source.at("index")) }};
 {% else %}
 {% set per_word, word = 32 // stored.bits, "word" if loop.first else "twin_word" %}

@@ -152,6 +152,8 @@ class Pass(NamedTuple):
     """If the template can do a second such pass as its `twin`: the parameters that may differ."""
     nodes: tuple[str, ...] = ()
     """Other nodes whose work it has taken over."""
+    each_run: bool = False
+    """Whether to do it in every run even if it reads only constants, and so to keep nothing."""
     wave: Size = 0
     """If not 0, the most workgroups in one dispatch, so that each sees what the one this far before
     it wrote."""
@@ -245,6 +247,7 @@ class Element(Tensor, Shaded):
         params: dict[str, Any],
         axes: tuple[int, ...],
         cost: int,
+        wide: bool,
     ) -> None:
         self.reread = {}
         static = self._scan(params.values(), [])
@@ -254,6 +257,7 @@ class Element(Tensor, Shaded):
         self.axes = axes
         """For each coordinate that the template sees, the axis of this tensor that gives it."""
         self.cost = cost
+        self.wide = wide
 
 
 class Kernel(Shaded):
@@ -265,7 +269,7 @@ class Kernel(Shaded):
         """The outputs and scratch space that each pass names."""
         for step, written in zip(passes, self.written):
             static = self._scan(step.params.values(), written) and static
-            static = static and is_static((step.groups, step.when))
+            static = static and is_static((step.groups, step.when)) and not step.each_run
         super().__init__(tuple(self.reread), self._reads_constants() and static)
         self.outputs = outputs
         self.passes = passes
@@ -299,18 +303,21 @@ def per_element(
     *,
     cost: int = 4,
     order: Sequence[int] | None = None,
+    wide: bool = False,
     **params: Any,
 ) -> Tensor:
     """A tensor computed by a template that extends per_element.wgsl.
 
     `cost` is about the instructions an element takes; up to 2 it is recomputed freely. `order`
     lists the axes from outermost to innermost in memory: pass `memory_order(x)` to follow `x`.
+    `wide` says that the template is also right for four neighbours along the last axis, which is a
+    multiple of four, if each operand is read in that way.
     """
     _check_storable(dtype)
     axes = inverse(order) if order else tuple(range(len(shape)))
     stored = tuple(shape[axis] for axis in order) if order else tuple(shape)
     key = (template, stored, dtype, axes, _frozen(params, {}))
-    result = intern(key, Element, template, stored, dtype, params, axes, cost)
+    result = intern(key, Element, template, stored, dtype, params, axes, cost, wide)
     return permute(result, axes) if order else result
 
 

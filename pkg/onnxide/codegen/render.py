@@ -58,5 +58,5 @@ def _accessors(binding: Binding) -> str:
 def _function(function: Function | Snippet) -> str:
     if isinstance(function, Function):
         return environment().get_template("base/function.wgsl").render(function._asdict())
-    out = Variable(function.name, function.dtype, 1, function.extents, readable=False)
+    out = Variable(function.name, function.dtype, function.lanes, function.extents, readable=False)
     return environment().get_template(function.template).render(dict(function.params), out=out)

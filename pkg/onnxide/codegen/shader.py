@@ -50,7 +50,7 @@ class _Generator:
         self._bound: dict[int, tuple[str, set[str]]] = {}
         """The name and the uses of each binding."""
         self._functions: list[Function | Snippet] = []
-        self._snippets: dict[int, str] = {}
+        self._snippets: dict[tuple[int, int], str] = {}
         self._values: dict[tuple[Body, int | None, Index], list[str]] = {}
         self._scalars: dict[int, str] = {}
         self._handed: int | None = None
@@ -184,6 +184,9 @@ class _Generator:
                 values = self._strided(body, x, index)
             elif isinstance(x, Call):
                 values = self._call(body, x, index)
+            elif isinstance(x, Templated) and x.wide and index.lanes == 4:
+                name = self._element(body, position, x, index)
+                values = [f"{name}.{lane}" for lane in "xyzw"]
             elif isinstance(x, Templated):
                 values = [self._element(body, position, x, lane) for lane in body.lanes(index)]
             else:
@@ -228,15 +231,19 @@ class _Generator:
         return values
 
     def _element(self, body: Body, position: int, x: Templated, index: Index) -> str:
-        name = self._snippets.get(position)
+        name = self._snippets.get((position, index.lanes))
         if name is None:
             if self._label == "base/store.wgsl":
                 self._label = x.template
-            name = self._snippets[position] = f"{_stem(x.template)}{len(self._snippets)}"
+            name = self._snippets[position, index.lanes] = (
+                f"{_stem(x.template)}{len(self._snippets)}"
+            )
             extents = self._extents(name, tuple([x.shape[axis] for axis in x.axes]))
-            params = self._parameters(f"{name}_", x.params)
-            rank = len(x.shape)
-            self._functions.append(Snippet(name, x.template, x.dtype, rank, extents, params))
+            params = self._parameters(
+                f"{name}_", _widened(x.params) if index.lanes == 4 else x.params
+            )
+            snippet = Snippet(name, x.template, x.dtype, index.lanes, extents, params)
+            self._functions.append(snippet)
         coordinates = body.coordinates(index, x.shape)
         at = ", ".join([coordinates[axis] for axis in x.axes]) or "0u"
         return body.let("v", f"{name}(array({at}))")
@@ -260,6 +267,12 @@ class _Generator:
         if dtype.bits < 32:
             code = f"f32({code})" if x.native_f16 else f"decode_{dtype.name}({code})"
         return body.let("v", code)
+
+
+def _widened(param: Any) -> Any:
+    if isinstance(param, Reader):
+        return param._replace(lanes=4)
+    return tuple(map(_widened, param)) if type(param) is tuple else param
 
 
 def _stem(template: str) -> str:

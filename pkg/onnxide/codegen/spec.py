@@ -57,6 +57,7 @@ class Templated(NamedTuple):
     dtype: DType
     axes: tuple[int, ...]
     params: Params
+    wide: bool
     kind: str = "templated"
 
 
@@ -237,7 +238,7 @@ class Description(Generic[B]):
             value = Call(x.function, x.dtype, tuple(map(self._value, x.operands)))
         elif isinstance(x, Element):
             self.nodes[x.origin] = None
-            value = Templated(x.template, x.shape, x.dtype, x.axes, self._params(x.params))
+            value = Templated(x.template, x.shape, x.dtype, x.axes, self._params(x.params), x.wide)
         elif isinstance(x, Alias):
             buffer = self._buffer_of(storage_root(x))
             assert buffer is not None

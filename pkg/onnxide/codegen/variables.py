@@ -109,7 +109,7 @@ class Snippet(NamedTuple):
     name: str
     template: str
     dtype: DType
-    rank: int
+    lanes: int
     extents: tuple[str, ...]
     params: tuple[tuple[str, Any], ...]
 

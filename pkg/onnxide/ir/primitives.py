@@ -148,6 +148,21 @@ class Norm(NamedTuple):
         return self.x.dtype
 
 
+class GroupNorm(NamedTuple):
+    """A centred `Norm` of each group of `x`, which is [batch, places, groups, channels of one]."""
+
+    x: Tensor
+    epsilon: float
+
+    @property
+    def shape(self) -> Shape:
+        return self.x.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.x.dtype
+
+
 class Pad(NamedTuple):
     """`x` in a border of `fill`, with the result's axes in `order`. A negative amount crops."""
 
@@ -202,7 +217,9 @@ class Attention(NamedTuple):
         return self.q.dtype
 
 
-Primitive: TypeAlias = MatMul | BlockMatMul | Conv | Reduce | Softmax | Norm | Pad | Attention
+Primitive: TypeAlias = (
+    MatMul | BlockMatMul | Conv | Reduce | Softmax | Norm | GroupNorm | Pad | Attention
+)
 
 
 class Computed(Tensor):

@@ -82,6 +82,11 @@ class Target:
         limit = min(self.limits["maxStorageBufferBindingSize"], self.limits["maxBufferSize"])
         return 1 << (min(limit, 1 << 30).bit_length() - 1)
 
+    @cached_property
+    def packs_dots(self) -> bool:
+        """Whether to multiply bytes four at a time."""
+        return self.tuning.packed_dot and "packed_4x8_integer_dot_product" in self.features
+
     def __hash__(self) -> int:
         return self._hash
 
@@ -91,9 +96,21 @@ class Target:
         return hash((self.limit_items, self.features, self.subgroup_sizes, self.tuning))
 
 
+def _kind(info: Mapping[str, Any]) -> str:
+    """WebGPU does not say whether a GPU is integrated, so its maker has to tell."""
+    vendor, architecture = (
+        str(info.get(name) or "").lower() for name in ("vendor", "architecture")
+    )
+    if info.get("isFallbackAdapter"):
+        return "software"
+    if vendor in ("arm", "qualcomm", "img-tec", "samsung", "broadcom", "huawei"):
+        return "mobile"
+    is_arc = architecture.endswith(("hp", "hpg"))
+    return "integrated" if vendor == "apple" or (vendor == "intel" and not is_arc) else "discrete"
+
+
 def _tuning(info: Mapping[str, Any]) -> Tuning:
-    suited = "software" if info.get("isFallbackAdapter") else "discrete"
-    name = os.environ.get("ONNXIDE_TUNING") or suited
+    name = os.environ.get("ONNXIDE_TUNING") or _kind(info)
     if name not in TUNINGS:
         raise InputError(f"ONNXIDE_TUNING is {name!r}, not one of {', '.join(TUNINGS)}")
     return TUNINGS[name]

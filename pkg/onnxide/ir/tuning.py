@@ -64,6 +64,25 @@ class Tuning:
     """Whether the threads of a product of few rows share its depth, and add their sums."""
     packed_dot: bool = True
     """Whether packed 8-bit dot products beat widening the bytes."""
+    packed_tiles: tuple[tuple[Tile, int], ...] = (
+        (Tile(128, 128, 32, 8, 8), 400),
+        (Tile(64, 64, 64, 8, 4), 200),
+        (Tile(32, 32, 128, 4, 4), 0),
+        (Tile(32, 64, 32, 4, 4), 0),
+    )
+    """As `product_tiles`, for rows rounded to bytes. The last that fits takes any size."""
+    winograd_channels: int = 24
+    """What `channels * maps / (channels + maps)` must pass for a 3×3 convolution to go by tiles:
+    about twice the device's operations for each byte that it can read."""
+    winograd_tiles: int = 64
+    winograd_work: int = 1 << 30
+    """The fewest tiles, and operations of the direct sum, for which that pays."""
+    steady_fetch: int = 0
+    concat_cost: int = 2
+    wide_stores: int = 1 << 16
+    """From this many elements on, an expression is stored four at a time."""
+    staged_depth: int = 128
+    """The deepest heads whose keys and values attention stages whole, if they fit."""
     attention_tiles: bool = True
     """Whether attention stages its operands. If not, each thread takes a few queries alone."""
     block_threads: int = 16
@@ -76,6 +95,8 @@ class Tuning:
 
     group_work: int = 1 << 30
     """Operations that one workgroup may do in one dispatch: well under a second on a slow GPU."""
+    small_plane: int = 1 << 14
+    """The most elements of a group that one team normalises. Larger ones take three dispatches."""
 
     chain_work: int = 1 << 28
     """Operations up to which kernels in a row share a dispatch. Beyond that, tiles that share
@@ -83,11 +104,43 @@ class Tuning:
 
 
 _DISCRETE = Tuning()
+_INTEGRATED = Tuning(
+    busy_groups=96,
+    busy_threads=1 << 14,
+    product_tiles=(
+        (Tile(64, 64, 16, 8, 4), 48),
+        (Tile(32, 32, 32, 4, 4, teams=2), 32),
+        (Tile(16, 32, 64, 4, 4, teams=8), 0),
+        (Tile(32, 32, 16, 4, 4), 0),
+    ),
+    packed_tiles=((Tile(64, 64, 64, 4, 4), 32), (Tile(32, 64, 32, 4, 4), 0)),
+    winograd_channels=64,
+    winograd_work=1 << 28,
+    chain_work=1 << 26,
+)
 
 TUNINGS = {
     "discrete": _DISCRETE,
     # The kernels of a GPU with its quickest tile to compile, to try them on a software adapter.
-    "one-tile": replace(_DISCRETE, product_tiles=_DISCRETE.product_tiles[-1:]),
+    "one-tile": replace(
+        _DISCRETE,
+        product_tiles=_DISCRETE.product_tiles[-1:],
+        packed_tiles=_DISCRETE.packed_tiles[-1:],
+    ),
+    # These two are not measured. Such GPUs are full with few workgroups, have fewer registers for
+    # a thread, and read memory more slowly beside their arithmetic.
+    "integrated": _INTEGRATED,
+    "mobile": replace(
+        _INTEGRATED,
+        busy_groups=32,
+        busy_threads=1 << 12,
+        product_tiles=((Tile(64, 64, 16, 4, 4), 32), *_INTEGRATED.product_tiles[-3:]),
+        packed_tiles=_DISCRETE.packed_tiles[-1:],
+        row_threads=128,
+        row_registers=4,
+        winograd_channels=128,
+        chain_work=1 << 24,
+    ),
     # Workgroup memory is ordinary memory on a CPU, so staging gains nothing. It costs much:
     # SwiftShader compiles a store for each of its words, and switches threads at each barrier.
     "software": Tuning(
@@ -98,5 +151,6 @@ TUNINGS = {
         row_threads=16,
         row_registers=0,
         chain_work=0,
+        winograd_channels=64,
     ),
 }

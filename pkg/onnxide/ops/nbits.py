@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from onnxide import dtypes
 from onnxide.errors import UnsupportedError
+from onnxide.ir.context import options
 from onnxide.ir.elementwise import apply, where
 from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor, literal
@@ -50,7 +51,7 @@ def MatMulNBits(
     accuracy_level: int = 0,
     weight_prepacked: int = 0,
 ) -> Tensor:
-    """Sums in float32, which meets every `accuracy_level`."""
+    """At `accuracy_level` 4, many rows are rounded to 8 bits a block. All else is float32."""
     _check_bits(bits)
     if weight_prepacked:
         raise UnsupportedError("the weights are prepacked for another runtime's kernels")
@@ -74,7 +75,8 @@ def MatMulNBits(
         length = K if g_idx.size == K else blocks * block_size
         g_idx = with_shape(g_idx, (length,), "g_idx")
     weights = BlockWeights(b, N, K, bits, block_size, scales, zero_points, g_idx)
-    y = matmul_nbits(reshape(a, (product(a.shape[:-1]), K)), weights)
+    coarse = accuracy_level == 4 and options().precision == "model"
+    y = matmul_nbits(reshape(a, (product(a.shape[:-1]), K)), weights, coarse=coarse)
     y = reshape(y, (*a.shape[:-1], N))
     return y if bias is None else apply("add", y, with_shape(bias, (N,), "the bias"))
 

@@ -11,7 +11,7 @@ from onnxide.errors import ModelError
 from onnxide.ir.elementwise import apply, cast, full, retype, where
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
-from onnxide.ir.symbolic import divides, less_equal, product
+from onnxide.ir.symbolic import divides, less_equal
 from onnxide.ir.views import (
     axis_index,
     broadcast_to,
@@ -22,11 +22,9 @@ from onnxide.ir.views import (
 )
 from onnxide.kernels.checks import require_float32, shaped
 from onnxide.kernels.movement.rearrange import gather
+from onnxide.kernels.reduce.planes import normalize_planes, unfolded
 from onnxide.kernels.reduce.rows import mean, normalize, reduce
 from onnxide.ops.registry import op
-
-_SHORT_ROW = 4096
-"""Up to this length one team of threads normalises a plane; a longer one is shared out."""
 
 
 class _Moments(NamedTuple):
@@ -59,16 +57,6 @@ def _affine(x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
 def _per_channel(name: str, values: Tensor, x: Tensor) -> Tensor:
     """One value a channel, shaped to broadcast against `x`."""
     return reshape(shaped(name, values, x.shape[1:2]), (x.shape[1], *[1] * (x.rank - 2)))
-
-
-def _normalize_planes(x: Tensor, epsilon: float) -> Tensor:
-    """Over all axes but the first two. Images have few planes, and those can be very large."""
-    axes = range(2, x.rank)
-    if less_equal(product(x.shape[2:]), _SHORT_ROW) == 1:
-        return normalize(x, axes, epsilon)
-    moments = _moments(x, axes)
-    y = apply("mul", moments.centred, _inverse_deviation(moments.variance, epsilon))
-    return retype(y, x.dtype)
 
 
 def _layer_norm(
@@ -265,8 +253,8 @@ def InstanceNormalization(
     x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
 ) -> Tensor:
     require(x.rank >= 2, "the input must have a batch and a channel axis")
-    y = _normalize_planes(x, epsilon)
-    return _affine(y, _per_channel("scale", scale, x), _per_channel("B", bias, x))
+    y = normalize_planes(unfolded(x), epsilon)
+    return reshape(_affine(y, _per_channel("scale", scale, y), _per_channel("B", bias, y)), x.shape)
 
 
 @op(since=18)
@@ -285,7 +273,7 @@ def GroupNormalization(
     message = f"{channels} channels cannot form {num_groups} groups"
     require(num_groups > 0 and divides(num_groups, channels), message)
     grouped = reshape(x, (batch, num_groups, channels // num_groups, *plane))
-    y = _normalize_planes(grouped, epsilon)
+    y = normalize_planes(grouped, epsilon)
     if opset >= 21:
         y = reshape(y, x.shape)  # Before, the scale and the bias had one value a group.
     y = _affine(y, _per_channel("scale", scale, y), _per_channel("bias", bias, y))

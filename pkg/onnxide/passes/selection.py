@@ -26,12 +26,14 @@ from onnxide.kernels.conv.convolution import conv_kernel
 from onnxide.kernels.matmul.product import matmul_kernel
 from onnxide.kernels.movement.rearrange import pad_kernel
 from onnxide.kernels.quant.nbits import block_matmul_kernel
+from onnxide.kernels.reduce.planes import group_norm_kernel
 from onnxide.kernels.reduce.rows import norm_kernel, reduce_kernel, softmax_kernel
 
 KERNELS: dict[type, Callable[[Any], Tensor]] = {
     primitives.Attention: attention_kernel,
     primitives.BlockMatMul: block_matmul_kernel,
     primitives.Conv: conv_kernel,
+    primitives.GroupNorm: group_norm_kernel,
     primitives.MatMul: matmul_kernel,
     primitives.Norm: norm_kernel,
     primitives.Pad: pad_kernel,
@@ -87,7 +89,8 @@ def _remade(x: Lazy, new: Callable[[Lazy], Any]) -> Lazy:
     if isinstance(x, Computed):
         return reshape(KERNELS[type(x.op)](substituted(x.op, new)), x.shape)
     if isinstance(x, Element):
-        return Element(x.template, x.shape, x.dtype, substituted(x.params, new), x.axes, x.cost)
+        params = substituted(x.params, new)
+        return Element(x.template, x.shape, x.dtype, params, x.axes, x.cost, x.wide)
     if isinstance(x, Kernel):
         return Kernel(x.outputs, *substituted((x.passes, x.rows), new))
     if isinstance(x, Result):

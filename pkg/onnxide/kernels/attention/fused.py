@@ -68,17 +68,31 @@ class Tile:
     down: int
     unroll: int = 4
     """Steps of an inner loop that are written out. More can overflow the instruction cache."""
+    chunk: int = 0
+    """If not 0, the heads are too deep to stage: queries and keys pass through workgroup memory
+    this many vectors at a time, and values are read where they lie."""
 
     def shared_bytes(self, key_quads: int, value_quads: int) -> int:
         queries, keys = 4 * self.down, 4 * self.across
+        weights, exchange = queries * (self.across + 1), self.down * (self.across + 1)
+        if self.chunk:
+            return 16 * (max((queries + keys) * (self.chunk + 1), weights) + exchange)
         staged = queries * (key_quads + 1) + keys * (max(key_quads, value_quads) + 1)
-        return 16 * (staged + (queries + self.down) * (self.across + 1))
+        return 16 * (staged + weights + exchange)
 
     def fits(self, depth: int, value_depth: int) -> bool:
-        quads = (-(-depth // 4), -(-value_depth // 4))
-        if self.shared_bytes(*quads) > target().shared_bytes or quads[1] > 4 * self.across:
-            return False
-        return self.across * self.down <= target().threads
+        quads, device = (-(-depth // 4), -(-value_depth // 4)), target()
+        if self.chunk:
+            allowed = device.tuning.attention_tiles and max(quads) <= min(128, _decoding_team())
+        else:
+            allowed = max(depth, value_depth) <= device.tuning.staged_depth
+        held = quads[1] <= (8 if self.chunk else 4) * self.across
+        fits = self.shared_bytes(*quads) <= device.shared_bytes
+        return allowed and held and fits and self.across * self.down <= device.threads
+
+
+def _decoding_team() -> int:
+    return min(target().threads, target().shared_bytes // 64)
 
 
 _TALL = Tile(8, 16)
@@ -86,7 +100,7 @@ _TALL = Tile(8, 16)
 
 def _tile(depth: int, value_depth: int) -> Tile | None:
     first = Tile(16, 8) if value_depth > 60 else Tile(8, 8, unroll=8 if depth <= 32 else 4)
-    tiles = (first, Tile(8, 8), Tile(8, 4), Tile(4, 4))
+    tiles = (first, Tile(8, 8), Tile(8, 4), Tile(4, 4), Tile(16, 8, chunk=8), Tile(16, 4, chunk=4))
     return next((tile for tile in tiles if tile.fits(depth, value_depth)), None)
 
 
@@ -191,7 +205,7 @@ def _passes(
             "attention/attention.wgsl", groups, threads, own | {"tile": tile}, when, bake, work
         )
 
-    team = min(target().threads, target().shared_bytes // 64)
+    team = _decoding_team()
     # In decoding the merge is chosen even with no work, so that a growing cache compiles nothing.
     finishing = {name: sliced[name] for name in _MERGED}
     merge = each(

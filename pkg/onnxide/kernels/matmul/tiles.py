@@ -59,16 +59,16 @@ def slices_of_k(tiles: Size, k: Size) -> Size:
     return maximum(minimum(wanted, k // 256) * less_equal(_DEEP, k), 1)
 
 
-def _count(problem: Problem, rows: int, columns: int) -> Size:
+def tile_count(problem: Problem, rows: int, columns: int) -> Size:
     return problem.batch * ceil_div(problem.m, rows) * ceil_div(problem.n, columns)
 
 
-def _fills(problem: Problem, rows: int, columns: int, least: int) -> Size:
+def fills(problem: Problem, rows: int, columns: int, least: int) -> Size:
     across = problem.batch * ceil_div(problem.n, columns)
     wide = less(columns // 2, problem.n)
     if isinstance(across, int) and across > 0:  # One comparison then says the same.
         return all_of(wide, less(max(rows // 2, (least - 1) // across * rows), problem.m))
-    enough = less_equal(least, _count(problem, rows, columns))
+    enough = less_equal(least, tile_count(problem, rows, columns))
     return all_of(less(rows // 2, problem.m), wide, enough)
 
 
@@ -89,16 +89,23 @@ def tiled(template: str, problem: Problem) -> Iterator[Variant]:
         too_deep = padded != table[-1][0] and less_equal(problem.k, tile.depth // 2) == 1
         if too_deep or not _fits(tile):
             continue
-        tiles = _count(problem, tile.rows, tile.columns)
-        variant = Variant(template, tile.threads, tiles, tile.depth, {"tile": tile}, 1)
+        tiles = tile_count(problem, tile.rows, tile.columns)
+        variant = Variant(
+            template,
+            tile.threads,
+            tiles,
+            tile.depth,
+            {"tile": tile, "steady": target().tuning.steady_fetch},
+            1,
+        )
         if not least:
             yield variant._replace(slices=slices_of_k(tiles, problem.k))
             return
-        fills = _fills(problem, tile.rows, tile.columns, least)
+        enough = fills(problem, tile.rows, tile.columns, least)
         # Free sizes get a form of their own for when they allow vector loads.
-        yield variant._replace(when=all_of(fills, aligned), aligned=True)
+        yield variant._replace(when=all_of(enough, aligned), aligned=True)
         if aligned != 1:
-            yield variant._replace(when=fills)
+            yield variant._replace(when=enough)
 
 
 def by_thread(template: str, problem: Problem) -> Iterator[Variant]:
@@ -111,7 +118,7 @@ def by_thread(template: str, problem: Problem) -> Iterator[Variant]:
 
     def blocks(rows: int, quads: int, when: Size) -> Variant:
         groups = ceil_div(batch * ceil_div(m, rows) * ceil_div(n, 4 * quads), threads)
-        params = {"operands": template, "block": (rows, quads), "batches": u32(batch)}
+        params = {"operands": template, "steady": 0, "block": (rows, quads), "batches": u32(batch)}
         slices = slices_of_k(groups, k)
         return Variant("matmul/product_software.wgsl", threads, groups, 4, params, when, slices)
 
@@ -148,6 +155,6 @@ def on_matrix_units(template: str, problem: Problem) -> Iterator[Variant]:
         return
     size, threads = fragment[0], 8 * subgroups[0]
     if threads <= target().threads and 112 * size * size <= target().shared_bytes:
-        when = all_of(_fills(problem, 8 * size, 8 * size, 48), _aligned(problem))
-        tiles, params = _count(problem, 8 * size, 8 * size), {"fragment": fragment}
+        when = all_of(fills(problem, 8 * size, 8 * size, 48), _aligned(problem))
+        tiles, params = tile_count(problem, 8 * size, 8 * size), {"fragment": fragment}
         yield Variant(template, threads, tiles, 2 * size, params, when, aligned=True)

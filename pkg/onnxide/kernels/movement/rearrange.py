@@ -30,6 +30,7 @@ from onnxide.ir.symbolic import (
     Size,
     all_of,
     any_of,
+    divides,
     equal,
     exact_quotient,
     less,
@@ -51,6 +52,7 @@ from onnxide.ir.views import (
 )
 from onnxide.onnx_io.limits import MAX_TENSOR_BYTES, check_tensor
 
+_COMPUTED_IN = (dtypes.FLOAT32, dtypes.FLOAT16)
 _MOST_ELEMENTS = 2**32 - 1
 """Shaders count elements in 32 bits."""
 
@@ -131,10 +133,20 @@ def concat(parts: Sequence[Tensor], axis: int, *, growing: bool = False) -> Tens
     # A cache that was fed in row-major order goes back in that order.
     cache = isinstance(parts[0], Input) and isinstance(parts[0].shape[axis], Expr)
     order = None if cache else next(filter(None, map(memory_order, parts)), None)
-    operands = [once(part) for part in parts]
-    return per_element(
-        "movement/concat.wgsl", shape, first.dtype, order=order, parts=operands, axis=axis
+    order = order or tuple(range(first.rank))
+    stored = [permute(part, order) for part in parts]
+    wide = first.dtype in _COMPUTED_IN and all(divides(4, part.shape[-1]) == 1 for part in stored)
+    joined = per_element(
+        "movement/concat.wgsl",
+        [shape[each] for each in order],
+        first.dtype,
+        # Four at a time, finding the part costs so little that a convolution can read through it.
+        cost=target().tuning.concat_cost if wide and axis == order[-1] else 4,
+        wide=wide,
+        parts=[once(part) for part in stored],
+        axis=order.index(axis),
     )
+    return permute(joined, inverse(order))
 
 
 def conform(x: Tensor, shape: Shape) -> Tensor:
@@ -261,7 +273,12 @@ def pad(
 
 def pad_kernel(op: Pad) -> Tensor:
     shape = [op.shape[axis] for axis in inverse(op.order)]
-    params = {"x": once(op.x), "mode": "constant", "before": u32(op.before), "fill": op.fill}
+    params: dict[str, Any] = {
+        "x": once(op.x),
+        "mode": "constant",
+        "before": u32(op.before),
+        "fill": op.fill,
+    }
     padded = per_element("movement/pad.wgsl", shape, op.dtype, cost=2, order=op.order, **params)
     return permute(padded, op.order)
 

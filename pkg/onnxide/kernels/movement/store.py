@@ -5,21 +5,37 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Output, Pass, each, once
+from onnxide.codegen.dispatch import Element, Output, Pass, each, once, vector
 from onnxide.dtypes import DType
+from onnxide.ir.context import target
 from onnxide.ir.guards import present
-from onnxide.ir.nodes import Append, Tensor, View, expression, storage_root, unwrap
-from onnxide.ir.symbolic import Size, all_of, ceil_div, divides, equal
+from onnxide.ir.nodes import (
+    Alias,
+    Append,
+    Elementwise,
+    Tensor,
+    Uniform,
+    View,
+    expression,
+    reachable,
+    storage_root,
+    unwrap,
+)
+from onnxide.ir.symbolic import Size, all_of, ceil_div, divides, equal, less
 from onnxide.ir.views import reinterpret, reshape, row_major, view
 
 
-def store_pass(x: Tensor, dtype: DType) -> Pass:
-    """Evaluates `x` into the output `y`, whose elements are `dtype`. A thread makes one word."""
+def store_pass(x: Tensor, dtype: DType, lanes: int = 1) -> Pass:
+    """Evaluates `x` into the output `y`, whose elements are `dtype`. A thread makes one word,
+    or with four `lanes`, one vector.
+    """
     source = expression(x)
-    count, per_word = source.size, max(32 // dtype.bits, 1)
+    count, per_word = source.size, max(32 // dtype.bits, lanes)
     threads = ceil_div(count, per_word)
-    y = Output((count,), dtype).target((threads,), words=per_word > 1)
-    flat = once(view(source, (count,), row_major((count,))))
+    y = Output((count,), dtype).target(
+        (count if lanes > 1 else threads,), lanes, words=per_word > lanes
+    )
+    flat = vector(view(source, (count,), row_major((count,))), lanes, reread=False)
     step = each("base/store.wgsl", threads, x=flat, y=y, twin=(), stored=dtype)
     # A cache's values can be appended beside its keys.
     own = ("x",) if isinstance(x, Append) else ()
@@ -28,6 +44,9 @@ def store_pass(x: Tensor, dtype: DType) -> Pass:
 
 def store_passes(x: Tensor, dtype: DType, has_buffer: Callable[[Tensor], bool]) -> list[Pass]:
     """`store_pass`, and for a broadcast of bytes, the quicker passes that its shape may allow."""
+    large = less(x.size, target().tuning.wide_stores) != 1 and divides(4, x.size) == 1
+    if large and dtype.bits in (16, 32) and not x.constant and _goes_by_fours(x, has_buffer):
+        return [store_pass(x, dtype, 4)]
     by_byte = store_pass(x, dtype)
     x = unwrap(expression(x))
     if x.dtype.bits != 8 or not isinstance(x, View) or not x.runs:
@@ -37,11 +56,10 @@ def store_passes(x: Tensor, dtype: DType, has_buffer: Callable[[Tensor], bool]) 
     *outer, (length, step) = x.runs
     strides = [stride for _, stride in outer]
     shape = [*(extent for extent, _ in outer), length // 4]
-    target = by_byte.params["y"]
 
     def variant(template: str, when: Size, name: str, source: Tensor) -> Pass:
         flat = once(reshape(source, (source.size,)))
-        return each(template, source.size, when, y=target, **{name: flat})
+        return each(template, source.size, when, y=by_byte.params["y"], **{name: flat})
 
     passes = []
     splat = all_of(equal(step, 0), divides(4, length))
@@ -57,3 +75,15 @@ def store_passes(x: Tensor, dtype: DType, has_buffer: Callable[[Tensor], bool]) 
         passes.append(variant("movement/expand_words.wgsl", copy, "words", rows))
     rest = 1 - splat - copy
     return passes if rest == 0 else [*passes, by_byte._replace(when=rest)]
+
+
+def _goes_by_fours(x: Tensor, has_buffer: Callable[[Tensor], bool]) -> bool:
+    """Whether no template in `x` would be compiled four times over."""
+    fused = reachable(
+        [x], lambda part: part is not x and isinstance(part, Tensor) and has_buffer(part)
+    )
+    return all(
+        isinstance(part, (Elementwise, View, Uniform, Alias))
+        or (isinstance(part, Element) and part.wide)
+        for part in fused
+    )

@@ -17,6 +17,7 @@ from onnxide.ir.views import narrow, reinterpret, reshape
 from onnxide.kernels.matmul.product import multiply
 from onnxide.kernels.matmul.prologue import can_fold, with_prologue
 from onnxide.kernels.matmul.tiles import Problem, Variant
+from onnxide.kernels.quant.packed_product import packed_variants
 
 CODES = {2: dtypes.UINT2, 4: dtypes.UINT4, 8: dtypes.UINT8}
 _FEW_ROWS = 4
@@ -70,6 +71,7 @@ def block_matmul_kernel(op: BlockMatMul) -> Tensor:
     if _in_words(weights):
         left, row = with_prologue(left, _by_rows(m, weights), op.prologue)
         special.append(row)
+        special += packed_variants(left, weights, 1 - row.when) if op.coarse else ()
     problem = Problem(1, m, n, k)
     return multiply("quant/nbits_matmul.wgsl", problem, op.dtype, operands, special=special)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import f32, once, per_element
@@ -85,7 +85,7 @@ def _sample(template: str, x: Tensor, stretches: Sequence[Stretch], sampling: Sa
     shape = list(x.shape)
     for stretch in stretches:
         shape[stretch.axis] = stretch.extent
-    params: dict[str, object] = {}
+    params: dict[str, Any] = {}
     if sampling.transformation == "half_pixel_symmetric":
         params["shifts"] = f32([_centring(each, x.shape[each.axis]) for each in stretches])
     if sampling.transformation == "tf_crop_and_resize":

@@ -8,6 +8,7 @@ from onnxide.passes.rules.padding import pad_into_window
 from onnxide.passes.rules.prenorm import norm_into_product
 from onnxide.passes.rules.projections import merge_projections
 from onnxide.passes.rules.rows import slice_into_product
+from onnxide.passes.rules.winograd import convolve_by_tiles
 
 RULES = table(
     recognise_norm,
@@ -16,5 +17,6 @@ RULES = table(
     merge_projections,
     norm_into_product,
     pad_into_window,
+    convolve_by_tiles,
     slice_into_product,
 )

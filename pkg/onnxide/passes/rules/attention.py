@@ -11,12 +11,13 @@ from onnxide.ir.elementwise import CONVERT, scalar_value
 from onnxide.ir.guards import same_shape
 from onnxide.ir.nodes import Elementwise, Tensor
 from onnxide.ir.primitives import Attention, Computed, MatMul, Softmax, Step, compute
-from onnxide.ir.symbolic import Shape, Size, product
+from onnxide.ir.symbolic import Shape, Size, less_equal, product
 from onnxide.ir.views import broadcast_to, move_axis, permute, reshape
 from onnxide.kernels.attention.fused import obstacle, scaled
 from onnxide.passes.rewrite import Declined, Graph, Verdict, rule
 from onnxide.passes.rules.gelu import inverse_of
 
+_DEEPEST = 256
 _LONGEST = 6
 """The most element-wise steps from the first product to the softmax."""
 _SMOOTH = {
@@ -51,6 +52,8 @@ def fuse_attention(second: MatMul, graph: Graph) -> Verdict:
         return Declined("several sets of values share the scores")
     if first.prologue or second.prologue:
         return Declined("one of its products has taken a norm over")
+    if less_equal(q.shape[-1], _DEEPEST) == 0:
+        return Declined("its heads are so deep that two tiled products are quicker")
     heads = (product(first.outer[:-1]), product(first.outer[-1:]))
     steps = _steps(graph, chain, (*heads, *rows))
     if reason := obstacle(q.shape[-1], v.shape[-1], steps):

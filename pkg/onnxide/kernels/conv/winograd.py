@@ -1,0 +1,63 @@
+"""Winograd's F(4×4, 3×3): a tile of 16 pixels from 36 products a channel pair, in place of 144."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from onnxide import dtypes
+from onnxide.codegen.dispatch import Output, each, i32, launch, once, u32
+from onnxide.ir.nodes import Tensor
+from onnxide.ir.primitives import Conv
+from onnxide.ir.symbolic import Shape, ceil_div, product
+from onnxide.ir.views import reshape
+from onnxide.kernels.matmul.product import matmul
+from onnxide.kernels.matmul.weights import repack
+
+Matrix = tuple[tuple[float, ...], ...]
+
+_POINTS = (0.0, 1.0, -1.0, 2.0, -0.5)
+"""Where the polynomials are evaluated, besides infinity. These round less than ±1 and ±2."""
+
+
+@cache
+def _matrices() -> tuple[Matrix, Matrix, Matrix]:
+    """Toom and Cook's transforms of the input, of the weights, and of their products."""
+    points = np.array(_POINTS)
+    others = [np.delete(points, i) for i in range(5)]
+    inputs = [[*np.poly(rest)[::-1], 0] for rest in others] + [[*np.poly(points)[::-1]]]
+    weights = [[*(x ** np.arange(3) / np.prod(x - rest))] for x, rest in zip(points, others)]
+    outputs = [[*points**power, power == 3] for power in range(4)]
+
+    def plain(rows: list[list[float]]) -> Matrix:
+        return tuple(tuple(map(float, row)) for row in rows)
+
+    return plain(inputs), plain([*weights, [0, 0, 1]]), plain(outputs)
+
+
+def tiles_of(conv: Conv) -> Shape:
+    return (conv.shape[0], *(ceil_div(extent, 4) for extent in conv.outputs))
+
+
+def by_tiles(conv: Conv) -> Tensor:
+    """The result of a plain 3×3 convolution, from 36 matrix products."""
+    (maps, depth, _, _), tiles = conv.w.shape, tiles_of(conv)
+    of_inputs, of_weights, of_outputs = _matrices()
+    weights = reshape(repack(conv.w, (2, 3, 1, 0)), (9, depth, maps))
+    place = {"tiles": u32(tiles[1:]), "before": i32(conv.before)}
+
+    left = Output((36, product(tiles), depth), dtypes.FLOAT32)
+    params = {"x": conv.x, "y": left, "matrix": of_inputs, **place}
+    spread = each("conv/winograd_input.wgsl", product(tiles) * depth, 1, **params)
+    # Keeping these would take four times the weights' memory, and making them takes little time.
+    right = Output((36, depth * maps), dtypes.FLOAT32)
+    params = {"w": once(reshape(weights, (9, depth * maps))), "y": right, "matrix": of_weights}
+    again = each("conv/winograd_weights.wgsl", depth * maps, 1, **params)._replace(each_run=True)
+    products = matmul(
+        launch(left, spread._replace(bake=True)), reshape(launch(right, again), (36, depth, maps))
+    )
+    y = Output(conv.shape, conv.dtype)
+    params = {"products": products, "x": conv.x, "w": weights, "y": y, "matrix": of_outputs}
+    gather = each("conv/winograd_output.wgsl", product(tiles) * maps, 1, **params, **place)
+    return launch(y, gather._replace(bake=True))

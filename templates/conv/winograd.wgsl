@@ -1,0 +1,37 @@
+{# For Winograd's transforms; import it with context. #}
+
+{# Defines `out<i>_<j>`, the elements of `matrix * in * transpose(matrix)`, from `in<i>_<j>`. #}
+{% macro sandwich() %}
+{% macro combination(row, name) -%}
+{% set terms = [] %}
+{% for factor in row %}{% if factor %}{% set _ = terms.append(name % loop.index0 if factor == 1 else "%r * %s" % (factor, name % loop.index0)) %}{% endif %}{% endfor %}
+{{ terms | join(" + ") }}
+{%- endmacro %}
+{% for i in range(matrix | length) %}
+{% for j in range(matrix[0] | length) %}
+  let half{{ i }}_{{ j }} = {{ combination(matrix[i], "in%d_" ~ j) }};
+{% endfor %}
+{% for j in range(matrix | length) %}
+  let out{{ i }}_{{ j }} = {{ combination(matrix[j], "half" ~ i ~ "_%d") }};
+{% endfor %}
+{% endfor %}
+{% endmacro %}
+
+{# Finds the thread's `channel`, of so many, and its `tile`, which is in `image` at `top`, `left`. #}
+{% macro locate(channels) %}
+  let channel = index % {{ channels }};
+  let tile = index / {{ channels }};
+  let left = tile % {{ tiles[1] }} * 4u;
+  let top = tile / {{ tiles[1] }} % {{ tiles[0] }} * 4u;
+  let image = tile / {{ tiles[1] }} / {{ tiles[0] }};
+{% endmacro %}
+
+{% macro padded_input() %}
+// The input with its border of zeros. Reading without a branch lets many loads overlap.
+fn padded(image: u32, down: u32, across: u32, channel: u32) -> f32 {
+  let row = u32(i32(down) - {{ before[0] }});
+  let column = u32(i32(across) - {{ before[1] }});
+  let value = {{ x.at("image", "min(row, %s - 1u)" % x.extent(1), "min(column, %s - 1u)" % x.extent(2), "channel") }};
+  return select(0.0, value, (row < {{ x.extent(1) }}) & (column < {{ x.extent(2) }}));
+}
+{% endmacro %}
