@@ -71,7 +71,7 @@ fn emit(time: u32, unit: u32, value: f32) {
 // The sums of some gates: the vector at `source` times the weights. Neighbouring threads read
 // neighbouring weights, and several reads are under way at once.
 fn multiply(thread: u32, source: u32, first_gate: u32, end_gate: u32) {
-{% set lanes, unrolled = weights.lanes, 8 if hidden % 8 == 0 else weights.lanes %}
+{% set lanes, unrolled = weights.lanes, loads %}
 {% if quantise_state %}
   // The vector is rounded to 256 levels that span it and zero.
   var span = vec2(0.0);
@@ -88,8 +88,11 @@ fn multiply(thread: u32, source: u32, first_gate: u32, end_gate: u32) {
     var sum = {{ weights.type }}();
     for (var k = 0u; k < HIDDEN; k += {{ unrolled }}u) {
 {% for i in range(unrolled) %}
+      let weight{{ i }} = {{ weights.at("direction", "k + %du" % i, "column") }};
+{% endfor %}
+{% for i in range(unrolled) %}
 {% set value = "recall(source + k + %du)" % i %}
-      sum += {{ "min(round(%s * per_level), 255.0 - zero)" % value if quantise_state else value }} * {{ weights.at("direction", "k + %du" % i, "column") }};
+      sum += {{ "min(round(%s * per_level), 255.0 - zero)" % value if quantise_state else value }} * weight{{ i }};
 {% endfor %}
     }
 {% for lane in range(lanes) %}

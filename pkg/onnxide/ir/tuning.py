@@ -97,6 +97,8 @@ class Tuning:
     """Operations that one workgroup may do in one dispatch: well under a second on a slow GPU."""
     small_plane: int = 1 << 14
     """The most elements of a group that one team normalises. Larger ones take three dispatches."""
+    recurrent_loads: int = 32
+    """The loads of weights that a thread of a recurrence keeps under way."""
 
     chain_work: int = 1 << 28
     """Operations up to which kernels in a row share a dispatch. Beyond that, tiles that share
@@ -117,6 +119,7 @@ _INTEGRATED = Tuning(
     winograd_channels=64,
     winograd_work=1 << 28,
     chain_work=1 << 26,
+    recurrent_loads=8,
 )
 
 TUNINGS = {
@@ -151,6 +154,7 @@ TUNINGS = {
         row_threads=16,
         row_registers=0,
         chain_work=0,
+        recurrent_loads=8,
         winograd_channels=64,
     ),
 }

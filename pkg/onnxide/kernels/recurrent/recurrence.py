@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
@@ -74,6 +75,7 @@ def recur(
         "span": u32(span),
         "hidden": hidden,
         "width": width,
+        "loads": math.gcd(hidden, target().tuning.recurrent_loads),
         "backwards": cell.backwards,
         "activations": [[(name, *f32([a, b])) for name, a, b in each] for each in cell.activations],
         "clip": None if cell.clip is None else f32(cell.clip),
