@@ -9,6 +9,7 @@ from collections import defaultdict
 
 import numpy as np
 import onnx
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from onnxide import dtypes
 from onnxide.compiler.tracer import Resume, Subject, Tracer
@@ -20,7 +21,7 @@ from onnxide.onnx_io.read import read_model
 from onnxide.ops import registry
 from onnxide.passes import projections
 from onnxide_build.shell import ROOT
-from tests.conformance import cases
+from tests.conformance import cases, left_out
 from tests.rig.models import make_model, node
 
 PAGE = ROOT / "docs" / "operators.md"
@@ -33,13 +34,29 @@ Each row gives the element types of an operator's main input that run on the GPU
 to the CPU fallback, `onnx.reference`. "all" and "the rest" mean the types that ONNX allows there.
 Opsets are those in which ONNX changed the operator, from the form that opset 7 uses.
 
-Work on shapes and small constants is done once, while tracing, whatever its type. In a float32
-model with no float64 input or output, float64 arithmetic runs on the GPU in float32.
+Work on shapes and small constants is done once, while tracing, whatever its type. With
+`precision="float32"`, float64 runs on the GPU wherever float32 does.
 `session.placement()` says where each node ran and why. `tests/conformance/known_failures.txt` lists
 the official cases that do not pass.
 
 | Operator | Opsets | Place | Types on the GPU | Types on the CPU |
 |---|---|---|---|---|
+"""
+OWN = """
+## onnxruntime's own operators
+
+These run on the GPU, and have no fallback. In ONNX's domain:
+
+{default}
+
+In `com.microsoft`:
+
+{microsoft}
+
+The rest of `com.microsoft` is refused at load:
+
+| Operators | Why |
+|---|---|
 """
 CONTAINERS = ("onnxide.ops.control", "onnxide.ops.sequence")
 ONNX_NAMES = {
@@ -145,10 +162,21 @@ def render():
         cells = (f"{domain}.{name}".lstrip("."), opsets, *_cells(newest, examples.get(name)))
         rows.append(f"| {' | '.join(cells)} |\n")
     extras = registry.operators().keys() - history.keys()
-    others = sorted(name for domain, name in extras if domain != projections.DOMAIN)
-    listed = textwrap.fill(", ".join(dict.fromkeys(others)) + ".", 100)
-    extra = "\n## onnxruntime's own operators\n\nThese run on the GPU, and have no fallback.\n\n"
-    return f"{INTRODUCTION}{''.join(rows)}{extra}{listed}\n"
+
+    def listed(domain):
+        return textwrap.fill(", ".join(sorted(n for d, n in extras if d == domain)) + ".", 100)
+
+    own = OWN.format(default=listed(""), microsoft=listed("com.microsoft"))
+    return f"{INTRODUCTION}{''.join(rows)}{own}{_absent()}"
+
+
+def _absent():
+    """A row for each reason why schemas of the installed onnxruntime have no operator."""
+    names = {each.name for each in get_all_operator_schema() if each.domain == "com.microsoft"}
+    names -= {name for domain, name in registry.operators() if domain == "com.microsoft"}
+    groups = {reason: names & set(some.split()) for reason, some in left_out.REASONS.items()}
+    groups[left_out.OTHERWISE] = names.difference(*groups.values())
+    return "".join(f"| {', '.join(sorted(some))} | {why} |\n" for why, some in groups.items() if some)
 
 
 if __name__ == "__main__":

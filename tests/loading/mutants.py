@@ -1,13 +1,17 @@
-"""Seeded damage to onnx's node cases: to their structure, their values and their bytes."""
+"""Seeded damage to onnx's node cases, and ours of other domains: to their structure, their values and their bytes."""
 
 import random
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 from tests.conformance import cases
+from tests.faults import exports, forms, irregular
+from tests.faults.cases import CASES
+from tests.operators import microsoft_cases
 
 HOSTILE = 'pwned*/ }\n@compute fn x() {} {{ 7 * 7 }} {% raw %} <img src=x onerror="y"> \\ \0'
 _INTEGERS = [0, 1, -1, 2, -2, 3, 7, -9, 100, 2**31, -(2**31), 2**32 + 1, 2**63 - 1, -(2**63)]
@@ -19,11 +23,7 @@ _OPERATORS = sorted({schema.name for schema in onnx.defs.get_all_schemas() if no
 def mutant(seed):
     """A description, the bytes of a model, and feeds for it."""
     chance = random.Random(seed)
-    # The expanded cases are long, and would be a third of all.
-    names = [name for name in cases.index() if "expanded" not in name or seed % 20 == 0]
-    name = chance.choice(names)
-    case = cases.load(name)
-    model, feeds = onnx.load_from_string(case.model), dict(case.runs[0][0])
+    name, model, feeds = (_vendor_case if seed % 4 == 3 else _node_case)(chance, seed)
     applied = chance.choices(list(_WEIGHTS), _WEIGHTS.values(), k=chance.choice([1, 1, 2, 3]))
     for mutation in applied:
         with suppress(_NothingToChange):
@@ -35,6 +35,38 @@ def mutant(seed):
         at = chance.randrange(len(content))
         content[at : at + chance.choice([0, 1, 1, 1, 8, 999])] = chance.randbytes(1)
     return f"{name}: {', '.join(steps)}", bytes(content), feeds
+
+
+def _node_case(chance, seed):
+    # The expanded cases are long, and would be a third of all.
+    name = chance.choice([n for n in cases.index() if "expanded" not in n or seed % 20 == 0])
+    case = cases.load(name)
+    return name, onnx.load_from_string(case.model), dict(case.runs[0][0])
+
+
+@cache
+def _vendor_cases():
+    """All their operands are fed, so that each can be damaged."""
+    modules = {module.__name__ for module in (exports, forms, irregular)}
+    made = {name: make() for name, make in CASES.items() if make.__module__ in modules}
+    for name, (item, feeds, constants) in microsoft_cases.CASES.items():
+        made[name] = microsoft_cases.built(item, feeds, constants), feeds
+    found = []
+    for name, (model, feeds) in made.items():
+        if model.ByteSize() < 20_000 and any(node.domain for node in model.graph.node):
+            weights = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
+            model.graph.input.extend(
+                helper.make_tensor_value_info(each.name, each.data_type, each.dims)
+                for each in model.graph.initializer
+            )
+            del model.graph.initializer[:]
+            found.append((name, model.SerializeToString(), feeds | weights))
+    return found
+
+
+def _vendor_case(chance, _):
+    name, content, feeds = chance.choice(_vendor_cases())
+    return name, onnx.load_from_string(content), dict(feeds)
 
 
 class _NothingToChange(Exception):

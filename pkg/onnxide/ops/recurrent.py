@@ -135,7 +135,7 @@ def _step_by_step(
     peepholes: Tensor | None,
     **params: Any,
 ) -> Outcome:
-    """`recur` for a state that is quantised over the whole batch, so that sequences keep in step."""
+    """`recur` for a state that is quantised over the whole batch, so sequences keep in step."""
     steps, batch, directions, width = projected.shape
     shape = (directions, batch, cell.hidden)
     counts = full((batch,), steps, dtypes.INT32) if lengths is None else lengths
