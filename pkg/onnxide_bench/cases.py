@@ -110,12 +110,10 @@ def _smollm2(
     )
 
 
-def _decoder(name: str, tokens: int, **more: Any) -> Case:
+def _decoder(name: str, tokens: int, model: str = "decoder-4bit", **more: Any) -> Case:
     modes = (IN_PLACE, "free")
     size = _prompt(tokens)
-    return _model(
-        f"decoder-4bit-{name}", "decoder-4bit", size, keep=True, peer_modes=modes, **_4BIT, **more
-    )
+    return _model(f"{model}-{name}", model, size, keep=True, peer_modes=modes, **_4BIT, **more)
 
 
 def _writing(app: str, model: str, name: str, prompt: int, tokens: int, **more: Any) -> Case:
@@ -166,6 +164,10 @@ CASES = [
     _decoder("prompt512", 512, target=1.8),
     _decoder("decode", 16, steps=32, target=6),
     _decoder("decode2000", 2000, steps=32, target=5),
+    _decoder("prompt512", 512, "hybrid-4bit", target=1.5),
+    _decoder("decode", 16, "hybrid-4bit", steps=32, target=2),
+    _decoder("prompt512", 512, "experts-4bit", target=1.5),
+    _decoder("decode", 16, "experts-4bit", steps=32, target=2),
     _writing("generate", "smollm2-4bit", "tokens", 16, 128, target=4),
     _writing("generate", "smollm2-4bit", "first512", 512, 1, target=2),
     _writing("generate", "decoder-4bit", "tokens", 16, 128, target=4),

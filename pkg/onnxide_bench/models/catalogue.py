@@ -155,8 +155,9 @@ def _words(batch: int = 1, length: int = 512) -> Feeds:
     return {name: inputs[name] for name in ("input_ids", "attention_mask")}
 
 
-def _decoder_feeds(tokens: Sequence[int] = feeds.CAPITAL_QUESTION) -> Feeds:
-    return built.WIDE.feeds(tokens)
+def _decoder(name: str, sizes: built.Decoder) -> None:
+    inputs = partial(sizes.feeds, tokens=feeds.CAPITAL_QUESTION)
+    Model(name, Built(partial(built.decoder_4bit, sizes)), inputs, Cosine(0.99))
 
 
 # The broad set, with random weights.
@@ -180,4 +181,6 @@ Model(
     Cosine(0.999),
 )
 Model("lstm", Built(built.lstm), partial(feeds.noise, x=(200, 1, 256)), Within(of_peak=1e-3))
-Model("decoder-4bit", Built(partial(built.decoder_4bit, built.WIDE)), _decoder_feeds, Cosine(0.99))
+_decoder("decoder-4bit", built.WIDE)
+_decoder("hybrid-4bit", built.HYBRID)
+_decoder("experts-4bit", built.MIXTURE)

@@ -17,7 +17,8 @@ def _as_published(config):
         wide = text.per_layer_config[text.layer_types.index("full_attention")]
         config.global_head_dim = wide.head_dim
         config.num_global_key_value_heads = wide.num_key_value_heads
-        text.allow_global_per_layer_attribute_access = True
+        for part in (config, text):
+            part.allow_global_per_layer_attribute_access = True
 
 
 def export(architecture, variant, folder):
