@@ -35,7 +35,8 @@ def ratio(case: Record, engine: str = "python") -> float | None:
 
 def speed_row(case: Record) -> dict[str, str]:
     measured, target = ratio(case), case["target"]
-    verdict = "" if measured is None or target is None or measured >= target else " (missed)"
+    judged = measured or ratio(case, "javascript")
+    verdict = "" if judged is None or target is None or judged >= target else " (missed)"
     return {
         "Case": case["case"],
         **{f"{_TITLES.get(name, name)}, ms": _time(case, name) for name in case["engines"]},
@@ -79,7 +80,8 @@ def _summary(cases: list[Record]) -> str:
 
 
 def _cost_row(case: Record) -> dict[str, str]:
-    ours, peer = (case["engines"].get(name, {}) for name in ("python", "peer"))
+    engines = case["engines"]
+    ours, peer = engines.get("python") or engines.get("javascript", {}), engines.get("peer", {})
 
     def both(key: str, unit: float = 1) -> str:
         return " / ".join(_number(side.get(key), ".0f", unit) or "-" for side in (ours, peer))

@@ -21,6 +21,7 @@ from onnxide_bench.report import Record
 from onnxide_bench.workers import Failure, Worker
 from onnxide_build.browser import FLAGS, VULKAN_FLAGS
 from onnxide_build.bundle import bundle
+from onnxide_build.dependants import TRANSFORMERS_4, unpacked
 from onnxide_build.node import node_modules
 from onnxide_build.shell import say
 
@@ -110,6 +111,9 @@ def benchmark(arguments: Namespace, scratch: Path) -> bool:
     product, peer = Path(os.environ.get("ONNXIDE_BUILD") or bundle()), modules / "onnxruntime-web"
     folders = {"/product": product.resolve(), "/peer": peer / "dist"}
     folders |= {"/models": cache_folder(), "/jobs": scratch}
+    if any(case.app for case in cases):
+        holder = modules if pack_home() else unpacked(TRANSFORMERS_4)
+        folders["/transformers"] = holder / "@huggingface" / "transformers" / "dist"
     start_worker, adapter = _choose_worker(arguments, folders)
     print(adapter["vendor"], adapter["architecture"], *adapter["features"], flush=True)
     results: Record = {

@@ -1,5 +1,6 @@
 // What the runner can ask of a worker. A worker holds one job and an engine of each kind.
 
+import * as apps from "./apps.js";
 import * as meter from "./meter.js";
 import * as peer from "./peer.js";
 import * as product from "./product.js";
@@ -82,9 +83,10 @@ export function commands(places) {
       const longestTask = watchTasks();
       const start = performance.now();
       if (name === "peer") await peer.boot(host);
-      const python = kind === "python" || kind === "javascript" ? await product.boot(host) : {};
+      const python = (kind === "python" || kind === "javascript") && !job.app ? await product.boot(host) : {};
       const booted = performance.now();
-      engines[name] = await OPENERS[kind](host, { ...job, tuning }, feedBytes, mode);
+      const open = job.app ? apps.open.bind(null, kind) : OPENERS[kind];
+      engines[name] = await open(host, { ...job, tuning }, feedBytes, mode);
       const loading = {
         boot_ms: booted - start,
         load_ms: performance.now() - booted,
