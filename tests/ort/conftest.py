@@ -7,11 +7,13 @@ import pytest
 from onnx import TensorProto
 
 from onnxide_bench.models.builder import Builder
+from onnxide_build.browser import CANVAS_FLAGS
 from onnxide_build.dependants import bundle_app
 from onnxide_build.node import node_modules, program
 from onnxide_build.server import Server
 from onnxide_build.shell import run
 from tests.ort import hub
+from tests.rig.chromium import launch
 
 APPS = Path(__file__).parent / "apps"
 PAGE = (
@@ -40,6 +42,12 @@ GPUBuffer.prototype.getMappedRange = function (...range) {
   return memory;
 };
 """
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with launch(*CANVAS_FLAGS) as browser:
+        yield browser
 
 
 @pytest.fixture(scope="session")

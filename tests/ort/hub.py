@@ -61,11 +61,11 @@ def write(folder):
     repository("judge", {"model_type": "bert"} | labels(3), {"model": _judge()}, "BertTokenizer")
     llama = {"model_type": "llama", "hidden_size": 64, **_LLAMA}
     llama["transformers.js_config"] = {"use_external_data_format": True}
-    repository("llama", llama, {"model": decoders.llama()}, generation_config={})
+    repository("llama", llama, {"model": _writer()}, generation_config={})
     repository(
         "whisper",
         {"model_type": "whisper", **_WHISPER},
-        {"encoder_model": _listener(), "decoder_model_merged": tiny.switching_decoder(layers=1)},
+        {"encoder_model": listener(), "decoder_model_merged": tiny.switching_decoder(layers=1)},
         "WhisperTokenizer",
         preprocessor_config=_SOUND,
         generation_config={
@@ -98,6 +98,14 @@ def _tokenizer():
     }
 
 
+def _writer():
+    """transformers.js knows a cache's batch by its name."""
+    model = decoders.llama()
+    for value in model.graph.input:
+        value.type.tensor_type.shape.dim[0].dim_param = "batch_size"
+    return model
+
+
 def _judge():
     """BERT with a head that sorts a text into three classes."""
     g = Builder(opset=11)
@@ -111,7 +119,7 @@ def _judge():
     )
 
 
-def _listener():
+def listener():
     g = Builder(opset=17)
     features = g.input("input_features", np.float32, "batch_size", 80, 3000)
     x = g.Conv(features, g.weight(32, 80, 3), strides=[100])

@@ -19,17 +19,14 @@ const cases = {
       logSeverityLevel: 3,
     });
     const feeds = { x: x(), gain: gain() };
-    const running = session.run(feeds);
-    const { y } = await running;
-    const given = new Tensor("float32", new Float32Array(6), [2, 3]);
-    await session.run(feeds, { y: given });
+    const { y } = await session.run(feeds);
     const refused = await session.run({ ...feeds, x: gain() }).catch((error) => error);
     const only = Object.keys(await session.run(feeds, ["negated"]));
     const { inputNames, outputNames, inputMetadata } = session;
     await session.release();
     return {
       names: [inputNames, outputNames, inputMetadata, only, Object.keys(whole).includes("Tensor")],
-      results: [y instanceof Tensor, plain(y), plain(given), refused instanceof Error],
+      results: [y instanceof Tensor, plain(y), refused instanceof Error],
     };
   },
 

@@ -163,8 +163,10 @@ def _state(
         elif node.op.endswith("Attention") and len(dims) == 4 and dims[2] is None:
             time, attributes = 2, node.attributes
             dims[1] = dims[1] or attributes.get("kv_num_heads") or attributes.get("num_heads")
-            dims[3] = dims[3] or wiring.head_size(node)
-            if dims[3] is None and node.op == "GroupQueryAttention":
+            dims[3] = dims[3] or _stored_head_size(node, past, wiring)
+            if attributes.get("sliding_window_cache"):
+                time, dims[2] = None, attributes.get("local_window_size")
+            elif dims[3] is None and node.op == "GroupQueryAttention":
                 dims[3] = 0  # It takes an empty cache of any head size.
     for axis, size in enumerate(later):
         if dims[axis] is None and axis != time and isinstance(size, int) and size > 1:
@@ -178,6 +180,13 @@ def _state(
     for axis in free if len(free) == 1 else lengths:
         dims[axis] = 0
     return State(past.name, present.name, tuple(dims), None)
+
+
+def _stored_head_size(attention: Node, past: ValueInfo, wiring: Wiring) -> int | None:
+    size = wiring.head_size(attention)
+    is_quantised = past.dtype is not None and past.dtype.is_integer
+    two_a_byte = is_quantised and attention.attributes.get("kv_cache_bit_width") == 4
+    return size and size // (1 + two_a_byte)
 
 
 def _growing_order(dims: Sequence[int | None], time: int, bits: int) -> tuple[int, ...] | None:

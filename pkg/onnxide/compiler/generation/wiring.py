@@ -80,9 +80,11 @@ class Wiring:
         """The nodes that take rows of a constant table, and how many rows it has."""
         for node in self.nodes:
             if node.op in ("Gather", "GatherBlockQuantized") and len(node.inputs) > 1:
-                table = self.constant(node, 0)
+                # A table that is shared with the last product is reshaped, but not its scales.
+                table = self.constant(node, 0 if node.op == "Gather" else 2)
                 axis = node.attributes.get("axis") or node.attributes.get("gather_axis")
-                if table is not None and len(table.shape) == 2 and not axis:
+                by_rows = not axis and node.attributes.get("quantize_axis", 1)
+                if table is not None and len(table.shape) == 2 and by_rows:
                     yield node, table.shape[0]
 
     def looked_up(self, names: Collection[str]) -> dict[str, int]:
@@ -99,16 +101,16 @@ class Wiring:
         return {name for node in switches for name in self.origins(node.inputs[0], _RESHAPING)}
 
     def head_size(self, attention: Node) -> int | None:
-        """From the width of the product that gives a fused attention its values."""
-        heads = attention.attributes.get("num_heads", 0)
-        shared = attention.attributes.get("kv_num_heads", heads)
-        is_packed = len(attention.inputs) < 3 or not attention.inputs[2]
-        source, parts = (0, heads + 2 * shared) if is_packed else (2, shared)
-        for node, _ in self.makers(attention.inputs[source], (*_PASSING, "Add")):
-            weights = self.constant(node, 1) if node.op == "MatMul" else None
-            width = node.attributes.get("N") if weights is None else weights.shape[-1]
-            if width and parts and width % parts == 0:
-                return int(width // parts)
+        """From the depth of the product that takes a fused attention's result, perhaps gated."""
+        heads, results = attention.attributes.get("num_heads"), {attention.outputs[0]}
+        for node in self.nodes[self.nodes.index(attention) + 1 :] if heads else ():
+            if results.isdisjoint(node.inputs):
+                continue
+            weights = self.constant(node, 1) if node.op.startswith("MatMul") else None
+            if weights is not None:
+                return int(node.attributes.get("K", weights.shape[0]) // heads)
+            if node.op in (*_PASSING, "Mul", "Reshape", "DynamicQuantizeLinear"):
+                results.add(node.outputs[0])
         return None
 
     def context(self, positions: Collection[str]) -> int | None:
@@ -119,9 +121,11 @@ class Wiring:
             if node.op == "Slice" and len(node.inputs) > 3 and self.constant(node, 2) is None:
                 axes = self.constant(node, 3)
                 place = 0 if isinstance(axes, np.ndarray) and axes.tolist() == [0] else None
-            table = None if place is None else self.constant(node, place)
-            if table is not None and len(table.shape) == 2:
-                rows.append(table.shape[0])
+            if place is not None and place < len(node.inputs):
+                # An If may choose between a short table and a long one.
+                tables = [self._constants.get(name) for name in self.origins(node.inputs[place])]
+                if all(table is not None and len(table.shape) == 2 for table in tables):
+                    rows += [table.shape[0] for table in tables if table is not None]
         return max(rows, default=None)
 
     def _counts(self, name: str, positions: Collection[str]) -> bool:
