@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 
 import pytest
 from onnx import numpy_helper
@@ -148,6 +149,17 @@ def test_cached_plans_go_on_when_python_cannot_start(site, returning):
                 assert "Python could not start" in failure[1]
     finally:
         del site.mounts["/onnxide/assets"]
+
+
+def test_a_run_that_waits_for_python_can_be_cancelled(site, returning):
+    with site.visit(returning) as page:
+        page.page.route(re.compile(r"compiler\.mjs"), lambda route: None)
+        page.load("encoder.onnx")
+        script = """(ids) => outcome(
+            session.run({ids}, {outputs: ["product"], signal: AbortSignal.timeout(100)}))"""
+        ids = {"type": "int64", "dims": [1, 1], "data": [4]}
+        assert page.evaluate(script, ids)[0] == "cancelled"
+        check(page, encoder(), FEEDS)
 
 
 def test_damage_and_a_full_quota_cost_only_time(site, returning):

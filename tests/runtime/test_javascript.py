@@ -100,3 +100,23 @@ def test_sessions_and_tensors_work_as_reactive_state(gpu):
       return [...found, session.placement().length];
     }"""
     assert gpu.call(run_script, source, negation()) == [-3, 3, "closed", False, 1]
+
+
+@pytest.mark.runtimes("chromium")
+def test_a_session_does_not_hold_on_to_the_bytes_it_came_from(gpu):
+    async def is_collected(model):
+        from pyodide.ffi import to_js
+
+        return await javascript("""async (given) => {
+          const watched = new WeakRef(given.slice().buffer);
+          const session = await onnxide.load(watched.deref());
+          for (let i = 0; i < 5 && watched.deref(); i++) {
+            await new Promise((resolve) => setTimeout(resolve, 10));
+            await gc({ type: "major", execution: "async" });
+          }
+          const collected = !watched.deref();
+          session.close();
+          return collected;
+        }""")(to_js(model))
+
+    assert gpu.call(is_collected, negation().SerializeToString())

@@ -62,6 +62,13 @@ export const python = {
   },
 };
 
+/** These outlive a load, and as its closures they would keep its files' bytes. */
+const FROM_PYTHON = {
+  dataOption: (/** @type {string} */ location) => `external_data={'${location}': ...}`,
+  connect: async () => python,
+  isRunning: () => true,
+};
+
 /** Methods that answer at once. @type {Record<string, (message: any) => any>} */
 const queries = {
   ...generationQueries,
@@ -123,9 +130,7 @@ export const methods = {
       ...{ options, build, cache, headers, signal },
       model: source(model),
       data: new Map(data.map((/** @type {any} */ [name, file]) => [name, source(file)])),
-      dataOption: (location) => `external_data={'${location}': ...}`,
-      connect: async () => python,
-      isRunning: () => true,
+      ...FROM_PYTHON,
       onProgress: progress
         ? async (...event) => unpack(await python.send("event", id, JSON.stringify(event), []))
         : undefined,

@@ -54,6 +54,18 @@ export class Compilation {
     for (const part of [request, ...blobs, ...answer.flat()]) this.#journalBytes += part.length;
   }
 
+  /** The same for a request that has no reply. @param {object} message */
+  assumeDone(message) {
+    /** @type {Exchange} */
+    const exchange = {
+      request: JSON.stringify(message),
+      blobs: [],
+      answer: ['{"reply":null}', []],
+    };
+    this.assume(exchange);
+    return exchange;
+  }
+
   /** Start the compiler if need be, and bring it up to date. */
   wake() {
     return this.#inTurn(async () => {});
@@ -83,7 +95,7 @@ export class Compilation {
       this.#seen++;
       if (this.#journalBytes > MOST_JOURNAL_BYTES) this.#journal = null;
       this.onExchange(exchange, method);
-      return outcome;
+      return { ...outcome, json: answer[0] };
     });
   }
 
@@ -122,7 +134,11 @@ export class Compilation {
 
   /** @type {Compiler["forget"]} */
   forget(freed) {
-    return this.tell("forget", { freed });
+    if (!this.#journal) return this.tell("forget", { freed });
+    // The executor has forgotten already, so this must not depend on Python being there.
+    return (this.#queue = this.#queue.then(() => {
+      this.onExchange(this.assumeDone({ method: "forget", freed }), "forget");
+    }));
   }
 
   close() {

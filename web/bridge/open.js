@@ -74,8 +74,7 @@ class Opening {
     const { limits, features, info, loss } = session.device;
     if (loss) throw loss;
     const setting = { device: { limits, features, info }, options: loading.options };
-    const request = JSON.stringify({ method: "open", ...setting });
-    compilation.assume({ request, blobs: [], answer: ['{"reply":null}', []] });
+    const { request } = compilation.assumeDone({ method: "open", ...setting });
     const plans = (this.#plans = await PlanCache.open(loading.build, request));
     if (!plans || plans.isEmpty) this.#meanwhile(compilation.wake());
 
@@ -163,8 +162,11 @@ class Opening {
       this.compilation.assume({ request, blobs, answer: [known, []] });
       return unpack([known, []]).reply;
     }
-    this.compilation.onExchange = ({ answer: [json] }) => this.#plans?.learn(json);
-    return (await this.#unlessStopped(this.compilation.tell(method, message, blobs))).reply;
+    const { reply, json } = await this.#unlessStopped(
+      this.compilation.tell(method, message, blobs),
+    );
+    this.#plans?.learn(json);
+    return reply;
   }
 
   /** @param {number} loaded @param {number | undefined} total */

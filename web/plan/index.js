@@ -6,9 +6,9 @@ import { programKey } from "../executor/plan/format.js";
 import { PublicDevice, publicDevice } from "../executor/run/public_device.js";
 import { Session } from "../executor/run/session.js";
 import { EXECUTOR } from "../generate/names.js";
-import { openUrl } from "../loader/cache.js";
-import { localFile, resolveUrl, urlName, watch } from "../loader/files.js";
+import { watch } from "../loader/files.js";
 import { gpuSink, readRanges } from "../loader/ranges.js";
+import { canReread, sourceOf } from "../loader/sources.js";
 import { deviceFor, sharedDevice } from "./device.js";
 import { allSegments, checkedBlocks, readDescription } from "./file.js";
 
@@ -40,7 +40,7 @@ export async function loadPlan(source, options = {}) {
     throw error;
   }
   const session = /** @type {Session} */ (opened);
-  if (!options.device && (isUrl(source) || source instanceof Blob)) {
+  if (!options.device && canReread(source)) {
     session.recover = reloader(session, source, options);
   }
   const camelCase = (/** @type {string} */ name) =>
@@ -87,10 +87,7 @@ async function fill(source, { device, cache, headers, signal, onProgress }, sess
     throw new OnnxideError("input", "device must be a GPUDevice");
   }
   const gpu = given ?? (await sharedDevice()); // Without one, nothing is worth downloading.
-  const url = isUrl(source) && resolveUrl(source);
-  const opened = url
-    ? await openUrl(url, urlName(url), { cache, headers, signal })
-    : localFile("the plan", source);
+  const opened = await sourceOf(source, "", "the plan").open({ cache, headers, signal });
   let complete = false;
   try {
     const { description, dataStart, file } = await readDescription(opened);
@@ -141,11 +138,6 @@ async function fill(source, { device, cache, headers, signal, onProgress }, sess
   } finally {
     await opened.close(complete);
   }
-}
-
-/** @param {Source} source @returns {source is string | URL} */
-function isUrl(source) {
-  return typeof source === "string" || source instanceof URL;
 }
 
 /** @param {Declared} declared @returns {any} */

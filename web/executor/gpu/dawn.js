@@ -10,8 +10,10 @@ export function installDawn() {
   Object.assign(globalThis, globals);
   // Dawn hides `shader-f16` there, though the driver has it.
   const gpu = create(["enable-dawn-features=vulkan_enable_f16_on_nvidia"]);
+  // Node 20 has no `navigator`, and Pyodide does not start beside one that lacks this name.
+  globalThis.navigator ??= /** @type {any} */ ({ userAgent: `Node.js/${process.versions.node}` });
   // Dawn crashes if this object is collected, so it has to stay reachable from a global.
-  return Object.assign((globalThis.navigator ??= /** @type {any} */ ({})), { gpu }).gpu;
+  return Object.assign(navigator, { gpu }).gpu;
 }
 
 /** An `import` would have every bundler look for the package. @param {NodeJS.Require} load */

@@ -26,6 +26,7 @@ import {
 /**
  * The Python side of a session. A saved plan has none.
  * @typedef {object} Compiler
+ * @property {() => Promise<void>} wake Start it, if cached plans have served until now.
  * @property {(request: object, arrivals: Value[]) => Promise<{segment: Segment, blobs: Uint8Array[]}>} trace
  * @property {(segment: number, positions: number[]) => Promise<Pick<Segment, "shaders" | "expressions"> & {steps: import("../plan/format.js").Dispatch[]}>} variants
  * @property {(parent: number, index: number, values: Value[]) => Promise<Value[]>} fallback
@@ -166,7 +167,7 @@ export class Run {
       );
     }
     const request = { ...origin, symbols, seed: symbols[0] };
-    const { segment, blobs } = await this.compiler.trace(request, arrivals);
+    const { segment, blobs } = await (await this.#awake(this.compiler)).trace(request, arrivals);
     this.options.check?.();
     this.device.checked("validation", () => this.workspace.install(segment, blobs));
     // The newest goes last, so that a run's path never changes: a saved plan then has the same.
@@ -175,13 +176,21 @@ export class Run {
     throw new OnnxideError("limit", "a size in this model is too large to compute exactly");
   }
 
+  /** A run can be cancelled while Python starts, though not once it has asked. @param {Compiler} compiler */
+  async #awake(compiler) {
+    await this.device.whileAlive(compiler.wake(), this.options.signal);
+    return compiler;
+  }
+
   /**
    * Fill in deferred variants.
    * @param {Segment} segment @param {import("./workspace.js").Installed} state @param {number[]} positions
    */
   async #complete(segment, state, positions) {
     if (!this.compiler) throw new OnnxideError("model", "the saved plan is incomplete");
-    const { steps, shaders, expressions } = await this.compiler.variants(segment.id, positions);
+    const { steps, shaders, expressions } = await (
+      await this.#awake(this.compiler)
+    ).variants(segment.id, positions);
     for (const [id, shader] of Object.entries(shaders)) this.workspace.shaders.set(+id, shader);
     positions.forEach((position, i) => (segment.main.steps[position] = steps[i]));
     segment.expressions = expressions;
@@ -224,7 +233,7 @@ export class Run {
         if (!this.compiler)
           throw new OnnxideError("unsupported", "a saved plan cannot use the CPU fallback");
         const started = performance.now();
-        values = await this.compiler.fallback(id, index, values);
+        values = await (await this.#awake(this.compiler)).fallback(id, index, values);
         this.options.profiler?.addCpu(request, performance.now() - started);
       }
       owned.push(...values);
