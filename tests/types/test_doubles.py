@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxide
-from tests.rig.models import assert_close, check, make_model, node, random_array
+from tests.rig.models import assert_close, check, make_model, node, random_array, reference
 
 EDGES = [0.0, 1.0, 0.5, 1.5, 2.5, 3.0, 0.1, 2.0**52 - 0.5, 2.0**53, 1 + 2.0**-52, 1 - 2.0**-53]
 EDGES += [
@@ -83,3 +83,50 @@ def test_doubles_narrow_only_when_asked_to(gpu, op, place):
     assert places == [place]
     narrowed, places = gpu.call(run_placed, model, feeds, "float32")
     assert (narrowed.tolist(), places) == ([0, 0], ["gpu"])
+
+
+@pytest.mark.parametrize(
+    ("op", "function"),
+    [
+        pytest.param("Exp", np.exp, marks=pytest.mark.slow),
+        pytest.param("Expm1", np.expm1, marks=pytest.mark.slow),
+        ("Log", np.log),
+        pytest.param("Log1p", np.log1p, marks=pytest.mark.slow),
+        pytest.param("Pow", np.power, marks=pytest.mark.slow),
+        ("Sin", np.sin),
+        pytest.param("Cos", np.cos, marks=pytest.mark.slow),
+        pytest.param("Tanh", np.tanh, marks=pytest.mark.slow),
+        pytest.param("Softplus", lambda x: np.logaddexp(x, 0), marks=pytest.mark.slow),
+        pytest.param("Sigmoid", lambda x: 1 / (1 + np.exp(-x)), marks=pytest.mark.slow),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_function_whose_result_is_rounded_stays_on_the_gpu(gpu, op, function):
+    feeds = dict(zip("ab", operands()[: 1 + (op == "Pow"), :7500]))
+    with np.errstate(all="ignore"):
+        expected = function(*feeds.values())
+        rounded = expected.astype(np.float32)
+    # The quotient shows the digits that the rounding hides.
+    nodes = [node(op, list(feeds), "z"), node("Cast", "z", to=1), node("Div", "z expected", "ratio")]
+    nodes += [node("Sub", "ratio one", "error"), node("Cast", "error", "errors", to=1)]
+    feeds["expected"] = expected
+    results = gpu.run(make_model(nodes, feeds, {"one": np.float64(1)}, opset=29), feeds)
+    np.testing.assert_allclose(results["y"], rounded, rtol=2**-23, atol=0)
+    normal = np.isfinite(expected) & (np.abs(expected) > 1e-300)
+    assert np.abs(results["errors"][normal]).max() < (1e-12 if op == "Pow" else 2e-15)
+
+
+def test_a_function_before_a_step_goes_to_the_fallback(gpu):
+    feeds = {"t": np.float32([8, 1024])}
+    nodes = [node("Cast", "t", "d", to=11), node("Log", "d", "log", name="middle")]
+    nodes += [node("Div", "log two", "bits"), node("Floor", "bits", "z"), node("Cast", "z", to=1)]
+    y, places = gpu.call(run_placed, make_model(nodes, feeds, {"two": np.log(2)}), feeds, "model")
+    assert (y.tolist(), places) == ([3, 10], ["cpu"])
+
+
+def test_convolutions(gpu):
+    shapes = {"x": (1, 4, 5, 5), "w": (4, 4, 3, 3), "each": (4, 1, 3, 3)}
+    feeds = {name: random_array(shape, np.float64) for name, shape in shapes.items()}
+    nodes = [node("Conv", "x w"), node("Conv", "x each", "depthwise", group=4, pads=[1] * 4)]
+    model = make_model([*nodes, node("ConvTranspose", "x w", "larger")], feeds)
+    assert_close(gpu.run(model, feeds), reference(model, feeds), rtol=1e-12)

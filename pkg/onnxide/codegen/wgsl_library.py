@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError, UnsupportedError
-from onnxide.ir.context import options
+from onnxide.ir.context import current, options
 
 if TYPE_CHECKING:
     import jinja2
@@ -24,10 +24,10 @@ TEMPLATES = next(
 COMPILED = _PACKAGE / "compiled_templates"
 """Where a bundle keeps what `environment().compile_templates` makes, to start sooner."""
 
-_IN_DOUBLES = {
-    f"{name}_f64" for name in ("add", "sub", "mul", "div", "reciprocal", "sqrt", "half_power")
-}
-"""Exact arithmetic, which takes hundreds of integer operations."""
+_EXACT = {f"{x}_f64" for x in ("add", "sub", "mul", "div", "reciprocal", "sqrt", "half_power")}
+"""Arithmetic on doubles, which takes hundreds of integer operations."""
+_INEXACT = {f"{x}_f64" for x in ("cos", "exp", "expm1", "log", "log1p", "pow", "sigmoid", "sin")}
+_INEXACT |= {"softplus_f64", "tanh_f64"}
 
 _FUNCTION = re.compile(r"^(?://.*\n)*fn (\w+)", re.MULTILINE)
 _DEFINITION = re.compile(r"\nfn (\w+)")
@@ -104,7 +104,9 @@ def _parameters(function: str) -> list[str]:
 def check_call(function: str, types: Sequence[DType]) -> None:
     """Raise unless the library has `function` for operands of these types."""
     _check_call(function, *types)
-    if function in _IN_DOUBLES and options().precision == "float32":
+    if function in _INEXACT and not current().rounded:
+        raise UnsupportedError(f"the GPU's {function[:-4]} of float64 is not exact")
+    if (function in _EXACT or function in _INEXACT) and options().precision == "float32":
         raise UnsupportedError("the session computes in float32")  # Placement narrows the node.
 
 

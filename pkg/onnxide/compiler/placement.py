@@ -69,6 +69,7 @@ class _Placing:
 
     def attempt(self, call: Callable[[], Outcome], *, narrowed: bool = False) -> Outcome:
         """Try the GPU operator. It may refuse only after it has read an input back."""
+        current().rounded = self.node.rounded
         try:
             outcome = call()
         except UnsupportedError as error:

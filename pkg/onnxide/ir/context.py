@@ -47,6 +47,8 @@ class Context:
     """Describes that node when formatted, for errors that the GPU finds later."""
     subjects: dict[str, Any] = field(default_factory=dict)
     """That of every node so far, by name, for errors in lowering."""
+    rounded: bool = False
+    """Whether that node's float64 results are only used once rounded to a narrower float."""
     kept: frozenset[int] = frozenset()
     """Positions of that node's outputs which stay on the GPU to be fed back."""
     placements: list[Any] = field(default_factory=list)

@@ -50,6 +50,8 @@ class Node:
     """The version of `domain` that the enclosing model or function imports."""
     captures: dict[str, str] = field(default_factory=dict)
     """Outer values that its subgraphs use, at any depth: their name inside, to the name here."""
+    rounded: bool = False
+    """Whether the last places of a float64 result do not matter. See `rounding`."""
 
 
 @dataclass(eq=False)

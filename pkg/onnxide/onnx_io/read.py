@@ -12,7 +12,7 @@ import numpy as np
 from onnxide import dtypes
 from onnxide.dtypes import Array, DType
 from onnxide.errors import LimitError, LoadError, ModelError, UnsupportedError
-from onnxide.onnx_io import ir, limits, messages, order, protobuf, tensors
+from onnxide.onnx_io import ir, limits, messages, order, protobuf, rounding, tensors
 from onnxide.onnx_io.repeats import Repeat, compare
 
 if TYPE_CHECKING:
@@ -213,7 +213,9 @@ class Reader:
         self._nodes(proto.node, scope, graph, depth)
         if not depth:  # A subgraph's inputs go by position.
             graph.inputs = list(dict.fromkeys(graph.inputs))
-        return graph, order.arrange(graph)
+        free = order.arrange(graph)
+        rounding.mark(graph)
+        return graph, free
 
     def inline(
         self, function: messages.Function, call: ir.Node, outer: Scope, graph: ir.Graph, depth: int

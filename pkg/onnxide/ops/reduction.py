@@ -162,13 +162,23 @@ def _along_axis(function: Callable[[Tensor, int], Tensor]) -> Callable[[Tensor, 
     return function
 
 
+def _below_peak(x: Tensor, axis: int) -> Tensor:
+    return apply("sub", x, reduce(x, [axis], "max"))
+
+
 @_along_axis
 def Softmax(x: Tensor, axis: int) -> Tensor:
+    if x.dtype is dtypes.FLOAT64:
+        powers = apply("exp", _below_peak(x, axis))
+        return apply("div", powers, reduce(powers, [axis], "add"))
     return softmax(x, axis)
 
 
 @_along_axis
 def LogSoftmax(x: Tensor, axis: int) -> Tensor:
+    if x.dtype is dtypes.FLOAT64:
+        x = _below_peak(x, axis)
+        return apply("sub", x, apply("log", reduce(apply("exp", x), [axis], "add")))
     return softmax(x, axis, log=True)
 
 

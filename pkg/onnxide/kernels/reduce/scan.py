@@ -40,7 +40,7 @@ def scan(
 
     `segments` numbers the places along the axis in rising order; each number starts a new total.
     """
-    checked = "add" if combine == "log_add_exp" else combine
+    checked = "add" if combine == "log_add_exp" and x.dtype.kind == "f32" else combine
     wgsl_library.check_call(f"{checked}_{x.dtype.kind}", [x.dtype] * 2)
     outer, length, inner = product(x.shape[:axis]), x.shape[axis], product(x.shape[axis + 1 :])
     source = reshape(x, (outer, length, inner))
