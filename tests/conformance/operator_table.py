@@ -19,7 +19,6 @@ from onnxide.ir.nodes import Input, literal
 from onnxide.ir.outcomes import Inline
 from onnxide.onnx_io.read import read_model
 from onnxide.ops import registry
-from onnxide.passes import projections
 from onnxide_build.shell import ROOT
 from tests.conformance import cases, left_out
 from tests.rig.models import make_model, node
@@ -176,7 +175,9 @@ def _absent():
     names -= {name for domain, name in registry.operators() if domain == "com.microsoft"}
     groups = {reason: names & set(some.split()) for reason, some in left_out.REASONS.items()}
     groups[left_out.OTHERWISE] = names.difference(*groups.values())
-    return "".join(f"| {', '.join(sorted(some))} | {why} |\n" for why, some in groups.items() if some)
+    return "".join(
+        f"| {', '.join(sorted(some))} | {why} |\n" for why, some in groups.items() if some
+    )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.operators.microsoft_cases import CASES, F32, built, codes, ms, reals
-from tests.rig.models import assert_close, make_model, node, oracle, random_array
+from tests.rig.models import assert_close, make_model, node, oracle
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -107,7 +107,11 @@ def test_a_function_whose_result_is_rounded_stays_on_the_gpu(gpu, op, function):
         expected = function(*feeds.values())
         rounded = expected.astype(np.float32)
     # The quotient shows the digits that the rounding hides.
-    nodes = [node(op, list(feeds), "z"), node("Cast", "z", to=1), node("Div", "z expected", "ratio")]
+    nodes = [
+        node(op, list(feeds), "z"),
+        node("Cast", "z", to=1),
+        node("Div", "z expected", "ratio"),
+    ]
     nodes += [node("Sub", "ratio one", "error"), node("Cast", "error", "errors", to=1)]
     feeds["expected"] = expected
     results = gpu.run(make_model(nodes, feeds, {"one": np.float64(1)}, opset=29), feeds)

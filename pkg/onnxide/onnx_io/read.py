@@ -72,7 +72,9 @@ def read_model(
     else:
         repeats += reader.repeats
     refuse_undefined(free)
-    if problems := newer_opsets(order.all_nodes(graph)):
+    nodes = list(order.all_nodes(graph))
+    rounding.mark(graph, nodes)
+    if problems := newer_opsets(nodes):
         raise UnsupportedError("\n".join(problems))
     metadata = {
         "producer_name": proto.producer_name,
@@ -213,9 +215,7 @@ class Reader:
         self._nodes(proto.node, scope, graph, depth)
         if not depth:  # A subgraph's inputs go by position.
             graph.inputs = list(dict.fromkeys(graph.inputs))
-        free = order.arrange(graph)
-        rounding.mark(graph)
-        return graph, free
+        return graph, order.arrange(graph)
 
     def inline(
         self, function: messages.Function, call: ir.Node, outer: Scope, graph: ir.Graph, depth: int

@@ -80,7 +80,7 @@ def _direct(pixels: Tensor, weights: Tensor, conv: Conv) -> Tensor:
     """One thread for a few neighbouring pixels of one map, or of four if it is depthwise."""
     (_, depth, maps), shape = weights.shape, conv.shape
     groups = pixels.shape[-1] // depth if depth != 0 else 1
-    lanes = 4 if depth == 1 and maps == groups and maps % 4 == 0 else 1
+    lanes = 4 if depth == 1 and maps == groups and maps % 4 == 0 and pixels.dtype.bits <= 32 else 1
     overlap = conv.kernel[-1] <= 7 and conv.strides[-1] <= 2 and conv.dilations[-1] == 1
     plenty = less_equal(1 << 17, product(shape[1:]) // lanes) == 1
     run = (4 if plenty else 2) if overlap else 1
