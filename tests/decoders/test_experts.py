@@ -191,3 +191,27 @@ def test_one_trace_serves_any_tokens_and_any_choice(gpu, kernels):
     results, traces = gpu.call(costs, model, runs)
     assert_close(results[:2], [oracle(model, feeds) for feeds in runs[:2]], atol=1e-4)
     assert (results[2]["y"].shape, traces) == ((0, 64), 1)
+
+
+async def with_shaders(model, feeds):
+    async with await onnxide.load(model, cpu_fallback=False) as session:
+        return await session.run(feeds), "".join(session.shaders())
+
+
+@pytest.mark.parametrize(
+    ("product", "x"),
+    [("picked x", (2, 5, 12, 1)), ("x picked", (2, 1, 3, 10)), ("x turned", (5, 1, 12))],
+)
+def test_a_product_reads_gathered_experts_where_they_lie(gpu, product, x):
+    nodes = [
+        node("Gather", "w at", "picked"),
+        node("Transpose", "picked", "turned", perm=[0, 1, 3, 2]),
+        node("MatMul", product),
+    ]
+    feeds = {"x": random_array(x), "at": np.array([[0, 3, -1, 2, 2], [1, 1, -4, 0, 3]])}
+    model = make_model(nodes, feeds, {"w": random_array((4, 10, 12))}, outputs=["y"])
+    actual, shaders = gpu.call(with_shaders, model, feeds)
+    assert_close(actual, oracle(model, feeds))
+    assert "let expert" in shaders
+    with pytest.raises(onnxide.InputError, match="out of range"):
+        gpu.run(model, feeds | {"at": feeds["at"] + 1})

@@ -9,6 +9,7 @@ def for_the_oracle(model):
     adjusted = onnx.ModelProto()
     adjusted.CopyFrom(model)
     graph, nodes = adjusted.graph, []
+    del graph.value_info[:]  # Tools declare wrong shapes, and the oracle shares buffers by them.
     for node in graph.node:
         for attribute in node.attribute:
             if attribute.name == "accuracy_level":

@@ -181,6 +181,23 @@ class Pad(NamedTuple):
         return self.x.dtype
 
 
+class Pick(NamedTuple):
+    """Matrices of the stack `x`, by `indices` that are known only when it runs."""
+
+    x: Tensor
+    indices: Tensor
+    out_of_range: Any
+    """The fault to raise, or None for uint32 indices that are known to be in range."""
+
+    @property
+    def shape(self) -> Shape:
+        return (*self.indices.shape, *self.x.shape[1:])
+
+    @property
+    def dtype(self) -> DType:
+        return self.x.dtype
+
+
 class Step(NamedTuple):
     """A library function applied to attention's scores. `None` among its operands is them."""
 
@@ -218,7 +235,7 @@ class Attention(NamedTuple):
 
 
 Primitive: TypeAlias = (
-    MatMul | BlockMatMul | Conv | Reduce | Softmax | Norm | GroupNorm | Pad | Attention
+    MatMul | BlockMatMul | Conv | Reduce | Softmax | Norm | GroupNorm | Pad | Pick | Attention
 )
 
 

@@ -24,7 +24,7 @@ from onnxide.ir.views import memory_order, rebased, reshape
 from onnxide.kernels.attention.fused import attention_kernel
 from onnxide.kernels.conv.convolution import conv_kernel
 from onnxide.kernels.matmul.product import matmul_kernel
-from onnxide.kernels.movement.rearrange import pad_kernel
+from onnxide.kernels.movement.rearrange import pad_kernel, pick_kernel
 from onnxide.kernels.quant.nbits import block_matmul_kernel
 from onnxide.kernels.reduce.planes import group_norm_kernel
 from onnxide.kernels.reduce.rows import norm_kernel, reduce_kernel, softmax_kernel
@@ -37,6 +37,7 @@ KERNELS: dict[type, Callable[[Any], Tensor]] = {
     primitives.MatMul: matmul_kernel,
     primitives.Norm: norm_kernel,
     primitives.Pad: pad_kernel,
+    primitives.Pick: pick_kernel,
     primitives.Reduce: reduce_kernel,
     primitives.Softmax: softmax_kernel,
 }

@@ -23,7 +23,7 @@ from onnxide.ir.nodes import (
     storage_root,
     unwrap,
 )
-from onnxide.ir.primitives import Pad, compute
+from onnxide.ir.primitives import Pad, Pick, compute
 from onnxide.ir.symbolic import (
     Expr,
     Shape,
@@ -222,6 +222,16 @@ def take(x: Tensor, positions: Tensor, axis: int = 0) -> Tensor:
 
 
 def _gathered(x: Tensor, indices: Tensor, axis: int, fault: Fault | None) -> Tensor:
+    if x.rank == 3 and axis == 0 and x.dtype.kind == "f32" and not indices.constant:
+        return compute(Pick(x, indices, fault))
+    return _gather_kernel(x, indices, axis, fault)
+
+
+def pick_kernel(op: Pick) -> Tensor:
+    return _gather_kernel(op.x, op.indices, 0, op.out_of_range)
+
+
+def _gather_kernel(x: Tensor, indices: Tensor, axis: int, fault: Fault | None) -> Tensor:
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     picks = Reading(indices, reread=x.size != x.shape[axis])
     order = memory_order(x) if indices.rank == 1 else None

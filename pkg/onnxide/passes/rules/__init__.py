@@ -2,6 +2,7 @@
 
 from onnxide.passes.rewrite import table
 from onnxide.passes.rules.attention import fuse_attention
+from onnxide.passes.rules.experts import product_of_picked_matrices
 from onnxide.passes.rules.gelu import multiply_before_erf
 from onnxide.passes.rules.norms import recognise_norm
 from onnxide.passes.rules.padding import pad_into_window
@@ -14,6 +15,7 @@ RULES = table(
     recognise_norm,
     multiply_before_erf,
     fuse_attention,
+    product_of_picked_matrices,
     merge_projections,
     norm_into_product,
     pad_into_window,
