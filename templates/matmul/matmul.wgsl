@@ -21,6 +21,8 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
   ("a", a_flipped, tile.rows, k_quads, "tile_row", "k_next", 0),
   ("b", b_flipped, tile.depth, n_quads, "k_next", "tile_column", b_start),
 ] %}
+{% set halves = {"a": a.halves, "b": b.halves} %}
+{% macro widened(name, held) %}{{ "Quad(unpack2x16float(%s.x), unpack2x16float(%s.y))" % (held, held) if halves[name] else held }}{% endmacro %}
 {# A flipped strip moves in blocks of four by four, which a thread transposes in its registers. #}
 {% macro each_piece() %}
 {% for name, flipped, rows, quads, top, left, start in strips %}
@@ -41,7 +43,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% macro fetch() %}
 {% call(name, held, flipped, quads, top, left, start) each_piece() %}
 {% for j in range(4 if flipped else 1) %}
-      {{ held }}[{{ j }}] = {{ name }}_quad(batch, {{ "%s + q * 4u + %du, %s + r" % (left, j, top) if flipped else "%s + r, %s + q * 4u" % (top, left) }});
+      {{ held }}[{{ j }}] = {{ name }}_{{ "halves" if halves[name] else "quad" }}(batch, {{ "%s + q * 4u + %du, %s + r" % (left, j, top) if flipped else "%s + r, %s + q * 4u" % (top, left) }});
 {% endfor %}
 {% endcall %}
 {% endmacro %}
@@ -65,7 +67,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endfor %}
 {% for name, flipped, rows, quads, top, left, start in strips %}
 {% for i in range((rows * quads // (4 if flipped else 1) + threads - 1) // threads) %}
-  var {{ name }}_next{{ i }}: array<Quad, {{ 4 if flipped else 1 }}>;
+  var {{ name }}_next{{ i }}: array<{{ "vec2<u32>" if halves[name] else "Quad" }}, {{ 4 if flipped else 1 }}>;
 {% endfor %}
 {% endfor %}
 
@@ -77,10 +79,10 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% set pitch = tile.pitch if name == "a" else quads %}
 {% if flipped %}
 {% for lane in "xyzw" %}
-      stage[{{ start }}u + (r + {{ loop.index0 }}u) * {{ pitch }}u + q{{ " + r / 4u" if skew and name == "b" else "" }}] = Quad({% for j in range(4) %}{{ held }}[{{ j }}].{{ lane }}{{ "" if loop.last else ", " }}{% endfor %});
+      stage[{{ start }}u + (r + {{ loop.index0 }}u) * {{ pitch }}u + q{{ " + r / 4u" if skew and name == "b" else "" }}] = Quad({% for j in range(4) %}{{ widened(name, "%s[%d]" % (held, j)) }}.{{ lane }}{{ "" if loop.last else ", " }}{% endfor %});
 {% endfor %}
 {% else %}
-      stage[{{ start }}u + r * {{ pitch }}u + q] = {{ held }}[0];
+      stage[{{ start }}u + r * {{ pitch }}u + q] = {{ widened(name, held ~ "[0]") }};
 {% endif %}
 {% endcall %}
     workgroupBarrier();

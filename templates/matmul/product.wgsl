@@ -22,6 +22,14 @@ fn {{ name }}_quad(batch: u32, row: u32, column: u32) -> Quad {
   return quad;
 {% endif %}
 }
+{% if operand.halves %}
+
+// The same, still as float16. Widening at once would wait for the load.
+fn {{ name }}_halves(batch: u32, row: u32, column: u32) -> vec2<u32> {
+  let words = halves_{{ operand.name }}(batch, min(row, {{ rows }} - 1u), min(column, {{ columns }} - 4u));
+  return {{ "select(vec2<u32>(), words, %s < %s)" % ("row" if k_is_row else "column", k) if ragged else "words" }};
+}
+{% endif %}
 {% endmacro %}
 alias Quad = vec4<{{ y.dtype.wgsl }}>;
 

@@ -13,8 +13,8 @@ def arrays(**shapes):
     return {name: random_array(shape, seed=i) for i, (name, shape) in enumerate(shapes.items())}
 
 
-async def kernels_of(model, feeds):
-    async with await onnxide.load(model, cpu_fallback=False) as session:
+async def kernels_of(model, feeds, **options):
+    async with await onnxide.load(model, cpu_fallback=False, **options) as session:
         return await session.run(feeds), len(session.shaders())
 
 
@@ -55,13 +55,7 @@ def test_spelled_out_attention_never_stores_scores(
 
 async def with_tall_tiles(model, feeds):
     """Only long sequences reach them by themselves, which is too slow to test."""
-    from onnxide.kernels.attention import fused
-
-    usual, fused._MANY_SCORES = fused._MANY_SCORES, 0
-    try:
-        return await kernels_of(model, feeds)
-    finally:
-        fused._MANY_SCORES = usual
+    return await kernels_of(model, feeds, _debug={"tuning": {"many_scores": 0}})
 
 
 @pytest.mark.parametrize("kernels", ["gpu"], indirect=True)

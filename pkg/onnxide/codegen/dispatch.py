@@ -71,6 +71,8 @@ class Reading(NamedTuple):
     lanes: int = 1
     reread: bool = True
     """Whether the shader reads an element many times, so that costly work must not fuse in."""
+    fetches: bool = False
+    """Whether the shader loads long before it uses, and so would rather widen float16 later."""
 
 
 def once(x: Tensor) -> Reading:

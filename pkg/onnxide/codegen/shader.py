@@ -53,6 +53,8 @@ class _Generator:
         self._snippets: dict[tuple[int, int], str] = {}
         self._values: dict[tuple[Body, int | None, Index], list[str]] = {}
         self._scalars: dict[int, str] = {}
+        self._loads: dict[Body, tuple[str, int, str]] = {}
+        """The name, binding and position of each function's latest load of a vector."""
         self._handed: int | None = None
         self._label = spec.template
         self._fault_words: dict[int, int] = {}
@@ -125,7 +127,20 @@ class _Generator:
         body, index, parameters = self._open(x.shape, x.lanes)
         body.lines.append(f"return {_gather(self._value(body, x.value, index), returns)};")
         self._functions.append(Function(f"read_{name}", parameters, returns, tuple(body.lines)))
-        return Variable(name, x.dtype, x.lanes, self._extents(name, x.shape))
+        halves = x.fetches and self._halves(name, body, parameters)
+        return Variable(name, x.dtype, x.lanes, self._extents(name, x.shape), halves=halves)
+
+    def _halves(self, name: str, body: Body, parameters: tuple[str, ...]) -> bool:
+        """If a reader only loads four float16, add a twin that leaves them in their two words."""
+        loaded, binding, position = self._loads.get(body, (None, 0, ""))
+        if (
+            body.lines[-1] != f"return {loaded};"
+            or self._spec.bindings[binding][0].name != "float16"
+        ):
+            return False
+        lines = (*body.lines[:-2], f"return cell_{self._bound[binding][0]}({position} / 4u);")
+        self._functions.append(Function(f"halves_{name}", parameters, "vec2<u32>", lines))
+        return True
 
     def _writer(self, name: str, y: Writer) -> Variable:
         value_type = variable_type(y.dtype, y.lanes, atomic=y.atomic)
@@ -198,6 +213,7 @@ class _Generator:
     def _load(self, body: Body, binding: int, index: Index) -> list[str]:
         if index.lanes == 4 and self._spec.bindings[binding][0].bits <= 32:
             name = body.let("v", f"load4_{self._bind(binding, 'load4')}({body.flat(index)})")
+            self._loads[body] = name, binding, body.flat(index)
             return [f"{name}.{lane}" for lane in "xyzw"]
         name = self._bind(binding, "load")
         return [body.let("v", f"load_{name}({body.flat(lane)})") for lane in body.lanes(index)]

@@ -78,6 +78,7 @@ class Reader(NamedTuple):
     shape: Shape
     dtype: DType
     lanes: int
+    fetches: bool
     kind: str = "reader"
 
 
@@ -181,8 +182,8 @@ class Description(Generic[B]):
         if kind is tuple or kind is list:
             return tuple(map(self._param, param))
         if kind is Reading or isinstance(param, Tensor):
-            x, lanes = param[:2] if kind is Reading else (param, 1)
-            return Reader(self._value(x), x.shape, x.dtype, lanes)
+            x, lanes, _, fetches = param if kind is Reading else Reading(param)
+            return Reader(self._value(x), x.shape, x.dtype, lanes, fetches)
         if kind is Writing or kind is Output:
             return self._writer(param if kind is Writing else param.target())
         if kind is Fault:

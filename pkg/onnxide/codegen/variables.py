@@ -43,6 +43,8 @@ class Variable:
     writable: bool = False
     atomic_words: str | None = None
     """The array that holds it as atomic words."""
+    halves: bool = False
+    """Whether `halves_<name>` gives what `at` does, as two words of float16."""
 
     @property
     def rank(self) -> int:

@@ -78,11 +78,14 @@ class Tuning:
     winograd_work: int = 1 << 30
     """The fewest tiles, and operations of the direct sum, for which that pays."""
     steady_fetch: int = 0
+    fetches: bool = True
     concat_cost: int = 2
     wide_stores: int = 1 << 16
     """From this many elements on, an expression is stored four at a time."""
     staged_depth: int = 128
     """The deepest heads whose keys and values attention stages whole, if they fit."""
+    many_scores: int = 1 << 21
+    """From here on, attention's tall tile and a second pass pay for themselves."""
     attention_tiles: bool = True
     """Whether attention stages its operands. If not, each thread takes a few queries alone."""
     block_threads: int = 16

@@ -143,15 +143,14 @@ class _Search:
         return True
 
     def _can_bind(self, jobs: Sequence[Job], step: Pass) -> bool:
-        """A shared pass may be generated late, when it has no way to report a fault."""
+        """A variant may be generated late, when it has no way to report a fault."""
         made = [job.made for job in jobs]
         writings = [x for x in flatten(step.params.values()) if isinstance(x, Writing)]
         bound: dict[Bound, None] = {
             x: None for x, y in zip(made, writings, strict=True) if y.stores
         }
         for job in jobs:
-            needed = self._loads(job, job.roots)
-            if STATUS in needed:
+            if step.when != 1 and STATUS in self._loads(job, job.roots):
                 return False
             needed = self._loads(job, [*_operands(step.params), *job.epilogue])
             bound |= {x: None for x in needed if x not in made}

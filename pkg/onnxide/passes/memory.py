@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from onnxide import dtypes
 from onnxide.dtypes import DType
@@ -99,42 +100,27 @@ Step = Copy | Clear | Dispatch | Deferred
 
 def assign_slots(steps: Sequence[Step]) -> list[Size]:
     """Give each temporary a slot that is free for its whole life. Gives the slots' sizes."""
-    uses: list[list[Buffer]] = []
+    lives: dict[Buffer, tuple[int, int]] = {}
+    position = 0
     previous: Sequence[Buffer] = ()
     for step in steps:
         # A kernel's deferred variants share one list, and count as one step.
         if step.buffers is not previous:
-            previous = step.buffers
-            uses.append([buffer for buffer in dict.fromkeys(previous) if buffer.place == TEMPORARY])
-    last_use = {buffer: position for position, used in enumerate(uses) for buffer in used}
-    tenants: list[list[Buffer]] = []
-    room: list[int] = []
-    slot_of: dict[Buffer, int] = {}
-    free: list[int] = []
-    for position, used in enumerate(uses):
-        for buffer in used:
-            if buffer in slot_of:
-                continue
-            need = buffer.present_bytes
-            if free:
-                # The tightest slot that holds it, or else the one that has to grow least.
-                slot = min(free, key=lambda slot: (room[slot] < need, abs(room[slot] - need)))
-                free.remove(slot)
-            else:
-                slot = len(room)
-                room.append(0)
-                tenants.append([])
-            room[slot] = max(room[slot], need)
-            tenants[slot].append(buffer)
-            slot_of[buffer] = slot
-        free += [slot_of[buffer] for buffer in used if last_use[buffer] == position]
-    # All segments of a session share the slots, so each puts its largest first.
-    sizes: list[Size] = []
-    for rank, slot in enumerate(sorted(range(len(room)), key=lambda slot: -room[slot])):
-        size: Size = 0
-        for need_bytes in dict.fromkeys(buffer.bytes for buffer in tenants[slot]):
-            size = maximum(size, need_bytes)
-        sizes.append(size)
-        for buffer in tenants[slot]:
-            buffer.id = rank
-    return sizes
+            position, previous = position + 1, step.buffers
+            for buffer in previous:
+                if buffer.place == TEMPORARY:
+                    lives[buffer] = lives.get(buffer, (position,))[0], position
+    # The largest go first, so no slot grows for a later tenant. All segments of a session share the
+    # slots, and in this way each puts its largest in the same one.
+    busy: list[int] = []
+    sizes: list[dict[Size, None]] = []
+    for buffer in sorted(lives, key=lambda buffer: -buffer.present_bytes):
+        first, last = lives[buffer]
+        life = (2 << last) - (1 << first)
+        buffer.id = next((i for i, taken in enumerate(busy) if not taken & life), len(busy))
+        if buffer.id == len(busy):
+            busy.append(0)
+            sizes.append({})
+        busy[buffer.id] |= life
+        sizes[buffer.id][buffer.bytes] = None
+    return [reduce(maximum, needs) for needs in sizes]

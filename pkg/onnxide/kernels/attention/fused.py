@@ -37,8 +37,6 @@ from onnxide.kernels.reduce.rows import softmax
 
 _FEW_QUERIES = 2
 _SLICE_KEYS = 512
-_MANY_SCORES = 1 << 21
-"""From here on, a tall tile and a second pass pay for themselves."""
 _THREAD_QUERIES = 4
 _MOST_STEPS = 8
 _MERGED = ("y", "depths", "key_count", "sink", "zeroed", "partial", "slices")
@@ -184,7 +182,7 @@ def _passes(
         int(value_depth > 32 and _TALL.fits(depth, value_depth)),
         less(32, queries),
         # Under a causal mask, a tall tile spends more of its work beyond the diagonal.
-        less_equal(_MANY_SCORES * (8 if params["causal"] else 1), rows * keys),
+        less_equal(target().tuning.many_scores * (8 if params["causal"] else 1), rows * keys),
     )
     wanted = 600 // maximum(heads * ceil_div(queries, 4 * _TALL.down), 1)
     slices = select(

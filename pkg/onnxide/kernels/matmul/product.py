@@ -12,11 +12,11 @@ from onnxide.codegen.dispatch import (
     ByRows,
     Output,
     Pass,
+    Reading,
     each,
     launch,
     per_element,
     u32,
-    vector,
     worth_baking,
 )
 from onnxide.dtypes import DType
@@ -136,7 +136,10 @@ def _matrices(x: Tensor, outer: tuple[Size, ...], batch: Size, rows: Size, colum
 
 def _operand(name: str, x: Tensor, flipped: bool, lanes: Callable[[Size], int]) -> dict[str, Any]:
     x = permute(x, (0, 2, 1)) if flipped else x
-    return {name: vector(x, lanes(x.shape[2])), f"{name}_flipped": flipped}
+    return {
+        name: Reading(x, lanes(x.shape[2]), fetches=target().tuning.fetches),
+        f"{name}_flipped": flipped,
+    }
 
 
 def multiply(
