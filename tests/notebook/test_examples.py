@@ -1,19 +1,25 @@
 """Every example, run from its first cell to its last, with onnxruntime as the oracle."""
 
 import base64
+import io
 import re
+import wave
 
 import numpy as np
+import onnx
 import pytest
 from playwright.sync_api import expect
 
 from onnxide.display import Image
+from onnxide_build.shell import WEB
+from tests.generation.decoders import greedy
 from tests.models import tiny
 from tests.models.feeds import prompt
 from tests.models.tiny.llama_4bit import HEAD_SIZE, KEY_HEADS
 from tests.notebook import stand_ins
 from tests.notebook.person import PATIENCE_MILLISECONDS
 from tests.notebook.stand_ins import END, START, publish
+from tests.ort.hub import listener
 from tests.rig.models import oracle
 
 real = pytest.mark.models
@@ -166,7 +172,7 @@ def say(person, text):
 
 def test_chat_with_the_users_own_files(example, hub, tmp_path):
     model = tiny.llama_4bit(stand_ins.VOCABULARY)
-    publish(hub, tmp_path, model, config={"head_dim": HEAD_SIZE})
+    publish(hub, tmp_path, model)
     person = example("Chat")
     with person.choosing(*tmp_path.iterdir()):
         person.click("Add files")
@@ -187,14 +193,42 @@ def test_chat_with_the_users_own_files(example, hub, tmp_path):
 
 @real
 def test_chat_with_smollm2(example, hub, tmp_path):
-    config = {"hidden_size": 576, "num_attention_heads": 9}
-    folder, _ = publish(hub, tmp_path, "smollm2-4bit", config=config, file="model_q4f16.onnx")
+    folder, _ = publish(hub, tmp_path, "smollm2-4bit", file="model_q4f16.onnx")
     person = example("Chat", folder)
     person.replace_line(person.code_cells.first, "MOST_TOKENS =", "MOST_TOKENS = 8")
     person.run_all(until="Waiting for you")
     expect(person.code_cells.nth(3)).to_contain_text("The capital of France is Paris.")
     say(person, "")
     person.succeeds()
+
+
+def test_speech(example, hub, tmp_path):
+    decoder = tiny.switching_decoder(stand_ins.VOCABULARY, layers=1)
+    folder, _ = publish(hub, tmp_path, decoder, file="decoder_model_merged.onnx")
+    onnx.save(listener(), tmp_path / "encoder_model.onnx")
+    person = example("Speech to text", folder)
+    person.replace_line(person.code_cells.first, "MOST_TOKENS =", "MOST_TOKENS = 3")
+    person.run_all(until="Waiting for you")
+    samples = np.int16(9000 * np.sin(np.arange(8000) ** 1.2 / 20))
+    with wave.open(recording := io.BytesIO(), "wb") as file:
+        file.setparams((1, 2, 16_000, 0, "NONE", ""))
+        file.writeframes(samples.tobytes())
+    person.drop({"chirp.wav": recording.getvalue()})
+    person.succeeds()
+
+    names = {"np": np}
+    page = (WEB / "notebook/examples/speech.md").read_text(encoding="utf-8")
+    exec(re.search(r"RATE, PIECE =.*?(?=```)", page, re.S)[0], names)
+    heard = oracle(listener(), {"input_features": names["features"](samples / 32768)})
+
+    def written(prompt, count):
+        feeds = tiny.switching_feeds(prompt, layers=1)
+        return greedy(decoder, feeds | {"encoder_hidden_states": heard["last_hidden_state"]}, count)
+
+    start, task = map(stand_ins.encode, ("<|startoftranscript|>", "<|transcribe|><|notimestamps|>"))
+    expected = written(start + written(start, 1) + task, 3)
+    text = person.code_cells.last.locator(".stream").text_content()
+    assert stand_ins.encode(text.removesuffix("\n")) == expected
 
 
 def test_spectrogram(example):

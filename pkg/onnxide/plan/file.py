@@ -111,7 +111,7 @@ def _rehearsed(
             except REFUSALS:  # The run failed too, or a guess in one of its loops was bad.
                 pass
         if not rehearsal.segments:
-            covered = [_first_that_works(rehearsal, model.graph, keep)]
+            covered = _guessed(rehearsal, model.graph, keep)
     except UnsupportedError as error:
         reason = str(error)
         try:
@@ -146,17 +146,20 @@ def starting_examples(graph: ir.Graph, keep: Sequence[str]) -> Iterator[Example]
         yield examples.resized(replace(example, arrivals=arrivals), graph, {})
 
 
-def _first_that_works(
+def _guessed(
     rehearsal: Rehearsal, graph: ir.Graph, keep: Sequence[str]
-) -> tuple[Example, list[Any]]:
+) -> list[tuple[Example, list[Any]]]:
+    """The first example that works, with its results. A decoder is of use even if none does."""
     failures = []
     for example in starting_examples(graph, keep):
         try:
-            return example, rehearsal.cover(example)
+            return [(example, rehearsal.cover(example))]
         except UnsupportedError:
             raise
         except REFUSALS as error:
             failures.append(error)
+    if not keep and cover_generation(rehearsal):
+        return []
     raise type(failures[0])(
         f"the model does not trace at guessed sizes ({failures[0]}): "
         "run the session before saving it, or export with --size or --example"

@@ -21,12 +21,17 @@ _ENCODED = 11
 """A length for what is fed from elsewhere, unlike those of the text."""
 
 
-def cover_generation(rehearsal: Rehearsal) -> None:
+def cover_generation(rehearsal: Rehearsal) -> bool:
+    """Gives whether the plan can now generate."""
     decoder, graph = rehearsal.compiler.decoder, rehearsal.compiler.model.graph
-    for counts in _CONVERSATIONS if decoder else ():
-        assert decoder is not None
+    if decoder is None:
+        return False
+    works = False
+    for counts in _CONVERSATIONS:
         with suppress(*REFUSALS):  # If it cannot generate so, `generate` will say why.
             _converse(rehearsal, decoder, graph, counts)
+            works = True
+    return works
 
 
 def _converse(
