@@ -1,5 +1,6 @@
 // Runs whose kept results are used before the GPU has computed them.
 
+import { throwIfCancelled } from "../common/errors.js";
 import { retain } from "../common/values.js";
 import { EXECUTOR } from "./names.js";
 
@@ -13,15 +14,22 @@ import { EXECUTOR } from "./names.js";
  * @param {Parameters<Session["execute"]>[1]} options
  * @returns {Promise<{results: Value[], done: Promise<Uint8Array[]>}>}
  */
-export function queueRun(session, feeds, options) {
+export function queueRun(session, feeds, { signal, ...options }) {
+  throwIfCancelled(signal);
+  // Once it is encoded it is left to end, so that `done` says when its buffers are free.
+  const early = signal && new AbortController();
+  const cancel = () => early?.abort();
+  signal?.addEventListener("abort", cancel);
   return new Promise((resolve, reject) => {
+    const unlink = () => signal?.removeEventListener("abort", cancel);
     /** @type {Promise<Uint8Array[]>} */
-    const done = session.execute(feeds, options, (_names, results) => {
+    const done = session.execute(feeds, { ...options, signal: early?.signal }, (_names, results) => {
+      unlink();
       retain(results);
       queueMicrotask(() => resolve({ results, done }));
       return (fetched) => fetched.map((bytes) => bytes.slice());
     });
-    done.catch(reject);
+    done.catch((error) => (unlink(), reject(error)));
   });
 }
 
