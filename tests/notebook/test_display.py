@@ -78,7 +78,7 @@ def test_a_profile_sums_time_by_kernel():
 
 def test_images_take_either_layout_and_either_range():
     pixels = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
-    for form in (pixels, pixels / 255, pixels.transpose(2, 0, 1)[None]):
+    for form in (pixels, pixels / 255, pixels * 1.0, pixels.transpose(2, 0, 1)[None]):
         assert np.array_equal(pixels_of(display.Image(form)._repr_png_()), pixels)
 
 
@@ -86,6 +86,62 @@ def test_a_heatmap_gets_lighter_with_the_value_and_marks_nan():
     colours = pixels_of(embedded(display.Heatmap([[0, 1, 2, np.nan]])._repr_html_()))[0]
     assert np.all(np.diff(colours[:3].sum(axis=1, dtype=int)) > 0)
     assert len(np.unique(colours, axis=0)) == 4
+
+
+def test_an_image_marks_nan_and_takes_any_range():
+    assert pixels_of(display.Image([[np.nan, 1]])._repr_png_()).tolist() == [
+        [[0, 200, 200], [255] * 3]
+    ]
+    scaled = display.Image([[-4, 0, 6]], low=-4, high=6)
+    assert pixels_of(scaled._repr_png_()).ravel().tolist() == [0, 102, 255]
+
+
+@pytest.mark.parametrize("odd", [5.0, -5.0, np.nan, -np.inf])
+@pytest.mark.parametrize("shape", [(2, 5000), (5000, 2), (1100, 1100)])
+def test_a_large_heatmap_keeps_a_single_odd_value(shape, odd):
+    values = np.zeros(shape)
+    values[-1, -1] = odd
+    colours = pixels_of(embedded(display.Heatmap(values)._repr_html_()))
+    assert np.argwhere((colours != colours[0, 0]).any(axis=2)).tolist() == [
+        [colours.shape[0] - 1, colours.shape[1] - 1]
+    ]
+
+
+@pytest.mark.parametrize("number", [19999.99, np.float32(19999.99), 1234567.25, 20261229, 1e-7])
+def test_numbers_keep_their_digits(number):
+    widgets = [
+        display.Table([{"price": number}]),
+        display.Bars(["price"], [number]),
+        display.Heatmap(np.array([[number]])),
+        display.Preview(np.array([number])),
+    ]
+    for widget in widgets:
+        assert text_of(widget._repr_html_()).split()[-1] == str(number)
+
+
+def test_a_table_takes_rows_or_columns():
+    for table in (
+        display.Table([{"a": 1, "b": "xy"}, {"a": 2, "b": "z"}]),
+        display.Table({"a": np.array([1, 2]), "b": ["xy", "z"]}),
+        display.Table([[1, "xy"], (2, "z")], headings="ab"),
+    ):
+        assert repr(table) == "a\tb\n1\txy\n2\tz"
+    assert text_of(display.Table([[1, 2], [3, 4]])._repr_html_()) == "1 2 3 4"
+
+
+def test_bars_start_at_zero_and_infinity_fills_its_side():
+    html = display.Bars("abcde", [-2, 1, np.inf, -np.inf, np.nan])._repr_html_()
+    spans = np.array(re.findall(r"margin-left: ([\d.]+)%; width: ([\d.]+)%", html), float)
+    assert spans.tolist() == [[0, 50], [50, 25], [50, 50], [0, 50], [50, 0]]
+
+
+def test_stereo_has_both_channels_in_either_layout():
+    frames = np.int16([[0, 100], [0, -200], [0, 300]])
+    for samples in (frames, frames.T):
+        html = display.Audio(samples, 8000)._repr_html_()
+        assert html.count("<polygon") == 2
+        with wave.open(io.BytesIO(embedded(html))) as file:
+            assert file.readframes(9) == frames.tobytes()
 
 
 def test_audio_is_a_wav_file_that_does_not_clip():
@@ -118,7 +174,12 @@ def test_previews(array, expected):
         lambda: display.Image(np.zeros((5, 5, 5))),
         lambda: display.Image([["a"]]),
         lambda: display.Heatmap([1, 2]),
-        lambda: display.Audio(np.zeros((9, 2)), 8000),
+        lambda: display.Audio(np.zeros((9, 3)), 8000),
+        lambda: display.Audio([0, np.inf], 8000),
+        lambda: display.Image([[-2.1, 2.6]]),
+        lambda: display.Image([[0, 4000]]),
+        lambda: display.Table({"a": [1], "b": [1, 2]}),
+        lambda: display.Table([[1, 2]], headings=["a"]),
         lambda: display.Audio([0.0], 0),
         lambda: display.Bars(["a"], [1, 2]),
     ],

@@ -9,22 +9,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from onnxide.display import media
-from onnxide.display.markup import render
+from onnxide.display.markup import format_label, format_value, render
 from onnxide.dtypes import Array
 from onnxide.errors import InputError
 
 _MOST_ROWS, _MOST_COLUMNS = 12, 12
-_MOST_PIXELS_A_SIDE = 1024
+# No more than are shown, or the browser would leave some out.
+_HEATMAP_HEIGHT, _HEATMAP_WIDTH = 260, 720
 _MOST_POINTS = 600
 
 
 class Image:
     """Pixels: (height, width), or with 1, 3 or 4 channels last or first.
 
-    Integers run from 0 to 255 and floats from 0 to 1.
+    Black to white is `low` to `high`. Without them, it is 0 to 255 for integers, and 0 to 1 or
+    0 to 255 for floats, whichever they fit. NaN and infinity are turquoise.
     """
 
-    def __init__(self, pixels: ArrayLike) -> None:
+    def __init__(
+        self, pixels: ArrayLike, *, low: float | None = None, high: float | None = None
+    ) -> None:
         array = np.asarray(pixels)
         shape = array.shape
         if array.ndim == 4 and len(array) == 1:
@@ -35,8 +39,15 @@ class Image:
             array = array.transpose(1, 2, 0)
         if array.ndim != 3 or array.shape[2] not in (1, 3, 4) or not array.size:
             raise InputError(f"an image has rows, columns and 1, 3 or 4 channels, not {shape}")
-        values = _numbers(array, "an image") * (1 if array.dtype.kind in "iu" else 255)
-        self._pixels = np.nan_to_num(values).clip(0, 255).round().astype(np.uint8)
+        values = _numbers(array, "an image")
+        if high is None:
+            high = _white(array) if low is None else float(_finite_range(array)[1])
+        black, finite = low or 0, np.isfinite(values)
+        levels = (np.where(finite, values, 0) - black) * (255 / ((high - black) or 1))
+        self._pixels = levels.clip(0, 255).round().astype(np.uint8)
+        if not finite.all():
+            self._pixels = self._pixels.repeat(3 if array.shape[2] == 1 else 1, axis=2)
+            self._pixels[~finite.all(axis=2)] = (*media.NOT_FINITE, 255)[: self._pixels.shape[2]]
 
     def _repr_png_(self) -> bytes:
         return media.png(self._pixels)
@@ -56,10 +67,11 @@ class Heatmap:
         low: float | None = None,
         high: float | None = None,
     ) -> None:
-        self._values = _numbers(np.asarray(values), "a heatmap")
+        array = np.asarray(values)
+        self._values = _numbers(array, "a heatmap")
         if self._values.ndim != 2 or not self._values.size:
             raise InputError(f"a heatmap needs a matrix, not shape {self._values.shape}")
-        least, greatest = _finite_range(self._values)
+        least, greatest = _finite_range(array)
         self._range = (least if low is None else low, greatest if high is None else high)
         self._caption = caption
 
@@ -71,13 +83,18 @@ class Heatmap:
 
 
 class Audio:
-    """A player for float samples, (frames,) or (channels, frames). Scaled down if they clip."""
+    """A player for samples: (frames,), or with 2 channels first or last. Loud ones are scaled."""
 
     def __init__(self, samples: ArrayLike, rate: int) -> None:
-        array = np.atleast_2d(np.nan_to_num(_numbers(np.asarray(samples), "audio")))
+        given = np.asarray(samples)
+        array = np.atleast_2d(_numbers(given, "audio").squeeze())
+        array = array.T if len(array) > 2 else array
         if array.ndim != 2 or len(array) > 2 or not array.size:
-            shape = np.shape(samples)
-            raise InputError(f"audio has shape (frames,) or (1 or 2, frames), not {shape}")
+            raise InputError(f"audio has frames and 1 or 2 channels, not shape {given.shape}")
+        if bad := np.count_nonzero(~np.isfinite(array)):
+            raise InputError(f"{bad:,} of the audio's samples are NaN or infinite")
+        if given.dtype in (np.uint8, np.int16):  # As in a WAV file.
+            array = array / 128 - 1 if given.dtype == np.uint8 else array / 32768
         if rate < 1:
             raise InputError(f"the sample rate must be positive, not {rate}")
         self._samples = array / max(1.0, float(np.abs(array).max()))
@@ -85,8 +102,8 @@ class Audio:
 
     def _repr_html_(self) -> str:
         source = media.data_url("audio/wav", media.wav(self._samples, self._rate))
-        outline = _outline(self._samples[0], -1, 1)
-        return render("audio", source=source, outline=outline, caption=repr(self))
+        outlines = [_outline(channel, -1, 1) for channel in self._samples]
+        return render("audio", source=source, outlines=outlines, caption=repr(self))
 
     def __repr__(self) -> str:
         return f"Audio, {self._samples.shape[1] / self._rate:.1f} s at {self._rate:,} Hz"
@@ -118,12 +135,12 @@ def _describe(name: str, array: Array) -> dict[str, Any]:
     view["not_finite"] = array.size - finite.size
     if finite.size:
         mean = float(finite.mean(dtype=np.float64))
-        view["statistics"] = {"min": finite.min().item(), "mean": mean, "max": finite.max().item()}
+        view["statistics"] = {"min": finite.min(), "mean": mean, "max": finite.max()}
     values = matrix.astype(np.float64)
     if len(matrix) == 1:
         return {**view, "outline": _outline(values[0], *_finite_range(values))}
     caption = f"The first of {array.size // matrix.size:,} matrices" if squeezed.ndim > 2 else ""
-    return {**view, "heatmap": {**_heatmap(values, *_finite_range(values)), "caption": caption}}
+    return {**view, "heatmap": {**_heatmap(values, *_finite_range(matrix)), "caption": caption}}
 
 
 def _grid(matrix: Array) -> list[list[tuple[str, float]]]:
@@ -131,25 +148,54 @@ def _grid(matrix: Array) -> list[list[tuple[str, float]]]:
     magnitudes = np.nan_to_num(np.abs(matrix.astype(np.float64)), posinf=0)
     shades = magnitudes / (magnitudes.max() or 1)
     return [
-        [(_element_text(value), float(shade)) for value, shade in zip(row, shading, strict=True)]
+        [(format_label(value), float(shade)) for value, shade in zip(row, shading, strict=True)]
         for row, shading in zip(matrix, shades, strict=True)
     ]
 
 
-def _element_text(value: Any) -> str:
-    return f"{float(value):.5g}" if isinstance(value, np.floating) else str(value)
+def _white(pixels: Array) -> float:
+    least, greatest = map(float, _finite_range(pixels))
+    if pixels.dtype.kind in "iu":
+        if least >= 0 and greatest <= 255:
+            return 255
+    # A model's picture often overshoots its range a little.
+    elif least >= -0.5 and greatest <= 2:
+        return 1
+    elif 8 < greatest <= 384 and least >= -greatest / 2:
+        return 255
+    raise InputError(
+        f"these pixels run from {format_label(least)} to {format_label(greatest)}, which is "
+        "neither 0 to 1 nor 0 to 255: give low= and high= for black and white"
+    )
 
 
 def _heatmap(matrix: Array, low: float, high: float) -> dict[str, Any]:
-    row_step, column_step = (-(-size // _MOST_PIXELS_A_SIDE) for size in matrix.shape)
-    pixels = media.colours(matrix[::row_step, ::column_step], low, high)
+    aspect = min(max(matrix.shape[1] / matrix.shape[0], 1), 6)
+    shown = _pooled(matrix, _HEATMAP_HEIGHT, min(int(_HEATMAP_HEIGHT * aspect), _HEATMAP_WIDTH))
+    label = format_value if format_label(low) == format_label(high) else format_label
     return {
-        "source": media.data_url("image/png", media.png(pixels)),
-        "aspect": min(max(matrix.shape[1] / matrix.shape[0], 1), 6),
-        "low": float(low),
-        "high": float(high),
+        "source": media.data_url(
+            "image/png", media.png(media.colours(shown, float(low), float(high)))
+        ),
+        "aspect": aspect,
+        "size": shown.shape,
+        "low": label(low),
+        "high": label(high),
         "ramp": ", ".join(f"rgb{colour}" for colour in media.COLOUR_RAMP),
     }
+
+
+def _pooled(matrix: Array, *most: int) -> Array:
+    """Of each block of values, the one furthest from the usual: no peak and no NaN is lost."""
+    top = bottom = matrix
+    for axis, (size, limit) in enumerate(zip(matrix.shape, most, strict=True)):
+        if size > limit:
+            starts = np.arange(limit, dtype=np.int64) * size // limit
+            top = np.maximum.reduceat(top, starts.astype(np.intp), axis)
+            bottom = np.minimum.reduceat(bottom, starts.astype(np.intp), axis)
+    finite = matrix[np.isfinite(matrix)]
+    usual = finite.mean() if finite.size else 0
+    return np.where(top - usual >= usual - bottom, top, bottom)
 
 
 def _outline(values: Array, low: float, high: float) -> str:
@@ -162,9 +208,10 @@ def _outline(values: Array, low: float, high: float) -> str:
     return " ".join(f"{x:.0f},{y:.0f}" for x, y in points)
 
 
-def _finite_range(values: Array) -> tuple[float, float]:
+def _finite_range(values: Array) -> tuple[Any, Any]:
+    """In the array's own type, which knows how many digits they have."""
     finite = values[np.isfinite(values)]
-    return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    return (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
 
 
 def _numbers(array: Array, purpose: str) -> Array:

@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
+import numpy as np
 
 
 def render(widget: str, *, styled: bool = True, **values: object) -> str:
@@ -31,7 +32,19 @@ def format_bytes(count: float) -> str:
 
 
 def format_value(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    """A float has all the digits that its type can vouch for."""
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return f"{float(str(value)):.15g}" if isinstance(value, np.floating) else str(value)
+
+
+def format_label(value: object) -> str:
+    """Six digits of a float, or as many more as reach its hundredths."""
+    if not isinstance(value, (float, np.floating)):
+        return str(value)
+    number = float(format_value(value))
+    digits = max(6, len(f"{abs(number):.0f}") + 2) if abs(number) < 1e15 else 6
+    return f"{number:.{digits}g}"
 
 
 def format_count(count: int, noun: str, plural: str = "") -> str:
@@ -43,7 +56,9 @@ def _macros() -> Any:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(shape=format_shape, value=format_value, counted=format_count)
+    environment.filters.update(
+        shape=format_shape, value=format_value, label=format_label, counted=format_count
+    )
     return environment.from_string(_read("widgets.html")).module
 
 

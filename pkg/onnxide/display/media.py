@@ -16,7 +16,7 @@ _PNG_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
 
 # Lightness rises evenly along the ramp, so it also reads in greyscale.
 COLOUR_RAMP = ((16, 12, 42), (72, 28, 122), (168, 48, 122), (240, 116, 72), (253, 236, 170))
-_NOT_FINITE = (0, 200, 200)
+NOT_FINITE = (0, 200, 200)
 
 
 def png(pixels: Array) -> bytes:
@@ -50,7 +50,7 @@ def colours(values: Array, low: float, high: float) -> Array:
     stops = np.linspace(0, 1, len(COLOUR_RAMP))
     channels = [np.interp(position, stops, ramp) for ramp in zip(*COLOUR_RAMP, strict=True)]
     pixels = np.stack(channels, axis=-1).round().astype(np.uint8)
-    pixels[~finite] = _NOT_FINITE
+    pixels[~finite] = NOT_FINITE
     return pixels
 
 

@@ -43,7 +43,7 @@ def placement_html(records: Iterable[Any]) -> str:
 
 
 def profile_html(profile: Any) -> str:
-    """GPU time as a timeline, by kernel, and for each dispatch."""
+    """Time as a timeline, by kernel, and for each dispatch."""
     dispatches = list(profile.dispatches)
     total = sum(dispatch.milliseconds for dispatch in dispatches)
     times: defaultdict[str, list[float]] = defaultdict(list)
@@ -53,6 +53,7 @@ def profile_html(profile: Any) -> str:
     return render(
         "profile",
         total=float(total),
+        on_cpu=[each.milliseconds for each in dispatches if each.kernel.startswith("cpu:")],
         dispatches=dispatches,
         slowest=sorted(dispatches, key=lambda dispatch: -dispatch.milliseconds)[:_MOST_ROWS],
         kernels=[(name, len(times[name]), sum(times[name])) for name in ranked[:_MOST_KERNELS]],
