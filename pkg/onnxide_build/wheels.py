@@ -67,6 +67,12 @@ def micropip_wheel() -> Path:
     return _downloaded([_MICROPIP])["micropip"]
 
 
+def compiled_wheel() -> Path:
+    """A small WebAssembly wheel that is not in the bundle, for tests of `%pip`."""
+    checksum = "fa1b787362a3856e63dd2b89449f6c384d55ee1beb8f94f4bcc871b40f02462c"
+    return _downloaded([("contourpy", "1.4.0", _WASM, checksum)])["contourpy"]
+
+
 def stock_wheels() -> dict[str, Path]:
     """The nearest that PyPI has to the packages of a stock Pyodide."""
     return pinned_wheels() | _downloaded(_STOCK_PINS)

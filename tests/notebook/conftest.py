@@ -55,6 +55,15 @@ def newcomer(browser, site):
         yield lambda **options: stack.enter_context(_visitor(browser, site, **options))
 
 
+@pytest.fixture
+def reader(newcomer):
+    """A person for whom Python never starts, which spares the tests that run no cell."""
+    person = newcomer()
+    idle = {"content_type": "text/javascript", "body": ""}
+    person.page.context.route("**/notebook/worker.js", lambda route: route.fulfill(**idle))
+    return person.visit("#tour")
+
+
 @pytest.fixture(scope="module")
 def regular(browser, site):
     """One person for a whole module, because Python takes seconds to start."""

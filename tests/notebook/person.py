@@ -6,9 +6,27 @@ import mimetypes
 import re
 from contextlib import contextmanager
 
+import nbformat
 from playwright.sync_api import expect
 
 PATIENCE_MILLISECONDS = 300_000
+
+
+def ipynb(*cells, **metadata):
+    return {"nbformat": 4, "nbformat_minor": 4, "metadata": metadata, "cells": list(cells)}
+
+
+def code(source, *outputs):
+    cell = {"cell_type": "code", "metadata": {}, "execution_count": 1}
+    return {**cell, "source": source, "outputs": list(outputs)}
+
+
+def markdown(source):
+    return {"cell_type": "markdown", "metadata": {}, "source": source}
+
+
+def shown(mime_type, content):
+    return {"output_type": "display_data", "metadata": {}, "data": {mime_type: content}}
 
 
 class Person:
@@ -45,6 +63,19 @@ class Person:
     def new_notebook(self):
         self.click("New notebook")
         expect(self.cells).to_have_count(1)
+
+    def second_tab(self):
+        return Person(self.page.context.new_page(), self.page.url)
+
+    def open_cells(self, name, *cells):
+        """Drop a notebook of these cells. A string is a code cell."""
+        cells = [code(cell) if isinstance(cell, str) else cell for cell in cells]
+        self.drop({f"{name}.ipynb": json.dumps(ipynb(*cells)).encode()})
+        expect(self.title).to_have_value(name)
+        return self.cells.all()
+
+    def sources(self):
+        return [self.source(cell) for cell in self.cells.all()]
 
     def source(self, cell):
         return "\n".join(cell.locator(".cm-line:not(:has(.cm-placeholder))").all_text_contents())
@@ -117,7 +148,9 @@ class Person:
     def saved_file(self):
         with self.page.expect_download() as download:
             self.from_menu("Save as .ipynb")
-        return json.loads(download.value.path().read_text(encoding="utf-8"))
+        saved = download.value.path().read_text(encoding="utf-8")
+        assert not list(nbformat.validator.iter_validate(json.loads(saved)))
+        return json.loads(saved)
 
     def bars(self, cell):
         """A bar chart's numbers, by label."""

@@ -4,6 +4,7 @@ import io
 import re
 import wave
 
+import matplotlib.image
 import numpy as np
 from playwright.sync_api import expect
 
@@ -39,8 +40,115 @@ def test_stop_ends_every_kind_of_wait_and_drops_the_queue(person):
         expect(cell.locator(".outputs")).to_have_text("begun")
         person.click("Stop")
         expect(cell.locator(".error")).to_contain_text("Stopped")
+        assert cell.locator(".outputs").inner_text().count("File ") == 1
+        expect(cell.locator(".outputs > *")).to_have_count(2)
         expect(queued).to_have_attribute("data-state", "idle")
         expect(queued.locator(".outputs")).to_be_empty()
+
+
+def test_the_text_on_screen_runs_when_a_queued_or_running_cell_is_edited(person):
+    running, queued, last = person.open_cells(
+        "Edited", "print('old')\nwhile True: pass", "print('old')", "print(x + 1)"
+    )
+    person.click("Run all")
+    expect(running.locator(".outputs")).to_have_text("old", timeout=person.patience)
+    for cell, text in [(queued, "x *= 2\nprint(x)"), (running, "x = 3\nprint(x)")]:
+        person.write(cell, text)
+        person.press("Control+Enter")
+    expect(last.locator(".outputs")).to_have_text("7")
+    expect(person.cells.locator(".outputs")).to_have_text(["3", "6", "7"])
+
+
+def test_run_all_twice_keeps_the_order(person):
+    first = "log = globals().get('log', '') + 'a'"
+    cells = person.open_cells("Twice", first, "log += input()", "log += 'c'\nprint(log)")
+    person.run_all(until="Waiting for you")
+    person.click("Run all")
+    for answer in "bB":
+        cells[1].get_by_label("Input").fill(answer)
+        person.press("Enter")
+        expect(cells[2].locator(".outputs")).to_contain_text(f"a{answer}c")
+    expect(cells[2].locator(".outputs")).to_have_text("abcaBc")
+
+
+def test_run_all_shows_the_cell_that_failed(person):
+    cells = person.open_cells("Failing", "pass" + "\n" * 90, "#\n" * 60 + "1 / 0", "print(1)")
+    person.click("Run all")
+    expect(cells[1].locator(".error")).to_be_in_viewport()
+    expect(cells[2]).to_have_attribute("data-state", "idle")
+
+
+def test_output_questions_and_stop_stay_in_their_notebook(person):
+    ticking, asking = person.open_cells(
+        "One",
+        "import asyncio, builtins, pickle\nbuiltins.go = asyncio.Event()\nclass Mine: pass\n"
+        "async def later():\n    await go.wait()\n    print('from one')\n"
+        "task = asyncio.ensure_future(later())",
+        "input('Name?')\nprint(type(pickle.loads(pickle.dumps(Mine()))).__name__)",
+    )
+    person.run_all(until="Waiting for you")
+    person.new_notebook()
+    expect(person.page.get_by_role("button", name="Stop", exact=True)).to_be_disabled()
+    cell = person.start(
+        "import asyncio\ngo.set()\nawait asyncio.sleep(0.1)\nprint('two')\nwhile True: pass"
+    )
+    expect(cell.locator(".outputs")).to_have_text("two")
+    person.click("Stop")
+    expect(cell.locator(".error")).to_contain_text("Stopped")
+    person.open("One")
+    expect(ticking.locator(".outputs")).to_have_text("from one")
+    asking.get_by_label("Name?").fill("Ada")
+    person.press("Enter")
+    expect(asking.locator(".outputs")).to_have_text("Name? Ada Mine")
+
+
+def test_download_writes_what_the_name_says_or_refuses(person):
+    person.run("import notebook, numpy as np")
+    for call, expected in [
+        ("'a.json', {'k': np.int64([1]), 'é': None}", '{"k": [1], "é": null}\n'.encode()),
+        ("'a.bin', bytearray(b'ab')", b"ab"),
+        ("'a.npy', np.uint8([7])", b"\n\x07"),
+    ]:
+        with person.page.expect_download() as download:
+            person.run(f"await notebook.download({call})")
+        assert download.value.path().read_bytes().endswith(expected)
+    expect(person.run("await notebook.download('a.csv', [1])")).to_contain_text("InputError")
+
+
+def test_charts_show_their_digits_and_a_single_peak(person):
+    outputs = person.run(
+        "import numpy as np\nfrom onnxide.display import *\n"
+        "wide = np.zeros((3, 5000))\nwide[1, 4001] = 19999.99\n"
+        "display(Table({'price': [19999.99]}), Bars('ab', [-1, 3]), Heatmap(wide))"
+    )
+    assert person.table(outputs) == [["19999.99"]]
+    expect(outputs.locator(".legend")).to_have_text("0 19999.99")
+    below, above = (bar.bounding_box() for bar in outputs.locator(".track i").all())
+    assert abs(below["x"] + below["width"] - above["x"]) < 1
+    assert abs(3 * below["width"] - above["width"]) < 2
+    seen = matplotlib.image.imread(io.BytesIO(outputs.locator(".heatmap").screenshot()))
+    assert seen[10:-10, 10:-10, 0].max() > 0.9
+
+
+def test_a_file_that_changes_on_disk_stays_as_it_was_until_it_is_replaced(person, tmp_path):
+    path = tmp_path / "data.txt"
+    path.write_text("first")
+    with person.choosing(path):
+        person.click("Add files")
+    expect(person.page.get_by_role("navigation")).to_contain_text("data.txt")
+    path.write_text("the second")
+    read = "print(open('files/data.txt').read())"
+    expect(person.run(read)).to_have_text("first")
+    expect(person.run("open('data.txt')")).to_contain_text('dropped is "files/data.txt"')
+    for choice, expected in [("Keep both", "first"), ("Replace", "the second")]:
+        with person.choosing(path):
+            person.click("Add files")
+        person.click(choice)
+        expect(person.run(read)).to_have_text(expected)
+    path.unlink()
+    expect(person.run(read.replace("files", "files/2"))).to_have_text("the second")
+    for name in ("data.txt", "2/data.txt"):
+        person.click(f"Remove {name}")
 
 
 def test_a_flood_of_output_keeps_its_end(person):
@@ -105,7 +213,7 @@ def test_dropped_images_and_sounds_arrive_as_arrays(person):
         person.run("await notebook.download('files/a.wav')")
     assert download.value.path().read_bytes() == sound.getvalue()
     person.click("Remove a.png")
-    expect(person.toasts).to_contain_text("Removed")
+    expect(person.toasts).to_contain_text("Removed files/a.png")
     expect(person.run("import os\nos.listdir('files')")).to_have_text("['a.wav']")
 
 

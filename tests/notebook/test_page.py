@@ -47,6 +47,22 @@ def test_storage_that_fails_is_reported_and_the_file_can_still_be_saved(newcomer
     assert person.saved_file()["cells"][1]["source"] == ["unsaved = 1"]
 
 
+def test_run_all_asks_before_a_large_download(reader):
+    dialog, queued = reader.page.get_by_role("dialog"), reader.page.locator("[data-state=queued]")
+    reader.open("A first model")
+    reader.click("Stop")
+    reader.click("Run all")
+    expect(dialog).to_contain_text("Download 90 MB?")
+    reader.click("Run without it")
+    expect(queued).to_have_count(3)
+    reader.open("Sentence search")
+    for choice, count in [("Cancel", 0), ("Download and run", 4)]:
+        reader.click("Run all")
+        reader.click(choice)
+        expect(dialog).to_have_count(0)
+        expect(queued).to_have_count(count)
+
+
 def test_on_a_phone_nothing_overflows_and_the_drawer_leads_everywhere(newcomer):
     person = newcomer(viewport={"width": 360, "height": 700}).visit("#tour")
     expect(person.page.get_by_role("navigation")).to_be_hidden()

@@ -1,40 +1,59 @@
-import { messageOf } from "./dom.js";
 import { newId } from "./ipynb.js";
-import { banner, removeBanner } from "./notices.js";
-import { writeNotebook } from "./store.js";
+import { merge, snapshot } from "./merge.js";
+import { changeEntry, fromEntry, persist, toEntry } from "./store.js";
+
+/** @typedef {import("./store.js").Stored} Stored */
 
 const OUTPUT_DELAY_MILLISECONDS = 500;
 
-/** Saves one notebook as it changes, and never over another tab's edits. */
+/**
+ * @typedef {object} Listener
+ * @property {(changed: Set<import("./ipynb.js").Cell>) => void} onMerged With another tab's work.
+ * @property {(formerId: string) => void} onCopied Edits clashed, so this notebook is now a copy.
+ * @property {() => void} onSaved
+ * @property {() => void} onFailure `failure` has changed.
+ */
+
+/** Saves one notebook as it changes, and takes in what other tabs have saved. */
 export class Autosave {
+  /** @type {unknown} Why the latest changes are not stored, if they are not. */
+  failure;
   #edited = false;
   #dirty = false;
-  #writing = false;
-  #failed = false;
+  #wanted = false;
   #closed = false;
   #timer = 0;
+  /** @type {Promise<void> | undefined} */
+  #writing;
+  /** The notebook as the store last had it. */
+  #base;
+  #listener;
 
   /**
    * @param {string} id
-   * @param {import("./ipynb.js").Notebook} notebook
-   * @param {number} revision 0 for one that has never been edited.
-   * @param {(formerId: string) => void} onCopied A conflict made this notebook a copy.
+   * @param {Stored} stored Its revision is 0 if it has never been edited.
+   * @param {Listener} listener
    */
-  constructor(id, notebook, revision, onCopied) {
+  constructor(id, stored, listener) {
     this.id = id;
-    this.notebook = notebook;
-    this.revision = revision;
-    this.onCopied = onCopied;
+    this.notebook = stored.notebook;
+    this.#base = { ...stored, notebook: snapshot(stored.notebook) };
+    this.#listener = listener;
   }
 
-  /** Whether closing the page now would lose an edit. */
-  get hasUnsavedEdits() {
-    return this.#edited && this.#failed;
+  get revision() {
+    return this.#base.revision;
+  }
+
+  /** Whether closing the page now would lose the user's own work. */
+  get hasUnsavedWork() {
+    return Boolean(this.failure) && (this.#edited || this.revision > 0);
   }
 
   /** The user changed something: save at once. */
   edit() {
     this.#edited = this.#dirty = true;
+    persist();
     return this.flush();
   }
 
@@ -48,41 +67,73 @@ export class Autosave {
     this.#closed = true;
   }
 
-  async flush() {
+  /** Bring the store and this tab into step. */
+  flush() {
     clearTimeout(this.#timer);
     this.#timer = 0;
-    if (this.#writing) return;
-    this.#writing = true;
-    while (this.#dirty && !this.#closed) await this.#write();
-    this.#writing = false;
+    this.#wanted = true;
+    return (this.#writing ??= this.#writeAll());
+  }
+
+  async #writeAll() {
+    do await this.#write();
+    while (this.#wanted);
+    this.#writing = undefined;
   }
 
   async #write() {
-    const edited = this.#edited;
-    const revision = this.revision + Number(edited);
-    this.#edited = this.#dirty = false;
+    this.#wanted = false;
+    let edited = false;
+    /** @type {Stored | undefined} */
+    let written;
+    let failure;
     try {
-      if (await writeNotebook(this.id, this.notebook, this.revision, revision)) {
-        this.revision = revision;
-      } else if (edited) {
-        this.#becomeCopy();
-      }
-      this.#failed = false;
-      removeBanner("storage");
+      await changeEntry(this.id, (entry) => {
+        if (this.#closed || (entry && !this.#takeIn(entry)) || !this.#dirty) return undefined;
+        edited = this.#edited;
+        this.#edited = this.#dirty = false;
+        written = {
+          notebook: snapshot(this.notebook),
+          revision: this.revision + Number(edited),
+          updated: Math.max(Date.now(), this.#base.updated + 1),
+        };
+        return toEntry(written);
+      });
+      this.#base = written ?? this.#base;
+      if (written && !this.#closed) this.#listener.onSaved();
     } catch (error) {
       this.#edited ||= edited;
-      this.#failed = true;
-      const advice = `The browser said: ${messageOf(error)}. Save it as .ipynb before you leave.`;
-      banner("storage", "Your work is not being kept", advice);
+      this.#dirty ||= Boolean(written);
+      if (this.#dirty) failure = error ?? new Error("the write was abandoned");
     }
+    if (Boolean(this.failure) === Boolean(failure)) return;
+    this.failure = failure;
+    this.#listener.onFailure();
+  }
+
+  /**
+   * @param {import("./store.js").Entry} entry
+   * @returns {boolean} Whether it may now be written over.
+   */
+  #takeIn(entry) {
+    if (entry.updated === this.#base.updated && entry.revision === this.revision) return true;
+    const theirs = fromEntry(entry);
+    const base = { ...theirs, notebook: snapshot(theirs.notebook) };
+    const changed = merge(this.#base.notebook, this.notebook, theirs.notebook);
+    if (changed) {
+      this.#base = base;
+      this.#listener.onMerged(changed);
+    } else {
+      this.#becomeCopy();
+    }
+    return Boolean(changed);
   }
 
   #becomeCopy() {
     const formerId = this.id;
     this.id = newId();
-    this.revision = 0;
     this.notebook.title += " (copy)";
-    this.#edited = this.#dirty = true;
-    this.onCopied(formerId);
+    this.#edited = this.#dirty = this.#wanted = true;
+    this.#listener.onCopied(formerId);
   }
 }

@@ -1,16 +1,25 @@
 import { ArrowDown, ArrowUp, Code, Pencil, Play, Plus, Square, Trash2, Type } from "lucide";
-import { button, element, icon } from "./dom.js";
-import { createEditor } from "./editor.js";
+import { button, element, icon, reveal } from "./dom.js";
+import { createEditor, replaceText } from "./editor.js";
 import { asText } from "./ipynb.js";
 import { OutputArea } from "./outputs.js";
 import { requests } from "./requests.js";
 import { renderMarkdown } from "./sanitize.js";
 
+/** @typedef {import("./kernel.js").Job} Job */
+
 /** One cell on the page: its editor, its outputs and its buttons. */
 export class CellView {
   element = element("section", { className: "cell", tabIndex: -1, role: "group" });
-  /** @type {import("./kernel.js").Job | undefined} While it is queued or running. */
-  #job;
+  /** @type {Set<Job>} Queued or running. */
+  #jobs = new Set();
+  /** @type {Job | undefined} */
+  #running;
+  /** @type {string | undefined} The text that the outputs come from, if it is known. */
+  #ran;
+  /** @type {"idle" | "done" | "failed"} */
+  #outcome = "idle";
+  #isSuperseded = false;
   /** @type {import("@codemirror/view").EditorView | undefined} */
   #editor;
   #source = element("div", { className: "source" });
@@ -27,8 +36,9 @@ export class CellView {
    */
   constructor(cell, notebook) {
     this.cell = cell;
+    this.type = cell.type;
     this.#notebook = notebook;
-    this.#outputs = new OutputArea(cell.outputs);
+    this.#outputs = new OutputArea(cell);
     const isCode = cell.type === "code";
     const body = element("div", { className: "body" }, this.#source);
     const gutter = element("div", { className: "gutter" });
@@ -46,12 +56,26 @@ export class CellView {
     this.element.append(gutter, body, this.#tools());
     if (cell.type === "markdown" && cell.source.trim()) this.#showProse();
     else this.#showEditor();
-    this.#setState("idle");
+    this.#showState();
   }
 
   /** The label of a button that runs this cell. A cell that has one runs only on request. */
   get invitation() {
     return asText(this.cell.metadata.onnxide?.button);
+  }
+
+  get runsOldText() {
+    return Boolean(this.#running) && this.#ran !== this.cell.source;
+  }
+
+  /** Show a change that was made to the cell from outside. */
+  refresh() {
+    if (this.#editor) replaceText(this.#editor, this.cell.source);
+    if (this.element.classList.contains("rendered")) this.#showProse();
+    this.#outputs.draw();
+    this.#timing.textContent = "";
+    if (!this.#running) [this.#ran, this.#outcome] = [undefined, "idle"];
+    this.#showState();
   }
 
   select() {
@@ -64,21 +88,48 @@ export class CellView {
     this.#source.scrollIntoView({ block: "nearest" });
   }
 
-  run() {
+  /** @param {{inTurn?: boolean}} [options] `inTurn`: as one of several, which must keep their order. */
+  run({ inTurn = false } = {}) {
     const { cell } = this;
     if (cell.type === "markdown" && cell.source.trim()) this.#showProse();
-    if (cell.type !== "code" || this.#job) return;
-    if (!cell.source.trim()) return this.clearOutputs();
-    const { kernel, files, scope, autosave } = this.#notebook;
+    if (cell.type !== "code") return;
+    const { kernel } = this.#notebook;
+    // A job reads the text when its turn comes, so one that is queued will do.
+    const supersedes = !inTurn && this.runsOldText;
+    if (!inTurn && (supersedes ? this.#isSuperseded : this.#jobs.size)) return;
+    if (!cell.source.trim() && !this.#jobs.size) return this.#clearOutputs();
+    const job = this.#newJob(inTurn);
+    this.#jobs.add(job);
+    this.#isSuperseded ||= supersedes;
+    this.#showState();
+    if (supersedes) kernel.supersede(job);
+    else kernel.enqueue(job);
+  }
+
+  stop() {
+    this.#notebook.kernel.stop(this.#notebook.scope, (job) => this.#jobs.has(job));
+  }
+
+  destroy() {
+    if (this.#jobs.size) this.stop();
+    this.#editor?.destroy();
+    this.element.remove();
+  }
+
+  /** @param {boolean} showsFailure Whether to scroll to it if it fails. */
+  #newJob(showsFailure) {
+    const { files, scope, autosave } = this.#notebook;
     let started = 0;
-    this.#job = {
+    /** @type {Job} */
+    const job = {
       scope,
-      code: cell.source,
       onStart: (count) => {
         started = performance.now();
-        this.clearOutputs();
-        cell.count = count;
-        this.#setState("running");
+        this.#clearOutputs();
+        [this.#running, this.#ran] = [job, this.cell.source];
+        this.cell.count = count;
+        this.#showState();
+        return this.cell.source.replace(/\r\n?/g, "\n");
       },
       onOutput: (output, displayId) => {
         this.#outputs.add(output, displayId);
@@ -90,49 +141,55 @@ export class CellView {
       },
       onAsk: (kind, details, signal) =>
         requests[kind](details, { place: this.#questions, files, signal }),
-      onEnd: (ok) => {
-        this.#job = undefined;
-        this.#outputs.settle();
-        this.#setState(started ? (ok ? "done" : "failed") : "idle");
-        if (started) this.#timing.textContent = formatDuration(performance.now() - started);
-        autosave.flush();
+      onEnd: (outcome) => {
+        this.#jobs.delete(job);
+        if (outcome !== "dropped") {
+          [this.#running, this.#isSuperseded] = [undefined, false];
+          this.#outcome = outcome === "done" ? "done" : "failed";
+          this.#timing.textContent = formatDuration(performance.now() - started);
+          this.#outputs.settle();
+          autosave.flush();
+        }
+        this.#showState();
+        if (outcome === "failed" && showsFailure) this.#showFailure();
       },
     };
-    this.#setState("queued");
-    kernel.enqueue(this.#job);
+    return job;
   }
 
-  stop() {
-    this.#notebook.kernel.stop((job) => job === this.#job);
+  #showFailure() {
+    // Never take the page from someone who is typing.
+    if (document.activeElement?.closest(".cm-editor, input")) return;
+    this.select();
+    reveal(this.#outputs.element.lastElementChild ?? this.element, "nearest");
   }
 
-  clearOutputs() {
-    this.cell.count = null;
+  #clearOutputs() {
+    Object.assign(this.cell, { outputs: [], count: null });
     this.#count.textContent = this.#timing.textContent = "";
-    this.#outputs.clear();
+    this.#outputs.draw();
     this.#notebook.autosave.touch();
   }
 
-  destroy() {
-    this.stop();
-    this.#editor?.destroy();
-    this.element.remove();
-  }
-
   #runOrStop() {
-    if (this.#job) this.stop();
+    if (this.#jobs.size && !this.runsOldText) this.stop();
     else this.run();
   }
 
-  /** @param {"idle" | "queued" | "running" | "done" | "failed"} state */
-  #setState(state) {
-    const busy = state === "queued" || state === "running";
-    const label = busy ? "Stop cell" : "Run cell";
-    this.element.dataset.state = state;
+  #showState() {
+    const busy = this.#jobs.size > 0;
+    this.element.dataset.state = this.#running ? "running" : busy ? "queued" : this.#outcome;
     this.element.ariaBusy = String(busy);
-    this.#runButton.replaceChildren(icon(busy ? Square : Play));
-    this.#runButton.ariaLabel = this.#runButton.title = label;
     this.#count.textContent = this.cell.count ? `[${this.cell.count}]` : "";
+    this.#markStale();
+  }
+
+  /** Outputs fade under text that did not make them, and a running cell offers to run that text. */
+  #markStale() {
+    this.element.classList.toggle("stale", (this.#ran ?? this.cell.source) !== this.cell.source);
+    const stops = this.#jobs.size > 0 && !this.runsOldText;
+    this.#runButton.replaceChildren(icon(stops ? Square : Play));
+    this.#runButton.ariaLabel = this.#runButton.title = stops ? "Stop cell" : "Run cell";
   }
 
   #showProse() {
@@ -151,6 +208,7 @@ export class CellView {
       source: this.cell.source,
       onChange: (source) => {
         this.cell.source = source;
+        this.#markStale();
         notebook.autosave.edit();
       },
       complete: (text) => notebook.kernel.complete(notebook.scope, text),

@@ -1,7 +1,7 @@
 // The dialogs of index.html.
 
 import { Upload, X } from "lucide";
-import { button, byId, chooseFiles } from "./dom.js";
+import { button, byId, chooseFiles, element } from "./dom.js";
 
 /** @param {string} id */
 export function showDialog(id) {
@@ -12,20 +12,52 @@ export function closeDialogs() {
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
 }
 
-/** @param {import("./workspace.js").Workspace} workspace */
-export function setUpDialogs(workspace) {
+/**
+ * Ask the user. The first choice is the usual one.
+ * @param {string} heading
+ * @param {string} text
+ * @param {string[]} choices
+ * @returns {Promise<string>} The choice, or "" for none.
+ */
+export function choose(heading, text, choices) {
+  const buttons = choices.map((choice, index) => {
+    const onclick = () => dialog.close(choice);
+    return element("button", { className: index ? "outlined" : "primary", onclick }, choice);
+  });
+  const dialog = element(
+    "dialog",
+    { ariaLabel: heading },
+    element("h2", {}, heading),
+    element("p", {}, text),
+    element("div", { className: "choices" }, ...buttons),
+  );
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue);
+    };
+  });
+}
+
+/**
+ * @param {(title: string, url: string) => void} inspect
+ * @param {(files: File[]) => unknown} receive
+ */
+export function setUpDialogs(inspect, receive) {
   for (const dialog of document.querySelectorAll("dialog")) {
     dialog.append(button("Close", X, closeDialogs, "icon-only close"));
   }
   byId("gpu").onclick = () => showDialog("gpu-dialog");
   byId("open-model").onclick = () => showDialog("model-dialog");
 
-  const choose = () =>
+  const pick = () =>
     chooseFiles({ multiple: true }, (files) => {
       closeDialogs();
-      workspace.receive(files);
+      receive(files);
     });
-  byId("model-files").append(button("Choose files", Upload, choose, "outlined"));
+  byId("model-files").append(button("Choose files", Upload, pick, "outlined"));
 
   const field = /** @type {HTMLInputElement} */ (byId("model-url"));
   byId("model-form").onsubmit = (event) => {
@@ -36,6 +68,6 @@ export function setUpDialogs(workspace) {
     if (url.hostname === "huggingface.co") {
       url.pathname = url.pathname.replace(/^((?:\/[^/]+){1,2})\/blob\//, "$1/resolve/");
     }
-    workspace.inspect(url.pathname.split("/").at(-1) || url.hostname, url.href);
+    inspect(url.pathname.split("/").at(-1) || url.hostname, url.href);
   };
 }

@@ -60,6 +60,18 @@ export function download(name, content) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
+/**
+ * Scroll to a node, and hold it there while the editors that come into view find their heights.
+ * @param {Element} node
+ * @param {ScrollLogicalPosition} block
+ */
+export async function reveal(node, block) {
+  for (let frame = 0; frame < 8; frame++) {
+    node.scrollIntoView({ block });
+    await new Promise(requestAnimationFrame);
+  }
+}
+
 /** @param {unknown} error */
 export function messageOf(error) {
   return error instanceof Error ? error.message || error.name : String(error);

@@ -16,6 +16,7 @@ import {
   indentUnit,
   syntaxHighlighting,
 } from "@codemirror/language";
+import { Transaction } from "@codemirror/state";
 import { EditorView, keymap, lineNumbers, placeholder, tooltips } from "@codemirror/view";
 import { tagHighlighter, tags } from "@lezer/highlight";
 
@@ -65,7 +66,8 @@ export function createEditor({ type, source, onChange, complete, onLeave }) {
       // Tab would be trapped in an editor, where it indents. It passes over them; Enter goes in.
       EditorView.contentAttributes.of({ "aria-label": label, tabindex: "-1" }),
       EditorView.updateListener.of((update) => {
-        if (update.docChanged) onChange(update.state.doc.toString());
+        const isRemote = update.transactions.some((each) => each.annotation(Transaction.remote));
+        if (update.docChanged && !isRemote) onChange(update.state.doc.toString());
       }),
       keymap.of([
         { key: "Tab", run: (view) => acceptCompletion(view) || completeAfterWord(view) },
@@ -79,6 +81,18 @@ export function createEditor({ type, source, onChange, complete, onLeave }) {
       ]),
     ],
   });
+}
+
+/**
+ * Show text that was typed elsewhere.
+ * @param {EditorView} view
+ * @param {string} text
+ */
+export function replaceText(view, text) {
+  const { doc } = view.state;
+  if (doc.toString() === text) return;
+  const changes = { from: 0, to: doc.length, insert: text };
+  view.dispatch({ changes, annotations: Transaction.remote.of(true) });
 }
 
 /**

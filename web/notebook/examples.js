@@ -11,10 +11,16 @@ import tour from "./examples/tour.md";
 import { newCell } from "./ipynb.js";
 
 export const examples = [
-  { id: "first-model", title: "A first model", icon: Sparkles, text: firstModel },
-  { id: "search", title: "Sentence search", icon: Search, text: search },
-  { id: "photo", title: "Classify a photo", icon: Image, text: photo },
-  { id: "chat", title: "Chat", icon: MessageCircle, text: chat },
+  {
+    id: "first-model",
+    title: "A first model",
+    icon: Sparkles,
+    text: firstModel,
+    download: "90 MB",
+  },
+  { id: "search", title: "Sentence search", icon: Search, text: search, download: "90 MB" },
+  { id: "photo", title: "Classify a photo", icon: Image, text: photo, download: "100 MB" },
+  { id: "chat", title: "Chat", icon: MessageCircle, text: chat, download: "120 MB" },
   { id: "spectrogram", title: "Spectrogram", icon: AudioWaveform, text: spectrogram },
   { id: "tour", title: "Bytes, float16, Split-K", icon: Binary, text: tour },
 ];
@@ -31,7 +37,8 @@ export function toNotebook({ title, text }) {
     const metadata = block[1] ? { onnxide: { button: block[1] } } : {};
     return [{ ...newCell("code", block[2].trimEnd()), metadata }];
   });
-  return { title, cells, metadata: {} };
+  // Two tabs that open one example must agree on which cell is which.
+  return { title, cells: cells.map((cell, i) => ({ ...cell, id: `cell-${i}` })), metadata: {} };
 }
 
 /**
@@ -45,5 +52,7 @@ export function inspection(title, source) {
   for (const cell of notebook.cells) {
     cell.source = cell.source.replace('"model.onnx"', () => JSON.stringify(source));
   }
+  const folder = source.match(/^files\/(.*\/)/)?.[1];
+  if (folder) notebook.metadata.onnxide = { folder };
   return notebook;
 }

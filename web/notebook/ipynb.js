@@ -6,7 +6,7 @@
  * @typedef {object} RichOutput
  * @property {"display_data" | "execute_result"} output_type
  * @property {Record<string, unknown>} data
- * @property {object} metadata
+ * @property {Record<string, any>} metadata
  * @property {number | null} [execution_count]
  * @typedef {StreamOutput | ErrorOutput | RichOutput} Output
  *
@@ -39,12 +39,20 @@ export function newCell(type, source = "") {
   return { id: newId(), type, source, outputs: [], count: null, metadata: {} };
 }
 
-/** @param {Notebook} notebook */
-export function toIpynb({ title, cells, metadata }) {
+/**
+ * A file's name is its title here. A `title` among its metadata is its author's, and stays.
+ * @param {Notebook} notebook
+ */
+export function toIpynb({ cells, metadata }) {
   return {
     nbformat: 4,
     nbformat_minor: 5,
-    metadata: { kernelspec: KERNEL, language_info: { name: "python" }, ...metadata, title },
+    /** @type {Record<string, any>} */
+    metadata: {
+      ...metadata,
+      kernelspec: { ...KERNEL, ...asRecord(metadata.kernelspec) },
+      language_info: { name: "python", ...asRecord(metadata.language_info) },
+    },
     cells: cells.map((cell) => ({
       id: cell.id,
       cell_type: cell.type,
@@ -52,25 +60,67 @@ export function toIpynb({ title, cells, metadata }) {
       source: cell.source.split(/(?<=\n)/),
       ...(cell.type === "code"
         ? { execution_count: cell.count, outputs: cell.outputs }
-        : { attachments: cell.attachments }),
+        : cell.attachments && { attachments: cell.attachments }),
     })),
   };
 }
 
 /**
+ * @param {ArrayBuffer} bytes
+ * @param {string} name The file's.
+ */
+export function readIpynb(bytes, name) {
+  let file;
+  try {
+    file = JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+  } catch (error) {
+    const isText = error instanceof SyntaxError;
+    const reason = isText ? `valid JSON (${error.message})` : "UTF-8 text, as a notebook must be";
+    throw new Error(`it is not ${reason}`, { cause: error });
+  }
+  return fromIpynb(file, name.replace(/^.*\/|\.ipynb$/gi, "") || "Untitled");
+}
+
+/**
+ * The store's form has the title, and under `onnxide_kept` what a file has no place for.
+ * @param {Notebook} notebook
+ */
+export function toStored(notebook) {
+  const file = toIpynb(notebook);
+  /** @type {{title: unknown, cells: Record<string, Partial<Cell>>}} */
+  const kept = { title: notebook.metadata.title, cells: {} };
+  for (const { id, type, outputs, count, attachments } of notebook.cells) {
+    if (type === "code" && attachments) kept.cells[id] = { attachments };
+    if (type !== "code" && outputs.length) kept.cells[id] = { outputs, count };
+  }
+  file.metadata = { ...file.metadata, title: notebook.title, onnxide_kept: kept };
+  return file;
+}
+
+/** @param {any} file */
+export function fromStored(file) {
+  const { title, onnxide_kept: kept, ...metadata } = asRecord(file?.metadata);
+  if (kept?.title !== undefined) metadata.title = kept.title;
+  const notebook = fromIpynb({ ...file, metadata }, asText(title) || "Untitled");
+  for (const cell of notebook.cells) Object.assign(cell, kept?.cells[cell.id]);
+  return notebook;
+}
+
+/**
  * Read a parsed .ipynb file. It is untrusted: every field is brought to its expected type.
  * @param {any} file
- * @param {string} fallbackTitle
+ * @param {string} title
  * @returns {Notebook}
  */
-export function fromIpynb(file, fallbackTitle) {
+function fromIpynb(file, title) {
   if (typeof file?.nbformat === "number" && file.nbformat !== 4) {
     throw new Error(`it has notebook format ${file.nbformat}, and this page reads format 4`);
   }
   if (file?.nbformat !== 4 || !Array.isArray(file.cells)) {
-    throw new Error("it is not a Jupyter notebook");
+    throw new Error('it is not a Jupyter notebook, which has "nbformat": 4 and a list of "cells"');
   }
   const metadata = asRecord(file.metadata);
+  if (typeof metadata.title !== "string") delete metadata.title;
   const usedIds = new Set();
   const cells = asList(file.cells).map((entry) => {
     const cell = readCell(asRecord(entry));
@@ -78,7 +128,7 @@ export function fromIpynb(file, fallbackTitle) {
     usedIds.add(cell.id);
     return cell;
   });
-  return { title: asText(metadata.title) || fallbackTitle, cells, metadata };
+  return { title, cells, metadata };
 }
 
 /**
@@ -86,7 +136,10 @@ export function fromIpynb(file, fallbackTitle) {
  * @returns {Cell}
  */
 function readCell(entry) {
-  const type = ["code", "markdown"].includes(entry.cell_type) ? entry.cell_type : "raw";
+  const type = entry.cell_type ?? "raw";
+  if (!["code", "markdown", "raw"].includes(type)) {
+    throw new Error(`a cell has the type ${JSON.stringify(type)}, not "code", "markdown" or "raw"`);
+  }
   return {
     id: /^[\w-]{1,64}$/.test(asText(entry.id)) ? asText(entry.id) : newId(),
     type,
@@ -104,7 +157,7 @@ function readCell(entry) {
  */
 function readOutput(entry) {
   const { output_type } = entry;
-  const rich = { data: asRecord(entry.data), metadata: asRecord(entry.metadata) };
+  const rich = { data: readBundle(entry.data), metadata: asRecord(entry.metadata) };
   switch (output_type) {
     case "stream":
       return [{ output_type, name: asText(entry.name), text: asText(entry.text) }];
@@ -119,6 +172,18 @@ function readOutput(entry) {
     default:
       return [];
   }
+}
+
+/**
+ * Only a type of JSON may hold anything but text.
+ * @param {unknown} bundle
+ */
+function readBundle(bundle) {
+  const forms = Object.entries(asRecord(bundle)).map(([type, form]) => {
+    const isText = [form].flat().every((line) => typeof line === "string");
+    return [type, isText || /^application\/(.*\+)?json$/.test(type) ? form : asText(form)];
+  });
+  return Object.fromEntries(forms);
 }
 
 /**

@@ -3,35 +3,44 @@
 import { messageOf } from "./dom.js";
 
 /**
- * One run of one cell.
+ * A request to run one cell.
  * @typedef {object} Job
  * @property {string} scope Names the notebook, whose variables the cell sees.
- * @property {string} code
- * @property {(count: number) => void} onStart
+ * @property {(count: number) => string} onStart Gives the code, as it is at that moment.
  * @property {(output: import("./ipynb.js").Output, displayId?: string | null) => void} onOutput
  * @property {(displayId: string, data: Record<string, unknown>) => void} onUpdate
  * @property {(kind: string, details: any, signal: AbortSignal) => Promise<unknown>} onAsk
- * @property {(ok: boolean) => void} onEnd Also called for a job that never started.
+ * @property {(outcome: "done" | "failed" | "stopped" | "dropped") => void} onEnd
+ *
+ * @typedef {object} Run
+ * @property {Job} job
+ * @property {string} stopUrl Revoking it interrupts a busy loop: see worker/stop-signal.js.
+ * @property {AbortController} ended Aborts when the cell ends or is told to.
+ * @property {number} questions How many answers it awaits from the user.
  */
 
 const PATIENCE_MILLISECONDS = 5000;
 const COMPLETION_MILLISECONDS = 1000;
+const QUESTIONS = ["text", "file"];
 
-/** Fires "change" when `state` may have changed, and "stuck" when a stop has no effect. */
+/**
+ * Runs one cell at a time, though one that waits for the user holds up only its own notebook.
+ * Fires "change" when a state may have changed, and "stuck" when a stop has no effect.
+ */
 export class Kernel extends EventTarget {
   /** Why Python cannot run, if it cannot. */
   failure = "";
   /** @type {Worker | undefined} */
   #worker;
   #ready = false;
-  #count = 0;
+  #holds = 0;
   /** @type {Job[]} */
   #queue = [];
-  /** @type {{job: Job, stopUrl: string, ended: AbortController, questions: number} | undefined} */
-  #running;
-  /** @type {Job | undefined} Takes what background tasks print between cells. */
-  #latest;
-  /** @type {Map<string, Job>} */
+  /** @type {Map<string, Run>} By scope. */
+  #running = new Map();
+  /** @type {Map<number, Job>} By count. A task may print long after its cell has ended. */
+  #started = new Map();
+  /** @type {Map<string, Set<Job>>} */
   #displays = new Map();
   /** @type {Map<number, (names: string[]) => void>} */
   #completions = new Map();
@@ -39,22 +48,29 @@ export class Kernel extends EventTarget {
   /** @type {File[]} */
   #files = [];
 
-  get state() {
+  /** @param {string} scope */
+  stateOf(scope) {
     if (this.failure) return "failed";
     if (!this.#ready) return "starting";
-    if (!this.#running) return "ready";
-    return this.#running.questions ? "waiting" : "running";
+    const run = this.#running.get(scope);
+    if (run) return run.questions ? "waiting" : "running";
+    if (this.#isOccupied) return "elsewhere";
+    return this.isBusy(scope) ? "running" : "ready";
   }
 
-  get isBusy() {
-    return Boolean(this.#running) || this.#queue.length > 0;
+  /** @param {string} scope */
+  isBusy(scope) {
+    return this.#running.has(scope) || this.#queue.some((job) => job.scope === scope);
+  }
+
+  get #isOccupied() {
+    return [...this.#running.values()].some((run) => !run.questions);
   }
 
   /** Start Python, or start it afresh. */
   start() {
     this.#shutDown();
     this.failure = "";
-    this.#count = 0;
     // The bundler puts the worker beside this script.
     this.#worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
     this.#worker.onmessage = ({ data }) => this.#receive(data);
@@ -67,26 +83,48 @@ export class Kernel extends EventTarget {
   /** @param {Job} job */
   enqueue(job) {
     if (this.failure) this.start();
-    // A question in a notebook that the user has left must not hold up this one.
-    if (this.state === "waiting" && this.#running?.job.scope !== job.scope) {
-      this.#dropQueued((queued) => queued.scope !== job.scope);
-      this.#interrupt();
-    }
     this.#queue.push(job);
     this.#advance();
   }
 
-  /** @param {(job: Job) => boolean} [chosen] */
-  stop(chosen = () => true) {
-    this.#dropQueued(chosen);
-    if (this.#running && chosen(this.#running.job)) this.#interrupt();
+  /**
+   * Stop the running cell of the job's notebook, and run the job in its place.
+   * @param {Job} job
+   */
+  supersede(job) {
+    this.#interrupt(job.scope);
+    this.#queue.unshift(job);
+    this.#advance();
+  }
+
+  /**
+   * Stop a notebook's cells, or some of them. Those behind a running one go with it.
+   * @param {string} scope
+   * @param {(job: Job) => boolean} [chosen]
+   */
+  stop(scope, chosen = () => true) {
+    const run = this.#running.get(scope);
+    const isRunning = run && chosen(run.job);
+    this.#dropQueued((job) => job.scope === scope && (isRunning || chosen(job)));
+    if (isRunning) this.#interrupt(scope);
     this.#changed();
   }
 
   /** @param {string} scope */
   forget(scope) {
-    this.stop((job) => job.scope === scope);
+    this.stop(scope);
     this.#post({ type: "forget", scope });
+  }
+
+  /**
+   * Start no cell until `work` has ended.
+   * @param {Promise<unknown>} work
+   */
+  async holdFor(work) {
+    this.#holds++;
+    await Promise.allSettled([work]);
+    this.#holds--;
+    this.#advance();
   }
 
   /** @param {File[]} files Everything that `files/` should hold. */
@@ -114,6 +152,8 @@ export class Kernel extends EventTarget {
 
   /** @param {any} message */
   #receive(message) {
+    const { displayId } = message;
+    const job = this.#started.get(message.count);
     switch (message.type) {
       case "ready":
         this.#ready = true;
@@ -122,78 +162,93 @@ export class Kernel extends EventTarget {
       case "failed":
         return this.#fail(message.message);
       case "output":
-        if (message.displayId && this.#latest) this.#displays.set(message.displayId, this.#latest);
-        return this.#latest?.onOutput(message.output, message.displayId);
+        if (displayId && job) {
+          this.#displays.set(displayId, (this.#displays.get(displayId) ?? new Set()).add(job));
+        }
+        return job?.onOutput(message.output, displayId);
       case "update":
-        return this.#displays.get(message.displayId)?.onUpdate(message.displayId, message.data);
+        return this.#displays.get(displayId)?.forEach((by) => by.onUpdate(displayId, message.data));
       case "completions":
         return this.#completions.get(message.id)?.(message.names);
       case "ask":
-        return this.#answer(message);
+        return this.#answer(job && this.#running.get(job.scope), message);
       case "done":
-        this.#finish(message.ok);
+        if (job) this.#finish(job.scope, message.ok);
         return this.#advance();
     }
   }
 
   #advance() {
-    const job = this.#ready && !this.#running && this.#queue.shift();
+    const isFree = this.#ready && !this.#holds && !this.#isOccupied;
+    const job = isFree && this.#queue.find(({ scope }) => !this.#running.has(scope));
     if (job) {
-      // Revoking this URL interrupts a busy loop: see worker/stop-signal.js.
+      const { scope } = job;
+      const count = this.#started.size + 1;
       const stopUrl = URL.createObjectURL(new Blob());
-      this.#running = { job, stopUrl, ended: new AbortController(), questions: 0 };
-      this.#latest = job;
-      job.onStart(++this.#count);
-      this.#post({ type: "run", scope: job.scope, code: job.code, count: this.#count, stopUrl });
+      this.#queue.splice(this.#queue.indexOf(job), 1);
+      this.#running.set(scope, { job, stopUrl, ended: new AbortController(), questions: 0 });
+      this.#started.set(count, job);
+      this.#post({ type: "run", scope, code: job.onStart(count), count, stopUrl });
     }
     this.#changed();
   }
 
-  /** @param {{id: number, kind: string, details: unknown}} question */
-  async #answer({ id, kind, details }) {
-    const [running, worker] = [this.#running, this.#worker];
+  /**
+   * @param {Run | undefined} run
+   * @param {{id: number, kind: string, details: unknown}} question
+   */
+  async #answer(run, { id, kind, details }) {
+    const worker = this.#worker;
+    const forUser = Number(QUESTIONS.includes(kind));
+    const reply = { stopped: false, error: "", value: /** @type {unknown} */ (null) };
     try {
-      if (!running) throw new Error("only a running cell can ask the page for something");
-      running.questions++;
-      this.#changed();
-      const value = await running.job.onAsk(kind, details, running.ended.signal);
-      worker?.postMessage({ type: "answer", id, value });
+      if (!run) throw new Error("only a running cell can ask the page for something");
+      run.questions += forUser;
+      this.#advance();
+      reply.value = await run.job.onAsk(kind, details, run.ended.signal);
     } catch (error) {
-      worker?.postMessage({ type: "answer", id, error: messageOf(error) });
+      reply.stopped = run?.ended.signal.aborted ?? false;
+      reply.error = messageOf(error);
     }
-    if (running) running.questions--;
+    worker?.postMessage({ type: "answer", id, reply });
+    if (run) run.questions -= forUser;
     this.#changed();
   }
 
-  #interrupt() {
-    const running = this.#running;
-    if (!running) return;
-    URL.revokeObjectURL(running.stopUrl);
-    this.#post({ type: "stop" });
+  /** @param {string} scope */
+  #interrupt(scope) {
+    const run = this.#running.get(scope);
+    if (!run) return;
+    URL.revokeObjectURL(run.stopUrl);
+    this.#post({ type: "stop", scope });
     // A cell that blocks on `input()` cannot be cancelled until its question ends.
-    running.ended.abort();
+    run.ended.abort();
     setTimeout(() => {
-      if (this.#running === running) this.dispatchEvent(new Event("stuck"));
+      if (this.#running.get(scope) === run) this.dispatchEvent(new Event("stuck"));
     }, PATIENCE_MILLISECONDS);
   }
 
-  /** @param {boolean} ok */
-  #finish(ok) {
-    const running = this.#running;
-    if (!running) return;
-    this.#running = undefined;
-    URL.revokeObjectURL(running.stopUrl);
-    running.ended.abort();
-    running.job.onEnd(ok);
+  /**
+   * @param {string} scope
+   * @param {boolean} ok
+   */
+  #finish(scope, ok) {
+    const run = this.#running.get(scope);
+    if (!run) return;
+    const outcome = ok ? "done" : run.ended.signal.aborted ? "stopped" : "failed";
+    this.#running.delete(scope);
+    URL.revokeObjectURL(run.stopUrl);
+    run.ended.abort();
+    run.job.onEnd(outcome);
     // The cells after a failed one would only fail for lack of its results.
-    if (!ok) this.#dropQueued((job) => job.scope === running.job.scope);
+    if (outcome === "failed") this.#dropQueued((job) => job.scope === scope);
   }
 
   /** @param {(job: Job) => boolean} chosen */
   #dropQueued(chosen) {
     const dropped = this.#queue.filter(chosen);
-    this.#queue = this.#queue.filter((job) => !dropped.includes(job));
-    for (const job of dropped) job.onEnd(false);
+    this.#queue = this.#queue.filter((job) => !chosen(job));
+    for (const job of dropped) job.onEnd("dropped");
   }
 
   /** @param {string} reason */
@@ -207,7 +262,8 @@ export class Kernel extends EventTarget {
     this.#worker?.terminate();
     this.#ready = false;
     this.#displays.clear();
-    this.#finish(false);
+    this.#started.clear();
+    for (const scope of this.#running.keys()) this.#finish(scope, false);
     this.#dropQueued(() => true);
   }
 

@@ -1,12 +1,16 @@
 // The notebook page: makes the parts and connects them.
 
+import { followAnchors } from "./anchors.js";
 import { closeDialogs, setUpDialogs, showDialog } from "./dialogs.js";
 import { byId } from "./dom.js";
-import { acceptDrops, Files } from "./files.js";
+import { acceptDrops } from "./drops.js";
+import { Files } from "./files.js";
 import { reportGpu } from "./gpu.js";
+import { receive } from "./intake.js";
 import { Kernel } from "./kernel.js";
 import { banner, removeBanner, toast } from "./notices.js";
 import { setUpSidebar } from "./sidebar.js";
+import { news } from "./store.js";
 import { setUpToolbar } from "./toolbar.js";
 import { Workspace } from "./workspace.js";
 
@@ -14,16 +18,24 @@ const kernel = new Kernel();
 const files = new Files();
 const workspace = new Workspace(kernel, files);
 const restart = { label: "Restart Python", run: () => kernel.start() };
+const take = (/** @type {File[]} */ dropped) => receive(dropped, workspace, files);
 
-setUpSidebar(workspace, files);
-setUpToolbar(workspace, kernel);
-setUpDialogs(workspace);
+setUpSidebar(workspace, files, kernel);
+setUpToolbar(workspace, kernel, take);
+setUpDialogs((title, url) => workspace.inspect(title, url), take);
+followAnchors(byId("page"), (id) => workspace.has(id));
 acceptDrops((dropped) => {
   closeDialogs();
-  workspace.receive(dropped);
+  take(dropped);
 });
 
-files.addEventListener("change", () => kernel.mount(files.all));
+news.addEventListener("message", ({ data }) => data.id || files.restore());
+files.addEventListener("busy", () => kernel.holdFor(files.settled));
+files.addEventListener("change", () => {
+  kernel.mount(files.all);
+  // There may be room now.
+  for (const { autosave } of workspace.opened.values()) if (autosave.failure) autosave.flush();
+});
 kernel.addEventListener("stuck", () => toast("The cell has not stopped yet.", restart));
 kernel.addEventListener("change", () => {
   if (kernel.failure) banner("python", "Python is not running", kernel.failure, restart);
@@ -49,7 +61,7 @@ window.addEventListener("keydown", (event) => {
 window.addEventListener("beforeunload", (event) => {
   for (const { autosave } of workspace.opened.values()) {
     autosave.flush();
-    if (autosave.hasUnsavedEdits) event.preventDefault();
+    if (autosave.hasUnsavedWork) event.preventDefault();
   }
 });
 byId("skip").onclick = () => {

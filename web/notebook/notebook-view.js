@@ -1,11 +1,13 @@
 import { Code, Type } from "lucide";
 import { CellView } from "./cell-view.js";
+import * as changes from "./changes.js";
 import { button, element } from "./dom.js";
 import { newCell, newId } from "./ipynb.js";
 import { toast } from "./notices.js";
 
 /** @typedef {import("./ipynb.js").Cell} Cell */
 /** @typedef {import("./ipynb.js").CellType} CellType */
+/** @typedef {{change: changes.Change, cell?: Cell}} Step */
 
 /** The cells of one notebook, and the keys that work on them. */
 export class NotebookView {
@@ -14,8 +16,10 @@ export class NotebookView {
   #list = element("div", { className: "cells" });
   /** @type {CellView[]} */
   #views = [];
-  /** @type {{cell: Cell, index: number}[]} */
-  #deleted = [];
+  /** @type {Step[]} */
+  #undoable = [];
+  /** @type {Step[]} */
+  #redoable = [];
   #previousKey = "";
 
   /**
@@ -27,7 +31,7 @@ export class NotebookView {
     this.autosave = autosave;
     this.kernel = kernel;
     this.files = files;
-    for (const cell of autosave.notebook.cells) this.#place(cell, this.#views.length);
+    this.render();
     const adders = element(
       "div",
       { className: "adders" },
@@ -39,24 +43,62 @@ export class NotebookView {
     this.#list.addEventListener("keydown", (event) => this.#onRunKey(event), { capture: true });
     this.#list.addEventListener("keydown", (event) => this.#onKey(event));
     this.#list.addEventListener("focusin", (event) => this.#markCurrent(this.#viewOf(event)));
-    this.#markCurrent(this.#views[0]);
   }
 
-  runAll() {
-    for (const view of this.#views) view.run();
+  get canUndo() {
+    return this.#undoable.length > 0;
+  }
+
+  get canRedo() {
+    return this.#redoable.length > 0;
+  }
+
+  /**
+   * Make the page agree with the notebook's cells.
+   * @param {Set<Cell>} [changed] Those whose text or outputs were changed from outside.
+   */
+  render(changed) {
+    const focused = document.activeElement;
+    const unused = new Map(this.#views.map((view) => [view.cell, view]));
+    this.#views = this.autosave.notebook.cells.map((cell) => {
+      const view = unused.get(cell);
+      if (view?.type !== cell.type) return new CellView(cell, this);
+      unused.delete(cell);
+      if (changed?.has(cell)) view.refresh();
+      return view;
+    });
+    for (const view of unused.values()) view.destroy();
+    let present = this.#list.firstElementChild;
+    for (const { element } of this.#views) {
+      if (element === present) present = present.nextElementSibling;
+      else this.#list.insertBefore(element, present);
+    }
+    if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
+    this.#markCurrent(this.#views.find((view) => !view.element.tabIndex) ?? this.#views[0]);
+  }
+
+  /**
+   * Run every cell but those that have a button of their own.
+   * @param {Cell} [invited] One that runs even so.
+   */
+  runAll(invited) {
+    this.#runInOrder(this.#views.filter((view) => !view.invitation || view.cell === invited));
   }
 
   /** Run the cells that come before the first one that waits to be asked. */
   runUninvited() {
-    for (const view of this.#views) {
-      if (view.invitation) break;
-      view.run();
-    }
+    const end = this.#views.findIndex((view) => view.invitation);
+    this.#runInOrder(end < 0 ? this.#views : this.#views.slice(0, end));
+  }
+
+  /** @param {CellView[]} views */
+  #runInOrder(views) {
+    if (this.#views.some((view) => view.runsOldText)) this.kernel.stop(this.scope);
+    for (const view of views) view.run({ inTurn: true });
   }
 
   clearOutputs() {
-    for (const view of this.#views) view.clearOutputs();
-    this.autosave.flush();
+    this.#do({ change: changes.clearOutputs });
   }
 
   editFirst() {
@@ -70,20 +112,15 @@ export class NotebookView {
    */
   insert(type, beside, offset = 1) {
     const index = beside ? this.#views.indexOf(beside) + offset : this.#views.length;
-    const view = this.#place(newCell(type), index);
-    this.#commit();
-    return view;
+    const cell = newCell(type);
+    this.#do({ change: changes.insert(cell, index), cell });
+    return this.#views[index];
   }
 
   /** @param {CellView} view */
-  remove(view) {
-    const index = this.#take(view);
-    const entry = { cell: view.cell, index };
-    this.#deleted.push(entry);
-    this.#commit();
-    (this.#views[index] ?? this.#views.at(-1))?.select();
-    const undo = { label: "Undo", run: () => this.#undelete(entry) };
-    if (view.cell.source) toast("Cell deleted.", undo);
+  remove({ cell }) {
+    const step = this.#do({ change: changes.remove(cell), cell });
+    if (cell.source) toast("Cell deleted.", { label: "Undo", run: () => this.undo(step) });
   }
 
   /**
@@ -91,24 +128,55 @@ export class NotebookView {
    * @param {-1 | 1} step
    */
   move(view, step) {
-    const index = this.#views.indexOf(view);
-    const other = this.#views[index + step];
-    if (!other) return;
-    [this.#views[index], this.#views[index + step]] = [other, view];
-    // Moving the neighbour leaves the focus where it is.
-    view.element[step < 0 ? "after" : "before"](other.element);
-    view.element.scrollIntoView({ block: "nearest" });
-    this.#commit();
+    const { cell } = view;
+    if (!this.#views[this.#views.indexOf(view) + step]) return;
+    this.#do({ change: changes.move(cell, step), cell });
   }
 
   /**
    * @param {CellView} view
    * @param {CellType} type
    */
-  convert(view, type) {
-    if (view.cell.type === type) return;
-    this.#place({ ...view.cell, type, outputs: [], count: null }, this.#take(view)).select();
-    this.#commit();
+  convert({ cell }, type) {
+    if (cell.type !== type) this.#do({ change: changes.convert(cell, type), cell });
+  }
+
+  undo(step = this.#undoable.at(-1)) {
+    if (!step || !this.#undoable.includes(step)) return;
+    this.#undoable.splice(this.#undoable.indexOf(step), 1);
+    this.#redoable.push(this.#apply(step));
+  }
+
+  redo() {
+    const step = this.#redoable.pop();
+    if (step) this.#undoable.push(this.#apply(step));
+  }
+
+  /** @param {Step} step */
+  #do(step) {
+    const back = this.#apply(step);
+    this.#undoable.push(back);
+    this.#redoable = [];
+    return back;
+  }
+
+  /**
+   * @param {Step} step
+   * @returns {Step} Its opposite.
+   */
+  #apply({ change, cell }) {
+    const { notebook } = this.autosave;
+    const index = this.#views.findIndex((view) => view.cell === cell);
+    const back = change(notebook);
+    this.render(cell ? undefined : new Set(notebook.cells));
+    this.autosave.edit();
+    if (cell) {
+      const views = this.#views;
+      const view = views.find((each) => each.cell === cell) ?? views[index] ?? views.at(-1);
+      if (!view?.element.contains(document.activeElement)) view?.select();
+      view?.element.scrollIntoView({ block: "nearest" });
+    }
+    return { change: back, cell };
   }
 
   /**
@@ -144,7 +212,8 @@ export class NotebookView {
   /** @param {KeyboardEvent} event */
   #onKey(event) {
     const view = this.#viewOf(event);
-    if (!view || event.defaultPrevented || event.ctrlKey || event.metaKey) return;
+    if (!view || event.defaultPrevented) return;
+    if ((event.ctrlKey || event.metaKey) && event.key.toLowerCase() !== "z") return;
     if (event.key === "Escape") return view.select();
     if (event.target !== view.element) return;
     const key = (event.altKey ? "Alt+" : "") + event.key;
@@ -167,20 +236,14 @@ export class NotebookView {
       m: () => this.convert(view, "markdown"),
       y: () => this.convert(view, "code"),
       d: () => repeated && this.remove(view),
-      i: () => repeated && this.kernel.stop(),
-      z: () => this.#undelete(),
+      i: () => repeated && this.kernel.stop(this.scope),
+      z: () => (event.shiftKey ? this.redo() : this.undo()),
+      Z: () => (event.shiftKey ? this.redo() : this.undo()),
     };
     const command = commands[key];
     if (!command) return;
     event.preventDefault();
     command();
-  }
-
-  #undelete(entry = this.#deleted.at(-1)) {
-    if (!entry || !this.#deleted.includes(entry)) return;
-    this.#deleted.splice(this.#deleted.indexOf(entry), 1);
-    this.#place(entry.cell, Math.min(entry.index, this.#views.length)).select();
-    this.#commit();
   }
 
   /**
@@ -194,29 +257,5 @@ export class NotebookView {
   /** @param {Event} event */
   #viewOf(event) {
     return this.#views.find((view) => view.element.contains(/** @type {Node} */ (event.target)));
-  }
-
-  /**
-   * @param {Cell} cell
-   * @param {number} index
-   */
-  #place(cell, index) {
-    const view = new CellView(cell, this);
-    this.#list.insertBefore(view.element, this.#views[index]?.element ?? null);
-    this.#views.splice(index, 0, view);
-    return view;
-  }
-
-  /** @param {CellView} view */
-  #take(view) {
-    const index = this.#views.indexOf(view);
-    this.#views.splice(index, 1);
-    view.destroy();
-    return index;
-  }
-
-  #commit() {
-    this.autosave.notebook.cells = this.#views.map((view) => view.cell);
-    this.autosave.edit();
   }
 }

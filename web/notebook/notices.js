@@ -31,8 +31,9 @@ export function banner(id, heading, text, action) {
   removeBanner(id);
   const words = element("div", {}, element("strong", {}, heading), element("p", {}, text));
   const node = element("div", { id: `banner-${id}`, className: "banner", role: "alert" }, words);
-  if (action) node.append(actionButton(action, node));
-  byId("banners").append(node);
+  if (action) node.append(actionButton(action));
+  // Work that is not being kept must be seen from anywhere in a long notebook.
+  byId(id === "storage" ? "alarms" : "banners").append(node);
 }
 
 /** @param {string} id */
@@ -42,11 +43,11 @@ export function removeBanner(id) {
 
 /**
  * @param {Action} action
- * @param {HTMLElement} notice
+ * @param {HTMLElement} [notice] Goes when the button is pressed.
  */
 function actionButton({ label, run }, notice) {
   const onclick = () => {
-    notice.remove();
+    notice?.remove();
     run();
   };
   return element("button", { type: "button", className: "outlined", onclick }, label);

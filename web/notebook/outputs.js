@@ -9,6 +9,7 @@ import { renderHtml, renderMarkdown } from "./sanitize.js";
 const MOST_CHARACTERS = 50_000;
 const MOST_LINES = 1000;
 const MOST_OUTPUTS = 300;
+const LEAST_IMAGE_SIDE = 128;
 const CUT = "[Earlier output was dropped]\n";
 // eslint-disable-next-line no-control-regex -- Terminal colours, as Jupyter stores in tracebacks.
 const ANSI = /\x1b\[[\d;]*[A-Za-z]/g;
@@ -22,17 +23,16 @@ export class OutputArea {
   #displayIds = new WeakMap();
   #timer = 0;
   #restUntil = 0;
-  #outputs;
+  #cell;
 
-  /** @param {Output[]} outputs */
-  constructor(outputs) {
-    this.#outputs = outputs;
-    this.#draw();
+  /** @param {import("./ipynb.js").Cell} cell */
+  constructor(cell) {
+    this.#cell = cell;
+    if (cell.type === "code") this.draw();
   }
 
-  clear() {
-    this.#outputs.length = 0;
-    this.#draw();
+  get #outputs() {
+    return this.#cell.outputs;
   }
 
   /**
@@ -72,20 +72,20 @@ export class OutputArea {
 
   /** Draw now what is waiting to be drawn. */
   settle() {
-    if (this.#timer) this.#draw();
+    if (this.#timer) this.draw();
   }
 
   #schedule() {
     this.#timer ||= window.setTimeout(() => {
       const start = performance.now();
-      this.#draw();
+      this.draw();
       this.element.getBoundingClientRect(); // Layout is most of the cost, so count it.
       // Rest in proportion to the work: a slow machine draws less often.
       this.#restUntil = performance.now() + 16 + 4 * (performance.now() - start);
     }, this.#restUntil - performance.now());
   }
 
-  #draw() {
+  draw() {
     clearTimeout(this.#timer);
     this.#timer = 0;
     this.#drawn = new Map(
@@ -126,7 +126,7 @@ function render(output) {
     case "error":
       return renderError(output);
     default:
-      return renderBundle(output.data);
+      return renderBundle(output);
   }
 }
 
@@ -146,11 +146,12 @@ function renderError({ ename, evalue, traceback }) {
   return node;
 }
 
-/** @param {Record<string, unknown>} data */
-function renderBundle(data) {
+/** @param {import("./ipynb.js").RichOutput} output */
+function renderBundle({ data, metadata }) {
   const description = asText(data["text/plain"]);
   if ("text/html" in data) return renderHtml(asText(data["text/html"]));
   if ("text/markdown" in data) return renderMarkdown(asText(data["text/markdown"]));
+  if ("text/latex" in data) return renderMarkdown(asText(data["text/latex"]));
   // An SVG runs no script and loads nothing when it is the source of an image.
   for (const type of ["image/svg+xml", "image/png", "image/jpeg", "image/gif"]) {
     if (!(type in data)) continue;
@@ -158,9 +159,22 @@ function renderBundle(data) {
     const src = type.includes("svg")
       ? `data:${type},${encodeURIComponent(text.toWellFormed())}`
       : `data:${type};base64,${text}`;
-    return element("img", { src, alt: description });
+    const image = element("img", { src, alt: description });
+    // A picture with no background of its own was drawn for white, unless it says otherwise.
+    image.classList.toggle("on-dark", metadata.needs_background === "dark");
+    if (Number(metadata[type]?.width) > 0) image.width = metadata[type].width;
+    else image.onload = () => enlarge(image);
+    return image;
   }
   return plainText(description, "result");
+}
+
+/** @param {HTMLImageElement} image */
+function enlarge(image) {
+  const side = Math.max(image.naturalWidth, image.naturalHeight);
+  if (!side || side >= LEAST_IMAGE_SIDE) return;
+  image.width = image.naturalWidth * Math.ceil(LEAST_IMAGE_SIDE / side);
+  image.classList.add("enlarged");
 }
 
 /**

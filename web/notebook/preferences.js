@@ -1,7 +1,9 @@
 // Settings that are not worth an error when the browser forbids storage.
 
+/** @typedef {"theme" | "last" | `download-${string}`} Name */
+
 export const preferences = {
-  /** @param {"theme" | "last"} name */
+  /** @param {Name} name */
   get(name) {
     try {
       return localStorage.getItem(`onnxide-${name}`);
@@ -11,7 +13,7 @@ export const preferences = {
   },
 
   /**
-   * @param {"theme" | "last"} name
+   * @param {Name} name
    * @param {string} value
    */
   set(name, value) {

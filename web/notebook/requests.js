@@ -26,24 +26,24 @@ export const requests = {
       return form;
     }),
 
-  file: ({ label, accept }, context) =>
-    question(context, (resolve) => {
-      const { files, place } = context;
-      /** @param {File} file */
-      const take = (file) => {
-        const wanted = place.isConnected && place.hasChildNodes() && matches(file, accept);
-        if (wanted) resolve(file.name);
-        return wanted;
-      };
-      files.taker = take;
-      const choose = () =>
-        chooseFiles({ accept }, (chosen) => {
-          files.add(chosen);
-          if (!chosen.some(take)) toast(`This cell asks for a file of type ${accept}.`);
-        });
+  async file({ label, accept }, context) {
+    const { files, place } = context;
+    const wants = (/** @type {File} */ file) => place.isConnected && matches(file, accept);
+    const taker = { wants, take: (/** @type {File} */ _file) => {} };
+    /** @param {File[]} chosen */
+    const onChosen = async (chosen) => {
+      const file = (await files.add(chosen)).find(wants);
+      if (file) taker.take(file);
+      else toast(`This cell asks for a file of type ${accept}.`);
+    };
+    files.takers.add(taker);
+    return question(context, (resolve) => {
+      taker.take = (file) => resolve(file.name);
+      const choose = () => chooseFiles({ accept }, onChosen);
       const chooser = button("Choose a file", Upload, choose, "outlined");
       return element("div", { className: "ask-file" }, element("span", {}, label), chooser);
-    }),
+    }).finally(() => files.takers.delete(taker));
+  },
 
   download: async ({ name, content }) => download(name, content),
 

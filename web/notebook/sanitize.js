@@ -4,12 +4,19 @@ import DOMPurify from "dompurify";
 import { marked } from "marked";
 import { element } from "./dom.js";
 import { asText } from "./ipynb.js";
+import { putFormulas, takeFormulas } from "./math.js";
 
 const INTERACTIVE = ["form", "input", "button", "select", "textarea", "dialog"];
 const EMBEDDED = /^data:(image|audio|video)\//;
 
+// An id would clash with the page's own, but a link may point at it: see anchors.js.
+DOMPurify.addHook("beforeSanitizeAttributes", (node) => {
+  const anchor = node instanceof Element && (node.getAttribute("id") ?? node.getAttribute("name"));
+  if (anchor) node.setAttribute("data-anchor", anchor);
+});
+
 DOMPurify.addHook("afterSanitizeAttributes", (node) => {
-  // Only a link to another notebook, "#name", stays in this tab.
+  // Only a link to a heading or another notebook, "#name", stays in this tab.
   if (["a", "area"].includes(node.localName) && !node.getAttribute("href")?.startsWith("#")) {
     node.setAttribute("target", "_blank");
     node.setAttribute("rel", "noopener noreferrer");
@@ -19,6 +26,20 @@ DOMPurify.addHook("afterSanitizeAttributes", (node) => {
 });
 
 const FORBID_ATTR = ["srcset", "poster", "background", "autoplay", "popover"];
+
+/** What Jupyter's own styles do for an output's tables and pictures. */
+const BASE = new CSSStyleSheet();
+BASE.replaceSync(`@layer base {
+  table:not(.onnxide *) {
+    border: 0;
+    border-collapse: collapse;
+    font-size: 13px;
+    font-variant-numeric: tabular-nums;
+    :is(th, td) { padding: 4px 10px; border: 0; border-bottom: 1px solid #8884; text-align: right }
+  }
+  img, svg:not(.onnxide *) { max-width: 100%; background: white }
+  a { color: var(--accent) }
+}`);
 
 /**
  * HTML output, with its styles shut inside a shadow root and its paint inside a box.
@@ -32,8 +53,12 @@ export function renderHtml(html) {
     FORCE_BODY: true, // Keeps a leading <style>.
     RETURN_DOM_FRAGMENT: true,
   });
-  host.attachShadow({ mode: "open" }).append(content ?? "");
-  return element("div", { className: "html" }, host);
+  const root = host.attachShadow({ mode: "open" });
+  root.adoptedStyleSheets = [BASE];
+  root.append(content ?? "");
+  // Colours that do not come from the page's theme were chosen for a white page.
+  const needsWhite = /(color|background)\s*[:=]/.test(html) && !html.includes("var(--accent");
+  return element("div", { className: needsWhite ? "html paper" : "html" }, host);
 }
 
 /**
@@ -42,7 +67,8 @@ export function renderHtml(html) {
  * @param {Record<string, any>} [attachments] Images by name, each a MIME bundle.
  */
 export function renderMarkdown(source, attachments = {}) {
-  const html = marked.parse(source, {
+  const { marked: prose, formulas } = takeFormulas(source);
+  const html = marked.parse(prose, {
     async: false,
     walkTokens(token) {
       if (token.type !== "image" || EMBEDDED.test(token.href)) return;
@@ -58,7 +84,11 @@ export function renderMarkdown(source, attachments = {}) {
     FORBID_ATTR: [...FORBID_ATTR, "style", "class", "id", "name", "for"],
     RETURN_DOM_FRAGMENT: true,
   });
-  return element("div", { className: "prose" }, content ?? "");
+  const node = element("div", { className: "prose" }, content ?? "");
+  putFormulas(node, formulas, (mathml) =>
+    DOMPurify.sanitize(mathml, { USE_PROFILES: { mathMl: true }, RETURN_DOM_FRAGMENT: true }),
+  );
+  return node;
 }
 
 /** @param {string} text */

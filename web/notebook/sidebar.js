@@ -1,6 +1,6 @@
 // The list of examples, notebooks and files. On a narrow screen it is a drawer.
 
-import { Box, File, FileText, Menu, Plus, Upload, X } from "lucide";
+import { Box, File, FileText, Menu, Plus, Undo2, Upload, X } from "lucide";
 import { button, byId, chooseFiles, element, icon } from "./dom.js";
 import { examples } from "./examples.js";
 import { toast } from "./notices.js";
@@ -8,9 +8,11 @@ import { toast } from "./notices.js";
 /**
  * @param {import("./workspace.js").Workspace} workspace
  * @param {import("./files.js").Files} files
+ * @param {import("./kernel.js").Kernel} kernel
  */
-export function setUpSidebar(workspace, files) {
-  const addFiles = () => chooseFiles({ multiple: true }, (chosen) => files.add(chosen));
+export function setUpSidebar(workspace, files, kernel) {
+  const addFiles = () =>
+    chooseFiles({ multiple: true }, (chosen) => files.add(chosen, { mayReplace: true }));
   const newNotebook = () => {
     setDrawer(false);
     workspace.create().editFirst();
@@ -35,15 +37,24 @@ export function setUpSidebar(workspace, files) {
   const links = examples.map((example) => link(example.id, example.title, example.icon));
   byId("examples").replaceChildren(...links);
   let listed = "";
-  workspace.addEventListener("change", () => {
-    const titles = [...workspace.titles];
-    // Redrawing an unchanged list would take the focus off the link that was just followed.
-    if (listed !== (listed = JSON.stringify(titles))) {
-      byId("notebooks").replaceChildren(...titles.map(([id, title]) => link(id, title, FileText)));
-    }
+  const markLinks = () => {
     for (const anchor of byId("sidebar").querySelectorAll("a")) {
-      anchor.ariaCurrent = anchor.hash === `#${workspace.current?.autosave.id}` ? "page" : null;
+      const view = workspace.opened.get(anchor.hash.slice(1));
+      anchor.ariaCurrent = view && view === workspace.current ? "page" : null;
+      anchor.classList.toggle("busy", Boolean(view && kernel.isBusy(view.scope)));
     }
+  };
+  kernel.addEventListener("change", markLinks);
+  workspace.addEventListener("change", () => {
+    // Redrawing an unchanged list would take the focus off the link that was just followed.
+    if (listed !== (listed = JSON.stringify(workspace.listed))) {
+      const kept = workspace.listed.filter(({ deleted }) => !deleted);
+      const gone = workspace.listed.filter(({ deleted }) => deleted);
+      byId("notebooks").replaceChildren(...kept.map(({ id, title }) => link(id, title, FileText)));
+      byId("deleted").replaceChildren(...gone.map((entry) => deletedRow(entry, workspace)));
+      byId("bin").hidden = !gone.length;
+    }
+    markLinks();
   });
   files.addEventListener("change", () => {
     byId("files").replaceChildren(...files.all.map((file) => fileRow(file, files)));
@@ -68,13 +79,31 @@ function link(id, title, shape) {
 }
 
 /**
+ * @param {{id: string, title: string}} notebook
+ * @param {import("./workspace.js").Workspace} workspace
+ */
+function deletedRow({ id, title }, workspace) {
+  const restore = () => {
+    setDrawer(false);
+    workspace.undelete(id);
+  };
+  return element(
+    "li",
+    { className: "row", title },
+    element("span", { className: "name" }, title),
+    button(`Restore ${title}`, Undo2, restore, "icon-only"),
+    button(`Delete ${title} for good`, X, () => workspace.purge(id), "icon-only"),
+  );
+}
+
+/**
  * @param {globalThis.File} file
  * @param {import("./files.js").Files} files
  */
 function fileRow(file, files) {
   const remove = async () => {
     await files.remove(file.name);
-    toast(`Removed files/${file.name}`);
+    toast(`Removed files/${file.name}`, { label: "Undo", run: () => files.add([file]) });
   };
   return element(
     "li",

@@ -1,7 +1,7 @@
 // Keeps notebooks and dropped files in IndexedDB. docs/notebook.md describes the format.
 
 import { createStore, del, entries, get, promisifyRequest, set, values } from "idb-keyval";
-import { fromIpynb, toIpynb } from "./ipynb.js";
+import { fromStored, toStored } from "./ipynb.js";
 
 /**
  * People's work is stored in this format. Raise the number for any change that older code would
@@ -12,56 +12,86 @@ const VERSION = 1;
 /**
  * @typedef {object} Entry
  * @property {number} version
- * @property {number} revision Counts edits, so that a tab can tell that another has made one.
- * @property {number} updated Milliseconds since 1970.
- * @property {ReturnType<typeof toIpynb>} ipynb
+ * @property {number} revision Counts edits; a run is not one.
+ * @property {number} updated Milliseconds since 1970. It rises with every write.
+ * @property {ReturnType<typeof toStored>} ipynb
+ * @property {boolean} [deleted]
+ *
+ * @typedef {{notebook: import("./ipynb.js").Notebook, revision: number, updated: number}} Stored
  */
 
 const notebooks = createStore("onnxide-notebooks", "notebooks");
 const files = createStore("onnxide-files", "files");
+
+/**
+ * Tells other tabs of each change: `{id, title, deleted}` for a notebook, `{id}` for one that is
+ * gone, and `{}` for files.
+ */
+export const news = new BroadcastChannel("onnxide-store");
+
+let askedToPersist = false;
+
+/** Without this, a browser that is short of space may clear the store unasked. */
+export function persist() {
+  if (!askedToPersist) navigator.storage?.persist().catch(() => {});
+  askedToPersist = true;
+}
 
 /** Newest first. */
 export async function listNotebooks() {
   /** @type {[string, Entry][]} */
   const all = await entries(notebooks);
   all.sort(([, a], [, b]) => b.updated - a.updated);
-  return all.map(([id, entry]) => ({ id, title: entry.ipynb?.metadata?.title ?? "Untitled" }));
+  return all.map(([id, entry]) => summary(id, entry));
 }
 
 /** @param {string} id */
 export async function readNotebook(id) {
   /** @type {Entry | undefined} */
   const entry = await get(id, notebooks);
-  if (!entry) return undefined;
-  if (entry.version !== VERSION) {
-    throw new Error("a newer version of this page saved it. It is untouched; reload to update");
-  }
-  return { notebook: fromIpynb(entry.ipynb, "Untitled"), revision: entry.revision };
+  return entry && fromEntry(entry);
 }
 
 /**
- * Store a notebook, unless the stored one has changed since `expected` was read.
- * @param {string} id
- * @param {import("./ipynb.js").Notebook} notebook
- * @param {number} expected
- * @param {number} revision
- * @returns {Promise<boolean>} Whether it was stored.
+ * @param {Entry} entry
+ * @returns {Stored}
  */
-export function writeNotebook(id, notebook, expected, revision) {
+export function fromEntry({ version, ipynb, revision, updated }) {
+  if (version !== VERSION) {
+    throw new Error("a newer version of this page saved it. It is untouched; reload to update");
+  }
+  return { notebook: fromStored(ipynb), revision, updated };
+}
+
+/**
+ * @param {Stored} stored
+ * @returns {Entry}
+ */
+export function toEntry({ notebook, revision, updated }) {
+  return { version: VERSION, revision, updated, ipynb: toStored(notebook) };
+}
+
+/**
+ * Read an entry and write what `change` makes of it, if anything, with no other tab between.
+ * @param {string} id
+ * @param {(entry: Entry | undefined) => Entry | undefined} change
+ * @returns {Promise<void>}
+ */
+export function changeEntry(id, change) {
   return notebooks("readwrite", async (store) => {
-    /** @type {Entry | undefined} */
-    const stored = await promisifyRequest(store.get(id));
-    if (stored && (stored.version !== VERSION || stored.revision !== expected)) return false;
-    store.put({ version: VERSION, revision, updated: Date.now(), ipynb: toIpynb(notebook) }, id);
+    const entry = change(await promisifyRequest(store.get(id)));
+    if (!entry) return;
+    store.put(entry, id);
     store.transaction.commit();
     await promisifyRequest(store.transaction);
-    return true;
+    news.postMessage(summary(id, entry));
   });
 }
 
 /** @param {string} id */
-export function deleteNotebook(id) {
-  return del(id, notebooks);
+export async function deleteNotebook(id) {
+  await del(id, notebooks);
+  news.postMessage({ id });
 }
 
 /** @returns {Promise<File[]>} */
@@ -69,12 +99,26 @@ export async function listFiles() {
   return (await values(files)).filter((file) => file instanceof File);
 }
 
-/** @param {File} file */
-export function writeFile(file) {
-  return set(file.name, file, files);
+/**
+ * @param {File} file
+ * @returns {Promise<File>} The store's own copy.
+ */
+export async function writeFile(file) {
+  await set(file.name, file, files);
+  news.postMessage({});
+  return (await get(file.name, files)) ?? file;
 }
 
 /** @param {string} name */
-export function deleteFile(name) {
-  return del(name, files);
+export async function deleteFile(name) {
+  await del(name, files);
+  news.postMessage({});
+}
+
+/**
+ * @param {string} id
+ * @param {Entry} entry
+ */
+function summary(id, { ipynb, deleted = false }) {
+  return { id, title: String(ipynb?.metadata?.title ?? "Untitled"), deleted };
 }

@@ -7,6 +7,7 @@ import {
   FolderOpen,
   Keyboard,
   Play,
+  Redo2,
   RotateCcw,
   Square,
   SunMoon,
@@ -18,10 +19,12 @@ import { showDialog } from "./dialogs.js";
 import { preferences } from "./preferences.js";
 import { findExample } from "./workspace.js";
 
+/** @type {Record<string, string>} */
 const STATES = {
   starting: "Starting Python",
   ready: "Ready",
   running: "Running",
+  elsewhere: "Busy in another notebook",
   waiting: "Waiting for you",
   failed: "Python stopped",
 };
@@ -29,26 +32,36 @@ const STATES = {
 /**
  * @param {import("./workspace.js").Workspace} workspace
  * @param {import("./kernel.js").Kernel} kernel
+ * @param {(files: File[]) => unknown} receive
  */
-export function setUpToolbar(workspace, kernel) {
+export function setUpToolbar(workspace, kernel, receive) {
+  const scope = () => workspace.current?.scope ?? "";
   const menu = byId("menu");
-  const stop = button("Stop", Square, () => kernel.stop(), "collapsible");
+  const stop = button("Stop", Square, () => kernel.stop(scope()), "collapsible");
   const more = button("More", Ellipsis, () => {}, "icon-only");
   more.popoverTargetElement = menu;
   byId("actions").append(
-    button("Run all", Play, () => workspace.current?.runAll(), "primary collapsible"),
+    button("Run all", Play, () => workspace.runAll(), "primary collapsible"),
     stop,
     button("Restart", RotateCcw, () => kernel.start(), "collapsible"),
     more,
   );
 
-  const openFile = () => chooseFiles({ accept: ".ipynb" }, (files) => workspace.receive(files));
-  const reset = button("Reset example", Undo2, () => workspace.discard());
+  const openFile = () => chooseFiles({ accept: ".ipynb" }, receive);
+  const reset = button("Reset example", RotateCcw, () => workspace.discard());
   const remove = button("Delete notebook", Trash2, () => workspace.discard(), "danger");
+  const undo = button("Undo change to cells", Undo2, () => workspace.current?.undo());
+  const redo = button("Redo", Redo2, () => workspace.current?.redo());
+  menu.addEventListener("beforetoggle", () => {
+    undo.disabled = !workspace.current?.canUndo;
+    redo.disabled = !workspace.current?.canRedo;
+  });
   menu.append(
     button("Open .ipynb", FolderOpen, openFile),
     button("Save as .ipynb", Download, () => workspace.download()),
     element("hr"),
+    undo,
+    redo,
     button("Clear outputs", Eraser, () => workspace.current?.clearOutputs()),
     reset,
     remove,
@@ -71,14 +84,16 @@ export function setUpToolbar(workspace, kernel) {
     reset.hidden = !remove.hidden;
   });
 
-  kernel.addEventListener("change", () => {
-    const status = byId("status");
-    if (status.dataset.state !== kernel.state) {
-      status.dataset.state = kernel.state;
-      status.replaceChildren(element("span", {}, STATES[kernel.state]));
+  const showState = () => {
+    const [status, state] = [byId("status"), kernel.stateOf(scope())];
+    if (status.dataset.state !== state) {
+      status.dataset.state = state;
+      status.replaceChildren(element("span", {}, STATES[state]));
     }
-    stop.disabled = !kernel.isBusy;
-  });
+    stop.disabled = !kernel.isBusy(scope());
+  };
+  kernel.addEventListener("change", showState);
+  workspace.addEventListener("change", showState);
 }
 
 /** Choosing what the system already has goes back to following the system. */

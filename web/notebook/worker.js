@@ -1,55 +1,45 @@
 // The worker that Python lives in. Its other half is kernel.js.
 
 import { python } from "../onnxide.js";
-import kernelSource from "./python/kernel.py";
-import notebookSource from "./python/notebook.py";
+import { mountFiles } from "./worker/folder.js";
+import { installModules } from "./worker/modules.js";
 import { flush, send, write } from "./worker/outbox.js";
+import { packageIndex } from "./worker/package-index.js";
 import { answer, ask, loadTokenizer, readImage } from "./worker/services.js";
 import { StopSignal } from "./worker/stop-signal.js";
 
-const MODULES = "/opt/notebook";
-
 async function start() {
   /** @type {any} */
-  const pyodide = await python({ preload: true });
-  const { FS } = pyodide;
+  const pyodide = await python({ preload: true, ...packageIndex() });
 
   const stopSignal = new StopSignal(flush);
   pyodide.setInterruptBuffer(stopSignal);
   pyodide.registerJsModule("_notebook_host", {
+    base_url: new URL(".", location.href).href,
     send: (/** @type {string} */ json) => send(JSON.parse(json)),
     write,
-    disarm: () => stopSignal.watch(null),
+    disarm: (/** @type {string} */ scope) => stopSignal.disarm(scope),
+    is_stopped: (/** @type {string} */ scope) => stopSignal.isStopped(scope),
     ask,
     load_tokenizer: loadTokenizer,
     read_image: readImage,
   });
 
-  FS.mkdirTree(MODULES);
-  FS.writeFile(`${MODULES}/_notebook_kernel.py`, kernelSource);
-  FS.writeFile(`${MODULES}/notebook.py`, notebookSource);
-  pyodide.pyimport("sys").path.append(MODULES);
-  const kernel = pyodide.pyimport("_notebook_kernel").Kernel();
-
-  // WORKERFS reads from a File on demand, so a dropped model is never copied whole into memory.
-  const folder = `${FS.cwd()}/files`;
-  FS.mkdirTree(folder);
-  FS.mount(FS.filesystems.WORKERFS, { files: [] }, folder);
+  installModules(pyodide);
+  const setFiles = mountFiles(pyodide);
+  const kernel = pyodide.pyimport("_notebook.kernel").Kernel();
 
   /** @type {Record<string, (message: any) => void>} */
   const handlers = {
     run({ scope, code, count, stopUrl }) {
-      stopSignal.watch(stopUrl);
+      stopSignal.watch(scope, stopUrl);
       kernel.run(scope, code, count);
     },
-    stop: () => kernel.stop(),
+    stop: ({ scope }) => kernel.stop(scope),
     forget: ({ scope }) => kernel.forget(scope),
     complete: ({ id, scope, text }) => kernel.complete(id, scope, text),
     answer,
-    files({ files }) {
-      FS.unmount(folder);
-      FS.mount(FS.filesystems.WORKERFS, { files }, folder);
-    },
+    files: ({ files }) => setFiles(files),
   };
   pyodide._api.on_fatal = (/** @type {unknown} */ error) => fail(error);
   self.onmessage = ({ data }) => handlers[data.type](data);

@@ -1,15 +1,17 @@
 import { Autosave } from "./autosave.js";
+import { choose } from "./dialogs.js";
 import { download, messageOf } from "./dom.js";
 import { examples, inspection, toNotebook } from "./examples.js";
-import { fromIpynb, newCell, newId, toIpynb } from "./ipynb.js";
+import { newCell, newId, toIpynb } from "./ipynb.js";
 import { NotebookView } from "./notebook-view.js";
-import { toast } from "./notices.js";
+import { banner, removeBanner, toast } from "./notices.js";
 import { preferences } from "./preferences.js";
 import * as store from "./store.js";
 
 /** @typedef {import("./ipynb.js").Notebook} Notebook */
 
 const [WELCOME] = examples;
+const HUB = "https://huggingface.co/";
 
 /** Which notebooks there are, and which one is showing. Fires "change". */
 export class Workspace extends EventTarget {
@@ -17,8 +19,8 @@ export class Workspace extends EventTarget {
   current;
   /** @type {Map<string, NotebookView>} Opened since the page loaded; their cells may be running. */
   opened = new Map();
-  /** @type {Map<string, string>} The title of each of the user's own notebooks, by id. */
-  titles = new Map();
+  /** @type {{id: string, title: string, deleted: boolean}[]} The user's own, newest first. */
+  listed = [];
   #lastRequest = 0;
   #kernel;
   #files;
@@ -31,16 +33,25 @@ export class Workspace extends EventTarget {
     super();
     this.#kernel = kernel;
     this.#files = files;
+    store.news.addEventListener("message", ({ data: { id, title, deleted } }) => {
+      if (!id) return;
+      this.#list(id, title, deleted);
+      this.opened.get(id)?.autosave.flush();
+    });
   }
 
   async restore() {
     // Autosave reports storage that does not work.
-    for (const { id, title } of await store.listNotebooks().catch(() => [])) {
-      if (!findExample(id)) this.titles.set(id, title);
-    }
+    const stored = await store.listNotebooks().catch(() => []);
+    this.listed = stored.filter(({ id }) => !findExample(id));
     const last = preferences.get("last") ?? "";
-    const known = this.titles.has(last) || findExample(last);
-    await this.open(location.hash.slice(1) || (known ? last : WELCOME.id));
+    const known = this.listed.some(({ id, deleted }) => id === last && !deleted);
+    await this.open(location.hash.slice(1) || (known || findExample(last) ? last : WELCOME.id));
+  }
+
+  /** @param {string} id */
+  has(id) {
+    return Boolean(findExample(id)) || this.listed.some((entry) => entry.id === id);
   }
 
   /** @param {string} id */
@@ -63,32 +74,12 @@ export class Workspace extends EventTarget {
 
   /** @param {Notebook} [notebook] */
   create(notebook = { title: "Untitled", cells: [newCell("code")], metadata: {} }) {
-    const view = this.#adopt(newId(), notebook, 0);
-    this.titles = new Map([[view.autosave.id, notebook.title], ...this.titles]);
+    this.#lastRequest++;
+    const view = this.#adopt(newId(), { notebook, revision: 0, updated: 0 });
+    this.#list(view.autosave.id, notebook.title);
     view.autosave.edit();
     this.#show(view, false);
     return view;
-  }
-
-  /** @param {File[]} files Notebooks open, models are tried, and the rest wait in `files/`. */
-  async receive(files) {
-    const notebooks = files.filter((file) => /\.ipynb$/i.test(file.name));
-    const others = files.filter((file) => !notebooks.includes(file));
-    this.#files.add(others);
-    const taken = others.find((file) => this.#files.taker?.(file));
-    const model = others.find((file) => file !== taken && /\.onnx$/i.test(file.name));
-    if (model && !notebooks.length) this.inspect(model.name, `files/${model.name}`);
-    else if (others.length && !taken) {
-      toast(`Added ${others.map((file) => `files/${file.name}`).join(", ")}`);
-    }
-    for (const file of notebooks) {
-      try {
-        this.create(fromIpynb(JSON.parse(await file.text()), file.name.replace(/\.ipynb$/i, "")));
-      } catch (error) {
-        const reason = error instanceof SyntaxError ? "it is not valid JSON" : messageOf(error);
-        toast(`${file.name} could not be opened: ${reason}.`);
-      }
-    }
   }
 
   /**
@@ -96,7 +87,29 @@ export class Workspace extends EventTarget {
    * @param {string} source
    */
   inspect(title, source) {
-    this.create(inspection(title, source)).runAll();
+    this.create(inspection(title, source)).runUninvited();
+  }
+
+  /** An example asks before its first large download. */
+  async runAll() {
+    const view = this.current;
+    if (!view) return;
+    const { id, notebook } = view.autosave;
+    const size = findExample(id)?.download;
+    const first = notebook.cells.find(
+      ({ type, source }) => type === "code" && source.includes(HUB),
+    );
+    if (!size || !first) return view.runAll();
+    if (!preferences.get(`download-${id}`)) {
+      const text = `This example gets its model from huggingface.co, and the browser then keeps it.`;
+      const hasOthers = notebook.cells.find(({ type }) => type === "code") !== first;
+      const choices = ["Download and run", hasOthers ? "Run without it" : "Cancel"];
+      const answer = await choose(`Download ${size}?`, text, choices);
+      if (answer === "Run without it") view.runUninvited();
+      if (answer !== choices[0]) return;
+      preferences.set(`download-${id}`, "yes");
+    }
+    view.runAll(first);
   }
 
   /** @param {string} title */
@@ -104,64 +117,151 @@ export class Workspace extends EventTarget {
     if (!this.current) return;
     const { autosave } = this.current;
     autosave.notebook.title = title.trim() || "Untitled";
-    if (this.titles.has(autosave.id)) this.titles.set(autosave.id, autosave.notebook.title);
     autosave.edit();
-    this.#changed();
+    this.#list(autosave.id, autosave.notebook.title);
   }
 
-  download() {
-    if (!this.current) return;
-    const { notebook } = this.current.autosave;
+  download(view = this.current) {
+    if (!view) return;
+    const { notebook } = view.autosave;
     download(`${notebook.title}.ipynb`, `${JSON.stringify(toIpynb(notebook), null, 1)}\n`);
   }
 
-  /** Delete the current notebook. An example returns to how it came. */
+  /** Move the current notebook to Deleted. An example returns to how it came. */
   async discard() {
-    if (!this.current) return;
-    const { id, notebook } = this.current.autosave;
-    this.current.destroy();
-    this.opened.delete(id);
-    this.titles.delete(id);
-    await store.deleteNotebook(id).catch(() => {});
+    const view = this.current;
+    if (!view) return;
+    const { autosave } = view;
+    await autosave.flush();
+    const { id, notebook, revision } = autosave;
     const isExample = Boolean(findExample(id));
+    if (this.opened.get(id) !== view) return;
+    view.destroy();
+    this.opened.delete(id);
+    this.#reportFailures();
+
+    const keptId = isExample ? newId() : id;
+    // Running an example again is all that it takes to get an unedited one back.
+    const isKept = (!isExample || revision > 0) && (await this.#keepDeleted(keptId, notebook));
+    if (isExample || !isKept) await this.#erase(id);
     toast(`${notebook.title} was ${isExample ? "reset" : "deleted"}.`, {
       label: isExample ? "Keep my version" : "Undo",
-      run: () => this.create(notebook),
+      run: () => (isKept ? this.undelete(keptId) : this.create(notebook)),
     });
+    if (this.current !== view) return;
     this.current = undefined;
-    await this.open(isExample ? id : ([...this.titles.keys()][0] ?? WELCOME.id));
+    await this.open(isExample ? id : (this.listed.find((each) => !each.deleted) ?? WELCOME).id);
   }
 
   /** @param {string} id */
-  async #load(id) {
-    const example = findExample(id);
-    const stored = await store.readNotebook(id).catch((error) => {
-      if (!example || !(error instanceof DOMException)) throw error;
-    });
-    const original = example && toNotebook(example);
-    // An example that was only run, never edited, gives way to a newer one.
-    const outdated = original && stored?.revision === 0 && !sameSources(stored.notebook, original);
-    const notebook = outdated ? original : (stored?.notebook ?? original);
-    if (!notebook) throw new Error("it is not stored in this browser");
-    return this.opened.get(id) ?? this.#adopt(id, notebook, stored?.revision ?? 0);
+  async undelete(id) {
+    await this.open(id);
+    await this.opened.get(id)?.autosave.edit();
+  }
+
+  /** @param {string} id Of a deleted notebook, which goes for good. */
+  async purge(id) {
+    const stored = await store.readNotebook(id).catch(() => undefined);
+    await this.#erase(id);
+    if (!stored) return;
+    const undo = { label: "Undo", run: () => this.create(stored.notebook) };
+    toast(`${stored.notebook.title} is gone for good.`, undo);
+  }
+
+  /** @param {string} id */
+  async #erase(id) {
+    await store.deleteNotebook(id).catch(() => {});
+    this.#list(id);
+    for (const { autosave } of this.opened.values()) if (autosave.failure) autosave.flush();
   }
 
   /**
    * @param {string} id
    * @param {Notebook} notebook
-   * @param {number} revision
+   * @returns {Promise<boolean>} Whether there was room for it.
    */
-  #adopt(id, notebook, revision) {
-    const autosave = new Autosave(id, notebook, revision, (formerId) => {
-      this.opened.delete(formerId);
-      this.opened.set(autosave.id, view);
-      this.titles = new Map([[autosave.id, notebook.title], ...this.titles]);
-      this.#show(this.current ?? view, true);
-      toast("Another tab has changed this notebook, so your edit was saved as a copy.");
+  async #keepDeleted(id, notebook) {
+    try {
+      await store.changeEntry(id, (entry) => ({
+        ...store.toEntry({ notebook, revision: (entry?.revision ?? 0) + 1, updated: Date.now() }),
+        deleted: true,
+      }));
+    } catch {
+      return false;
+    }
+    this.#list(id, notebook.title, true);
+    return true;
+  }
+
+  /** @param {string} id */
+  async #load(id) {
+    const example = findExample(id);
+    let stored = await store.readNotebook(id).catch((error) => {
+      if (!example || !(error instanceof DOMException)) throw error;
+    });
+    const original = example && { revision: 0, updated: 0, notebook: toNotebook(example) };
+    // An example that was only run, never edited, gives way to a newer one.
+    if (original && stored?.revision === 0 && !sameSources(stored.notebook, original.notebook)) {
+      const earlier = { ...stored.notebook, title: `${stored.notebook.title} (earlier version)` };
+      if (await this.#keepDeleted(newId(), earlier)) {
+        await store.deleteNotebook(id);
+        stored = undefined;
+      }
+    }
+    const chosen = stored ?? original;
+    if (!chosen) throw new Error("it is not stored in this browser");
+    return this.opened.get(id) ?? this.#adopt(id, chosen);
+  }
+
+  /**
+   * @param {string} id
+   * @param {store.Stored} stored
+   */
+  #adopt(id, stored) {
+    const autosave = new Autosave(id, stored, {
+      onMerged: (changed) => {
+        view.render(changed);
+        this.#changed();
+      },
+      onCopied: (formerId) => {
+        this.opened.delete(formerId);
+        this.opened.set(autosave.id, view);
+        this.#list(autosave.id, stored.notebook.title);
+        this.#show(this.current ?? view, true);
+        toast("Another tab has changed this notebook, so your edit was saved as a copy.");
+      },
+      // Working on a deleted notebook brings it back.
+      onSaved: () => this.#list(autosave.id, stored.notebook.title),
+      onFailure: () => this.#reportFailures(),
     });
     const view = new NotebookView(autosave, this.#kernel, this.#files);
     this.opened.set(id, view);
     return view;
+  }
+
+  #reportFailures() {
+    const failed = [...this.opened.values()].filter(({ autosave }) => autosave.failure);
+    if (!failed.length) return removeBanner("storage");
+    const { failure } = failed[0].autosave;
+    const titles = failed.map(({ autosave }) => autosave.notebook.title).join(", ");
+    const cause =
+      failure instanceof DOMException && failure.name === "QuotaExceededError"
+        ? "The browser's storage is full: remove files or deleted notebooks"
+        : `The reason: ${messageOf(failure)}`;
+    const save = { label: "Save a copy", run: () => failed.forEach((view) => this.download(view)) };
+    const text = `${cause}. Save ${titles} as .ipynb before you leave.`;
+    banner("storage", "Your work is not being kept", text, save);
+  }
+
+  /**
+   * @param {string} id
+   * @param {string} [title] Without one, it is taken off the list.
+   */
+  #list(id, title, deleted = false) {
+    const at = this.listed.findIndex((entry) => entry.id === id);
+    const entries = title === undefined || findExample(id) ? [] : [{ id, title, deleted }];
+    this.listed.splice(Math.max(at, 0), at < 0 ? 0 : 1, ...entries);
+    this.#changed();
   }
 
   /**

@@ -5,6 +5,7 @@ A `source` is a URL or a path. Files that were dropped on the page are in `files
 
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,8 @@ from typing import Any
 import _notebook_host as host
 import js
 import numpy as np
+from _notebook import feeds, runs
+from numpy.typing import ArrayLike
 from pyodide.ffi import JsException, to_js
 
 from onnxide.dtypes import Array
@@ -31,9 +34,9 @@ async def ask_text(label: str = "") -> str:
     return text
 
 
-async def download(name: str, data: bytes | str | None = None) -> None:
+async def download(name: str, data: object = None) -> None:
     """Save `data` to the user's disk. Without it, save the file at the path `name`."""
-    content = await read(name) if data is None else data
+    content = await read(name) if data is None else _encoded(name, data)
     await _ask("download", name=Path(name).name, content=content)
 
 
@@ -62,10 +65,11 @@ async def read_json(source: str | Path) -> Any:
         raise LoadError(f"{source} is not JSON: {error}") from error
 
 
-async def read_image(source: str | Path, size: int | None = None) -> Array:
-    """RGB `uint8` pixels, (height, width, 3). With `size`, the central square at that size."""
+async def read_image(source: str | Path, size: int | tuple[int, int] | None = None) -> Array:
+    """RGB `uint8` pixels, (height, width, 3). With `size`, the middle, scaled to fill that size."""
+    height, width = size if isinstance(size, tuple) else (size or 0, size or 0)
     try:
-        image = await host.read_image(to_js(await read(source)), size or 0)
+        image = await host.read_image(to_js(await read(source)), width, height)
     except JsException as error:
         raise LoadError(f"{source} is not an image that this browser can decode") from error
     pixels = np.frombuffer(image.data.to_bytes(), np.uint8)
@@ -76,9 +80,58 @@ async def read_audio(source: str | Path, rate: int = 16_000) -> Array:
     """Mono `float32` samples at `rate`."""
     try:
         samples = await _ask("audio", content=await read(source), rate=rate)
-    except JsException as error:
-        raise LoadError(f"could not decode {source} as audio: {error.message}") from error
+    except OSError as error:
+        raise LoadError(f"could not decode {source} as audio: {error}") from error
     return np.frombuffer(samples.to_bytes(), np.float32).copy()
+
+
+async def read_feeds(
+    session: Any,
+    source: str | Path,
+    *,
+    mean: ArrayLike = 0,
+    std: ArrayLike = 1,
+    rate: int = 16_000,
+) -> dict[str, Any]:
+    """Feeds from a picture, a sound, an `.npz` or an `.npy`. Inputs that it leaves are made up.
+
+    A picture for a float input runs from 0 to 1, less `mean`, over `std`. A sound is at `rate`.
+    """
+    suffix = Path(source).suffix.lower()
+    if suffix in (".npz", ".npy"):
+        given = feeds.from_arrays(session, await read(source), str(source))
+    elif suffix in feeds.SOUNDS:
+        given = feeds.from_sound(session, await read_audio(source, rate))
+    else:
+        slot = feeds.picture_slot(session)
+        given = slot.fill(await read_image(source, slot.size), mean, std)
+    return feeds.completed(session, given)
+
+
+def page_code(feeds: Mapping[str, Any], plan: str = "model.plan") -> str:
+    """The JavaScript that runs a saved plan on feeds of these types and shapes."""
+
+    def tensor(array: Any) -> str:
+        if isinstance(array, list):
+            return f"[{', '.join(map(tensor, array))}]"
+        name = array.dtype.name
+        kind = {"bool": "uint8", "int64": "bigInt64", "uint64": "bigUint64"}.get(name, name)
+        if array.dtype.kind not in "biuf":
+            kind = f"uint{8 * array.dtype.itemsize}"
+        data = f"new {kind[0].upper()}{kind[1:]}Array({array.size})"
+        return f'{{ type: "{name}", dims: {list(array.shape)}, data: {data} }}'
+
+    lines = [f"  {json.dumps(name)}: {tensor(array)}," for name, array in feeds.items()]
+    return "\n".join(
+        [
+            'import { loadPlan } from "onnxide/plan"; // or "./plan.mjs", from the bundle',
+            "",
+            f"const session = await loadPlan({json.dumps(plan)});",
+            "const outputs = await session.run({",
+            *lines,
+            "});",
+        ]
+    )
 
 
 class Tokenizer:
@@ -148,4 +201,39 @@ class Tokenizer:
 
 
 async def _ask(kind: str, **details: object) -> Any:
-    return await host.ask(kind, to_js(details, dict_converter=js.Object.fromEntries))
+    return runs.answer(await runs.request(kind, **details))
+
+
+def _encoded(name: str, data: Any) -> bytes | str:
+    if isinstance(data, (bytes, str)):
+        return data
+    if isinstance(data, (bytearray, memoryview)):
+        return bytes(data)
+    if hasattr(data, "SerializeToString"):
+        return bytes(data.SerializeToString())
+    file, suffix = io.BytesIO(), Path(name).suffix.lower()
+    if suffix == ".json":
+        try:
+            return json.dumps(data, ensure_ascii=False, allow_nan=False, default=_plain) + "\n"
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} cannot be written as JSON: {error}") from None
+    if suffix == ".npy" and isinstance(data, np.ndarray):
+        np.save(file, data)
+    elif suffix == ".npz" and isinstance(data, Mapping):
+        np.savez(file, **data)
+    elif isinstance(data, np.ndarray) and suffix in (".bin", ".raw"):
+        return data.tobytes()
+    elif suffix == ".png" and hasattr(data, "_repr_png_"):
+        return bytes(data._repr_png_())
+    else:
+        raise InputError(
+            f"a {type(data).__name__} cannot be saved as {name}: give bytes or text, or a name "
+            "that ends in .json, .npy for an array, or .npz for a dict of arrays"
+        )
+    return file.getvalue()
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.tolist()
+    raise TypeError(f"it holds a {type(value).__name__}")

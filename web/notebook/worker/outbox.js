@@ -4,7 +4,7 @@ const WINDOW_MILLISECONDS = 200;
 const MESSAGES_A_WINDOW = 8;
 const MOST_CHARACTERS = 200_000;
 
-/** @type {Map<string, string>} Text that is held back, by stream. */
+/** @type {Map<string, string>} Text that is held back, by the count of its run and its stream. */
 const held = new Map();
 let windowStart = 0;
 let sentInWindow = 0;
@@ -16,14 +16,16 @@ export function send(message) {
 }
 
 /**
+ * @param {number} count Of the run that prints.
  * @param {string} name "stdout" or "stderr"
  * @param {string} text
  */
-export function write(name, text) {
+export function write(count, name, text) {
+  const key = `${count} ${name}`;
   const wasEmpty = held.size === 0;
-  const all = (held.get(name) ?? "") + text;
+  const all = (held.get(key) ?? "") + text;
   // The page shows only the end of a long stream.
-  held.set(name, all.length > 2 * MOST_CHARACTERS ? all.slice(-MOST_CHARACTERS) : all);
+  held.set(key, all.length > 2 * MOST_CHARACTERS ? all.slice(-MOST_CHARACTERS) : all);
   flush();
   if (wasEmpty && held.size) setTimeout(release, WINDOW_MILLISECONDS);
 }
@@ -37,8 +39,10 @@ export function flush() {
 }
 
 function release() {
-  for (const [name, text] of held) {
-    self.postMessage({ type: "output", output: { output_type: "stream", name, text } });
+  for (const [key, text] of held) {
+    const [count, name] = key.split(" ");
+    const output = { output_type: "stream", name, text };
+    self.postMessage({ type: "output", count: Number(count), output });
   }
   held.clear();
 }

@@ -3,28 +3,27 @@
 import { Tokenizer } from "@huggingface/tokenizers";
 import { send } from "./outbox.js";
 
-/** @type {Map<number, {resolve: (value: unknown) => void, reject: (error: Error) => void}>} */
+/** @type {Map<number, (reply: unknown) => void>} */
 const questions = new Map();
 let lastId = 0;
 
 /**
  * Ask the page for something that only it can do. See requests.js.
+ * @param {number} count Of the run that asks.
  * @param {string} kind
  * @param {unknown} details
  */
-export function ask(kind, details) {
-  return new Promise((resolve, reject) => {
-    questions.set(++lastId, { resolve, reject });
-    send({ type: "ask", id: lastId, kind, details });
+export function ask(count, kind, details) {
+  return new Promise((resolve) => {
+    questions.set(++lastId, resolve);
+    send({ type: "ask", id: lastId, count, kind, details });
   });
 }
 
-/** @param {{id: number, value?: unknown, error?: string}} message */
-export function answer({ id, value, error }) {
-  const question = questions.get(id);
+/** @param {{id: number, reply: unknown}} message */
+export function answer({ id, reply }) {
+  questions.get(id)?.(reply);
   questions.delete(id);
-  if (error === undefined) question?.resolve(value);
-  else question?.reject(new Error(error));
 }
 
 /**
@@ -42,13 +41,14 @@ export function loadTokenizer(definition, config) {
 }
 
 /**
- * Decode an image to RGBA, on white. With a `size`, scale its central square to that size.
+ * Decode an image to RGBA, on white. Given a size, scale its middle to fill that.
  * @param {Uint8Array<ArrayBuffer>} bytes
- * @param {number} size
+ * @param {number} wantedWidth
+ * @param {number} wantedHeight
  */
-export async function readImage(bytes, size) {
+export async function readImage(bytes, wantedWidth, wantedHeight) {
   const bitmap = await createImageBitmap(new Blob([bytes]));
-  const [width, height] = size ? [size, size] : [bitmap.width, bitmap.height];
+  const [width, height] = [wantedWidth || bitmap.width, wantedHeight || bitmap.height];
   const scale = Math.max(width / bitmap.width, height / bitmap.height);
   const [drawnWidth, drawnHeight] = [bitmap.width * scale, bitmap.height * scale];
   const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });

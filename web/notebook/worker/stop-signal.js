@@ -9,10 +9,9 @@ const MILLISECONDS_BETWEEN_CHECKS = 300;
  * object every few bytecodes, and now and then that read tries the URL.
  */
 export class StopSignal {
-  /** @type {string | null} */
-  #url = null;
+  /** @type {Map<string, {url: string, sightings: number}>} By the scope of each running cell. */
+  #watched = new Map();
   #nextCheck = 0;
-  #revoked = false;
   #usable = canReadBlobs();
   #onPoll;
 
@@ -21,21 +20,34 @@ export class StopSignal {
     this.#onPoll = onPoll;
   }
 
-  /** @param {string | null} url */
-  watch(url) {
-    this.#url = this.#usable ? url : null;
-    this.#revoked = false;
+  /**
+   * @param {string} scope
+   * @param {string} url
+   */
+  watch(scope, url) {
+    if (this.#usable) this.#watched.set(scope, { url, sightings: 0 });
     this.#nextCheck = performance.now() + MILLISECONDS_BETWEEN_CHECKS;
+  }
+
+  /** @param {string} scope */
+  disarm(scope) {
+    this.#watched.delete(scope);
+  }
+
+  /**
+   * Not at the first sight of a stop: a cell that awaits is cancelled more cleanly by then.
+   * @param {string} scope
+   */
+  isStopped(scope) {
+    return (this.#watched.get(scope)?.sightings ?? 0) > 1;
   }
 
   get 0() {
     this.#onPoll();
-    if (!this.#url || performance.now() < this.#nextCheck) return 0;
-    // Wait one more interval after the first sight: a cell that awaits is cancelled more cleanly.
-    const signal = this.#revoked ? SIGINT : 0;
-    this.#revoked ||= !isReadable(this.#url);
+    if (!this.#watched.size || performance.now() < this.#nextCheck) return 0;
+    for (const run of this.#watched.values()) run.sightings += Number(!isReadable(run.url));
     this.#nextCheck = performance.now() + MILLISECONDS_BETWEEN_CHECKS;
-    return signal;
+    return [...this.#watched.keys()].some((scope) => this.isStopped(scope)) ? SIGINT : 0;
   }
 
   set 0(_cleared) {

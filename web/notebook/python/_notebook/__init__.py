@@ -1,0 +1,1 @@
+"""The inside of the notebook's Python. Cells use the `notebook` module."""
