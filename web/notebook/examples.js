@@ -1,12 +1,14 @@
 // The notebooks that come with the page. Each is a Markdown file whose Python blocks are cells.
 
-import { AudioWaveform, Binary, Image, MessageCircle, Search, Sparkles } from "lucide";
+import { AudioWaveform, Binary, Gauge, Image, MessageCircle, Mic, Search, Sparkles } from "lucide";
+import benchmark from "./examples/benchmark.md";
 import chat from "./examples/chat.md";
 import firstModel from "./examples/first-model.md";
 import inspect from "./examples/inspect.md";
 import photo from "./examples/photo.md";
 import search from "./examples/search.md";
 import spectrogram from "./examples/spectrogram.md";
+import speech from "./examples/speech.md";
 import tour from "./examples/tour.md";
 import { newCell } from "./ipynb.js";
 
@@ -21,8 +23,10 @@ export const examples = [
   { id: "search", title: "Sentence search", icon: Search, text: search, download: "90 MB" },
   { id: "photo", title: "Classify a photo", icon: Image, text: photo, download: "100 MB" },
   { id: "chat", title: "Chat", icon: MessageCircle, text: chat, download: "120 MB" },
+  { id: "speech", title: "Speech to text", icon: Mic, text: speech, download: "150 MB" },
   { id: "spectrogram", title: "Spectrogram", icon: AudioWaveform, text: spectrogram },
   { id: "tour", title: "Bytes, float16, Split-K", icon: Binary, text: tour },
+  { id: "benchmark", title: "Benchmark your GPU", icon: Gauge, text: benchmark },
 ];
 
 /**
