@@ -3,6 +3,7 @@
 import { throwIfCancelled } from "../common/errors.js";
 import { readData, readModel } from "../loader/model.js";
 import { checkHeaders } from "../loader/remote.js";
+import { compareRepeats } from "../loader/repeats.js";
 import { dataSource } from "../loader/sources.js";
 import { PlanCache } from "./plan_cache.js";
 import { unpack } from "./protocol.js";
@@ -90,6 +91,7 @@ class Opening {
     await this.#report(0, 0);
     await plans?.attach(session, compilation);
     await session.constants.confirm();
+    await compareRepeats(summary.repeats, session.constants);
     this.signal.throwIfAborted();
     return summary;
   }

@@ -11,7 +11,9 @@ export async function compareRepeats(repeats, constants) {
   /** @param {number | string} value */
   async function digest(value) {
     if (typeof value === "string") return value;
-    const bytes = new Uint8Array(await crypto.subtle.digest("SHA-256", await constants.read(value)));
+    const bytes = new Uint8Array(
+      await crypto.subtle.digest("SHA-256", await constants.read(value)),
+    );
     return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
   }
   for (const [message, first, second] of repeats)
