@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pytest
 
-from onnxide.codegen.wgsl_library import TEMPLATES, functions
 from onnxide.dtypes import FLOAT32
+from onnxide.ir.functions import TEMPLATES, functions
 from tests.rig.models import make_model, node
 from tests.types.samples import edges, full_range, pairs
 

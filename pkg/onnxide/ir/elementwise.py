@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from onnxide import dtypes
-from onnxide.codegen import wgsl_library
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError, UnsupportedError
 from onnxide.ir.folding import fold, fold_cast
+from onnxide.ir.functions import check_call
 from onnxide.ir.nodes import Elementwise, Tensor, View, intern, literal, unwrap
 from onnxide.ir.symbolic import Expr, Size
 from onnxide.ir.views import (
@@ -49,7 +49,7 @@ def apply(name: str, *operands: Operand, dtype: DType | None = None) -> Tensor:
     folded = fold(name, tensors, dtype)
     if folded is not None:
         return folded
-    wgsl_library.check_call(function, [x.dtype for x in tensors])
+    check_call(function, [x.dtype for x in tensors])
     cost = 1 if name in _CHEAP else COSTLY
     return call(function, dtype, [broadcast_to(x, shape) for x in tensors], cost)
 

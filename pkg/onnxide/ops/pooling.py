@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.codegen import wgsl_library
 from onnxide.codegen.dispatch import Fault, Output, each, i32, launch, once, per_element, u32
 from onnxide.dtypes import DType
 from onnxide.ir.elementwise import apply, cast, retype
+from onnxide.ir.functions import check_call
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import all_of, less_equal, product
@@ -53,7 +53,7 @@ def _plane_axes(x: Tensor) -> range:
 def MaxPool(
     x: Tensor, *, kernel_shape: Sequence[int], storage_order: int = 0, **geometry: Any
 ) -> tuple[Tensor, Tensor]:
-    wgsl_library.check_call(f"greater_{x.dtype.kind}", [x.dtype] * 2)
+    check_call(f"greater_{x.dtype.kind}", [x.dtype] * 2)
     sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
     counted = tuple(reversed(range(2, x.rank)) if storage_order else range(2, x.rank))
     return (

@@ -15,7 +15,7 @@ from onnxide.ir.views import axis_index, layout, move_axis, narrow, reshape, uns
 from onnxide.kernels.checks import require_float32
 from onnxide.kernels.movement.rearrange import fixed_values
 from onnxide.kernels.signal.fourier import complex_signal, transform
-from onnxide.kernels.signal.short_frames import is_short, transform_short
+from onnxide.kernels.vocoder.short_frames import is_short, transform_short
 from onnxide.ops.registry import HostFloat, HostInt, HostSize, op
 
 

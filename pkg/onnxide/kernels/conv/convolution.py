@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from onnxide.codegen import wgsl_library
-from onnxide.codegen.dispatch import Output, each, i32, launch, u32, vector
+from onnxide.codegen.dispatch import Output, Reading, each, i32, launch, u32, vector
+from onnxide.ir.context import target
+from onnxide.ir.functions import check_call
 from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor, View
 from onnxide.ir.primitives import Conv, MatMul, compute
@@ -24,7 +25,7 @@ _NARROW = 8
 
 def convolve(x: Tensor, w: Tensor, window: Window, groups: int = 1) -> Tensor:
     """`x` is [batch, channels, ...] and `w` [maps, channels / groups, ...], of one kind."""
-    wgsl_library.check_call(f"mul_{x.dtype.kind}", [x.dtype, w.dtype])
+    check_call(f"mul_{x.dtype.kind}", [x.dtype, w.dtype])
     maps, depth = (specialize(n, "the kernel is built around it") for n in w.shape[:2])
     require(groups > 0 and maps % groups == 0, f"{maps} maps cannot form {groups} groups")
     message = f"the input has {x.shape[1]} channels, but the weights expect {depth * groups}"
@@ -69,7 +70,10 @@ def _implicit(pixels: Tensor, weights: Tensor, conv: Conv) -> Tensor:
     right = move_axis(reshape(weights, (k, groups, n)), 1, 0)
 
     def operands(lanes: Callable[[Size], int]) -> dict[str, Any]:
-        tensors = {"a": vector(grouped, lanes(depth)), "b": vector(right, lanes(n))}
+        tensors = {
+            "a": vector(grouped, lanes(depth)),
+            "b": Reading(right, lanes(n), fetches=target().tuning.fetches),
+        }
         return tensors | {"a_flipped": False, "b_flipped": False} | _geometry(conv)
 
     problem = Problem(groups, pixels.shape[0] * product(conv.outputs), n, k)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from onnxide.codegen import wgsl_library
 from onnxide.codegen.dispatch import i32, once, per_element, u32
+from onnxide.ir.functions import check_call
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import Size, less_equal, maximum
@@ -64,7 +64,7 @@ def overlap_add(
     `columns` is [batch, groups, block, tap, channel of the group], `blocks` counts the windows
     along each axis, and `sliding.outputs` is the size of the image.
     """
-    wgsl_library.check_call(f"add_{columns.dtype.kind}", [columns.dtype] * 2)
+    check_call(f"add_{columns.dtype.kind}", [columns.dtype] * 2)
     batch, groups, _, _, channels = columns.shape
     shape = (batch, groups * channels, *sliding.outputs)
     return per_element(

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.codegen import wgsl_library
 from onnxide.codegen.dispatch import (
     ByRows,
     Output,
@@ -23,6 +22,7 @@ from onnxide.dtypes import DType
 from onnxide.errors import ModelError
 from onnxide.ir.context import options, per_target, target
 from onnxide.ir.elementwise import retype
+from onnxide.ir.functions import check_call
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.primitives import MatMul, compute
@@ -64,7 +64,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         return reshape(
             y, y.shape[:-2] + y.shape[-2:-1] * (a.rank > 1) + y.shape[-1:] * (b.rank > 1)
         )
-    wgsl_library.check_call(f"mul_{a.dtype.kind}", [a.dtype, b.dtype])
+    check_call(f"mul_{a.dtype.kind}", [a.dtype, b.dtype])
     k, depth = a.shape[-1], b.shape[-2]
     require(equal(k, depth), f"the inner sizes {k} and {depth} differ")
     outer = broadcast_shape(a.shape[:-2], b.shape[:-2])

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
-from onnxide.codegen import wgsl_library
 from onnxide.codegen.dispatch import Output, Pass, f32, launch, once, u32, vector, worth_baking
 from onnxide.errors import ModelError, UnsupportedError
 from onnxide.ir.context import per_target, target
 from onnxide.ir.elementwise import apply, cast, retype, scalar
+from onnxide.ir.functions import check_call
 from onnxide.ir.nodes import Tensor, literal
 from onnxide.ir.primitives import Norm, Reduce, Softmax, compute
 from onnxide.ir.symbolic import (
@@ -92,7 +92,7 @@ def rows_pass(
 
 def reduce(x: Tensor, axes: Sequence[int], function: str, *, keepdims: bool = True) -> Tensor:
     """Combine along `axes` with the library's add, mul, max or min. Narrow floats give float32."""
-    wgsl_library.check_call(f"{function}_{x.dtype.kind}", [x.dtype] * 2)
+    check_call(f"{function}_{x.dtype.kind}", [x.dtype] * 2)
     return _reduced(x, axes, function, keepdims)
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.codegen import wgsl_library
 from onnxide.codegen.dispatch import Output, Pass, Result, each, launch, launch_many, u32
 from onnxide.dtypes import DType
 from onnxide.ir.elementwise import cast
+from onnxide.ir.functions import check_call
 from onnxide.ir.nodes import Tensor, intern
 from onnxide.ir.outcomes import Outcome, Read
 from onnxide.ir.symbolic import Size, ceil_div, less, less_equal, minimum, product, select
@@ -41,7 +41,7 @@ def scan(
     `segments` numbers the places along the axis in rising order; each number starts a new total.
     """
     checked = "add" if combine == "log_add_exp" and x.dtype.kind == "f32" else combine
-    wgsl_library.check_call(f"{checked}_{x.dtype.kind}", [x.dtype] * 2)
+    check_call(f"{checked}_{x.dtype.kind}", [x.dtype] * 2)
     outer, length, inner = product(x.shape[:axis]), x.shape[axis], product(x.shape[axis + 1 :])
     source = reshape(x, (outer, length, inner))
     dtype, strided = accumulator(x.dtype), inner != 1

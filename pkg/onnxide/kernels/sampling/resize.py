@@ -59,7 +59,7 @@ def resize(x: Tensor, stretches: Sequence[Stretch], sampling: Sampling) -> Tenso
     apart = sampling.antialias or taps > _MOST_TAPS
     signal = x.rank == 3 and x.dtype.is_float and stretches[0].axis == 2 and taps == 2
     template = (
-        "sampling/resize_signal.wgsl" if signal and not apart else "sampling/resize_filter.wgsl"
+        "vocoder/resize_signal.wgsl" if signal and not apart else "sampling/resize_filter.wgsl"
     )
     for together in [[each] for each in reversed(stretches)] if apart else [stretches]:
         y = _sample(template, y, together, sampling)
