@@ -80,7 +80,11 @@ class Handler {
         // Without an await in the usual case, the run has copied its feeds when `run` returns.
         feeds[name] = feed instanceof Promise ? await feed : feed;
       }
-      const results = await session.run(feeds, { outputs, keep });
+      // A kept cache refuses some feeds that onnxruntime takes, such as a padded batch of one.
+      const results = await session.run(feeds, { outputs, keep }).catch((error) => {
+        if (error.code !== "input" || !keep.length) throw error;
+        return session.run(feeds, { outputs });
+      });
       /** @type {Record<string, Tensor>} */
       const tensors = {};
       for (const name of outputs) {
