@@ -57,6 +57,7 @@ def test_greedy_tokens_are_the_oracles(gpu, llama, spelling):
         assert traces == 2, "one trace of the model serves the prompt and the steps"
 
 
+@pytest.mark.slow
 def test_a_decoder_of_embeddings_takes_a_session_or_a_function(gpu, llama):
     async def both_ways(embedding, model, prompt):
         async with await onnxide.load(embedding) as embedder, await onnxide.load(model) as session:

@@ -17,7 +17,10 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize(
+    "spelling",
+    ["4-bit", "capped", *(pytest.param(x, marks=pytest.mark.slow) for x in ("tied", "merged"))],
+)
 def test_no_buffer_holds_a_prompts_logits(gpu, spelling):
     async def growth(model, length, feeds):
         async with await onnxide.load(model, cpu_fallback=False) as session:

@@ -86,6 +86,7 @@ def test_kokoro(both, device):
     assert not any("/peer/" in url for url in ours.requests)
 
 
+@pytest.mark.slow
 def test_vad_through_an_npm_override(open_app, tarball, tmp_path):
     name, _, version = VAD.rpartition("@")
     manifest = {

@@ -67,7 +67,7 @@ const cases = {
     const first = await step(ids, ids, 11, empty, empty);
     const keys = [...first["present.0.key"].data];
     const second = await step([7], [11], 12, first["present.0.key"], first["present.0.value"]);
-    return [keys, plain(second["present.0.value"]), plain(second.logits)];
+    return [keys, [...second["present.0.value"].data], plain(second.logits)];
   },
 };
 
