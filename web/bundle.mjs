@@ -23,6 +23,16 @@ const apart = (filter, path) => ({
   name: `apart: ${path}`,
   setup: (bundler) => bundler.onResolve({ filter }, () => ({ path, external: true })),
 });
+/** A shader that is imported as text loses its comments and spare spaces. @type {import("esbuild").Plugin} */
+const smallShaders = {
+  name: "small shaders",
+  setup(bundler) {
+    bundler.onLoad({ filter: /\.wgsl$/ }, ({ path }) => {
+      const code = readFileSync(path, "utf8").replace(/\/\/.*/g, "");
+      return { contents: code.replace(/\s*([{};:,])\s*/g, "$1").trim(), loader: "text" };
+    });
+  },
+};
 const RUNTIME = /\/onnxide\.js$/;
 
 /** @type {Set<string>} */
@@ -68,7 +78,7 @@ if (release) {
   await build({
     ...asModules,
     entryPoints: { plan: "plan/index.js" },
-    plugins: [...asModules.plugins, apart(/^\.\/images\.js$/, "./assets/images.mjs")],
+    plugins: [...asModules.plugins, smallShaders, apart(/^\.\/images\.js$/, "./assets/images.mjs")],
   });
   await build({
     ...asModules,

@@ -78,7 +78,10 @@ VIDEO = """async () => {
     const counts = { made: 0, mapped: 0 };
     const spy = ({ prototype }, name, note) => {
         const original = prototype[name];
-        prototype[name] = function (...args) { note(this, args); return original.apply(this, args); };
+        prototype[name] = function (...args) {
+            note(this, args);
+            return original.apply(this, args);
+        };
     };
     for (const kind of ["Buffer", "Texture", "BindGroup", "ShaderModule"])
         spy(GPUDevice, `create${kind}`, () => counts.made++);
@@ -93,7 +96,8 @@ VIDEO = """async () => {
     clearInterval(painter); // Without a GPU, a moving picture takes a whole core.
 
     const [canvas, found] = [document.querySelector("canvas"), []];
-    for (const session of [await full.load("negative.onnx"), await plan.loadPlan("negative.plan")]) {
+    const sessions = [await full.load("negative.onnx"), await plan.loadPlan("negative.plan")];
+    for (const session of sessions) {
         for (let frame = 0; frame < 15; frame++) {
             if (frame === 5) counts.made = counts.mapped = 0;
             const x = await session.device.fromImage(video, { width: 8 });
@@ -169,7 +173,8 @@ navigator.gpu.requestAdapter = async (options) => {
     features.delete("core-features-and-limits");
     // What the standard guarantees in this mode: the limits of a device that asks for nothing.
     const { limits } = await (await request(options)).requestDevice();
-    return Object.defineProperties(adapter, { features: { value: features }, limits: { value: limits } });
+    const lessened = { features: { value: features }, limits: { value: limits } };
+    return Object.defineProperties(adapter, lessened);
 };"""
 
 
@@ -182,11 +187,12 @@ def test_compatibility_mode(visit):
         const canvas = new OffscreenCanvas(1, 1);
         await drawing.draw(canvas);
         const { features, limits } = session.device.gpuDevice;
+        const threads = limits.maxComputeInvocationsPerWorkgroup;
         return {
-            mode: [features.has("core-features-and-limits"), limits.maxComputeInvocationsPerWorkgroup],
+            mode: [features.has("core-features-and-limits"), threads],
             ok: (await full.support()).ok,
             shown: [...(await (await session.device.fromImage(canvas)).getData())],
-            saved: await plan.loadPlan("negative.plan").then(() => "loads", (error) => error.message),
+            saved: await plan.loadPlan("negative.plan").catch((error) => error.message),
         };
     }"""
     found = visit(ONLY_COMPATIBILITY).evaluate(script, picture.ravel().tolist())

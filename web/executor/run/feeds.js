@@ -10,8 +10,7 @@ import {
   release,
   toRowMajor,
 } from "../../common/values.js";
-import { copyToBuffer } from "../gpu/pictures/buffers.js";
-import { drawTensor } from "../gpu/pictures/lazy.js";
+import { sendTensor } from "../gpu/pictures/lazy.js";
 
 /** @typedef {import("../plan/format.js").Declared} Declared */
 /** @typedef {import("../../common/values.js").Tensor} Tensor */
@@ -124,12 +123,12 @@ export class GpuTensor extends Proxyable {
 
   /** @param {unknown} canvas @param {import("../../npm/tensors.js").DrawOptions} [options] */
   async draw(canvas, options) {
-    return drawTensor(GpuTensor.unwrap(this), canvas, options);
+    return sendTensor("drawTensor", GpuTensor.unwrap(this), canvas, options);
   }
 
   /** @param {GPUBuffer} gpuBuffer */
   async copyTo(gpuBuffer) {
-    return copyToBuffer(GpuTensor.unwrap(this), gpuBuffer);
+    return sendTensor("copyToBuffer", GpuTensor.unwrap(this), gpuBuffer);
   }
 
   close() {

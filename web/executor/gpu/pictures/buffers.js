@@ -35,7 +35,7 @@ export function keepCopy(device, { type, dims, bytes }, gpuBuffer) {
   return { type, dims: [...dims], store };
 }
 
-/** Work that the page submits after this call sees the copy. @param {Tensor} tensor @param {GPUBuffer} gpuBuffer */
+/** Work that the page submits once this has ended sees the copy. @param {Tensor} tensor @param {GPUBuffer} gpuBuffer */
 export async function copyToBuffer(tensor, gpuBuffer) {
   const store = /** @type {import("../pool.js").Store} */ (tensor.store);
   const { device } = store;

@@ -10,10 +10,7 @@ async function withImages(use) {
   images ??= await import("./images.js").catch((error) => {
     throw new OnnxideError("load", `assets/images.mjs could not be loaded: ${error.message}`);
   });
-  // A module that is bundled apart has its own copy of the class.
-  return use(images).catch((error) => {
-    throw error?.name === "OnnxideError" ? new OnnxideError(error.code, error.message) : error;
-  });
+  return use(images);
 }
 
 /** @type {typeof import("./images.js").tensorFromImage} */
@@ -28,11 +25,15 @@ export async function tensorFromImage(device, source, options) {
   }
 }
 
-/** @type {typeof import("./images.js").drawTensor} */
-export async function drawTensor(tensor, canvas, options) {
+/**
+ * Call one of them on a tensor, which its owner may close meanwhile.
+ * @param {"drawTensor" | "copyToBuffer"} name @param {import("../../../common/values.js").Tensor} tensor
+ * @param {any} target @param {any} [options]
+ */
+export async function sendTensor(name, tensor, target, options) {
   tensor.store?.retain();
   try {
-    await withImages((module) => module.drawTensor(tensor, canvas, options));
+    await withImages((module) => module[name](tensor, target, options));
   } finally {
     tensor.store?.release();
   }
