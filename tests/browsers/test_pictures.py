@@ -156,6 +156,7 @@ DRAWINGS = {
     "halves": ((PLANES[:, :1] / 127.5 - 1).astype(np.float16), {"low": -1}, GREY),
     "labels": (PHOTO[..., 0].astype(np.int64) - 99, {"low": -99, "high": 156}, GREY),
     "clamped": (np.float32([[-5, 7]]), {}, np.uint8([[[0, 0, 0, 255], [255] * 4]])),
+    "one pixel": (PLANES[..., :1, :1], {}, RGBA[:1, :1]),
     "layout": (PHOTO[:3, :5], {"layout": "nhwc"}, RGBA[:3, :5]),
 }
 

@@ -76,7 +76,7 @@ function axesOf(tensor, layout) {
     const [a, b, c] = axes;
     const first = layout !== "nhwc" && CHANNELS.includes(a.extent);
     const last = layout !== "nchw" && CHANNELS.includes(c.extent);
-    if (first && !(last && c.extent < a.extent)) return [c, b, a];
+    if (first && !(last && a.extent === 4 && c.extent < 4)) return [c, b, a];
     if (last) return [b, a, c];
   }
   throw invalid(
