@@ -150,6 +150,8 @@ def test_stored_pictures_and_tables_are_legible_in_the_dark_and_tiny_ones_grow(r
     )
     reader.page.emulate_media(color_scheme="dark")
     for cell in cells:
-        picture = matplotlib.image.imread(io.BytesIO(cell.locator(".outputs").locator("img, td").screenshot()))
+        picture = matplotlib.image.imread(
+            io.BytesIO(cell.locator(".outputs").locator("img, td").screenshot())
+        )
         assert np.ptp(picture[2:-2, 2:-2, :3].mean(axis=2)) > 0.7
     assert cells[0].locator(".outputs img").bounding_box()["width"] == 128

@@ -1,4 +1,4 @@
-"""The classifiers and regressors of `ai.onnx.ml` give onnxruntime's results on the fallback."""
+"""The operators of `ai.onnx.ml` give onnxruntime's results on the fallback."""
 
 import itertools
 
@@ -12,9 +12,10 @@ from tests.rig.models import assert_close, make_model, node, oracle, random_arra
 TRANSFORMS = ["NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO"]
 
 
-def compare(op, outputs, x, **attributes):
+def compare(op, outputs, x, version=3, **attributes):
     given = {key: value for key, value in attributes.items() if np.size(value)}
     model = make_model(node(op, "x", outputs, domain="ai.onnx.ml", **given), {"x": x})
+    model.opset_import[1].version = version
     results = evaluate(read_model(model).graph.nodes[0], [x])
     assert_close(dict(zip(outputs.split(), results)), oracle(model, {"x": x}), atol=1e-4)
 
@@ -105,3 +106,39 @@ def test_tree_classifiers(classes, scored, bases, positive, transform):
     trees = forest("class", range(scored), (lambda w: abs(w) / 3) if positive else np.positive)
     trees |= {"classlabels_int64s": range(classes), "base_values": [0.125] * bases}
     compare("TreeEnsembleClassifier", "y p", features("f4"), post_transform=transform, **trees)
+
+
+@pytest.mark.parametrize("shape", [(3,), (4, 3)])
+def test_regressors(shape):
+    x = random_array(shape)
+    compare("LinearRegressor", "y", x, coefficients=numbers(3, 1))
+    for transform in TRANSFORMS:
+        weights = {"coefficients": numbers(6, 1), "intercepts": numbers(2, 2), "targets": 2}
+        compare("LinearRegressor", "y", x, post_transform=transform, **weights)
+    common = {"kernel_params": [0.3, 0.5, 3.0], "rho": [0.2]}
+    compare("SVMRegressor", "y", x, coefficients=numbers(3, 1), **common)
+    common |= {"n_supports": 2, "support_vectors": numbers(6, 1), "coefficients": numbers(2, 2)}
+    for kernel, one_class in itertools.product(["POLY", "RBF", "SIGMOID"], [0, 1]):
+        compare("SVMRegressor", "y", x, kernel_type=kernel, one_class=one_class, **common)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+@pytest.mark.parametrize("shape", [(3,), (4, 3)])
+def test_preprocessing(shape, dtype):
+    x = (random_array(shape) * 3).astype(dtype)
+    compare("Scaler", "y", x, offset=numbers(3, 1), scale=numbers(3, 2))
+    compare("OneHotEncoder", "y", x, cats_int64s=[0, -1, 3])
+    for width, norm in zip([2, 3, 5], ["L1", "L2", "MAX"]):
+        compare("FeatureVectorizer", "y", x, inputdimensions=[width])
+        compare("Normalizer", "y", x, norm=norm)
+
+
+def test_missing_values_and_labels():
+    x = np.float32([1, np.nan, 0])
+    compare("Imputer", "y", x, imputed_value_floats=[4.0, 5.0, 6.0], replaced_value_float=np.nan)
+    compare("Imputer", "y", np.int64([[0, 1]]), imputed_value_int64s=[5], replaced_value_int64=1)
+    for version in (2, 4):
+        table = {"keys_floats": [1.0, np.nan, 1.0], "values_strings": list("abc")}
+        compare("LabelEncoder", "y", x, version, **table)
+    tensors = {"values_tensor": np.int16([3]), "default_tensor": np.int16([7])}
+    compare("LabelEncoder", "y", np.array(["a", "z"], object), 4, keys_strings=["a"], **tensors)

@@ -95,6 +95,19 @@ def LinearClassifier(
     return labels[(scores[:, 0] > 0).astype(np.intp)], both.astype(np.float32)
 
 
+def LinearRegressor(
+    x: Array,
+    *,
+    coefficients: Sequence[float],
+    intercepts: Sequence[float] = (),
+    post_transform: str = "NONE",
+    targets: int = 1,
+) -> Array:
+    scores = _rows(x) @ np.reshape(coefficients, (targets, -1)).T
+    scores += intercepts if len(intercepts) == targets else 0
+    return _transformed(scores, post_transform).astype(np.float32)
+
+
 def _kernel(rows: Array, vectors: Array, kind: str, parameters: Sequence[float]) -> Array:
     gamma, offset, degree = parameters
     products = rows @ vectors.T
@@ -166,6 +179,26 @@ def SVMClassifier(
     else:
         scores = _transformed(scores, post_transform)
     return labels[votes.argmax(1)], scores.astype(np.float32)
+
+
+def SVMRegressor(
+    x: Array,
+    *,
+    coefficients: Sequence[float],
+    rho: Sequence[float],
+    kernel_params: Sequence[float] = (0, 0, 0),
+    kernel_type: str = "LINEAR",
+    n_supports: int = 0,
+    one_class: int = 0,
+    post_transform: str = "NONE",
+    support_vectors: Sequence[float] = (),
+) -> Array:
+    rows = _rows(x)
+    if n_supports:
+        vectors = np.reshape(support_vectors, (n_supports, -1))
+        rows = _kernel(rows, vectors, kernel_type, kernel_params)
+    scores = rows @ np.reshape(coefficients, (-1, 1)) + rho[0]
+    return np.asarray(np.where(scores > 0, 1, -1) if one_class else scores, np.float32)
 
 
 def _numbers(given: dict[str, Any], name: str) -> Array:

@@ -54,7 +54,11 @@ _NEXT_STEPS: list[tuple[type[Exception], str, str]] = [
         r"",
         "Try smaller inputs or a quantised model. Restart frees what other models hold.",
     ),
-    (Exception, r"\[Errno 29\] I/O error", "Files in files/ are read-only. If one has changed on disk, drop it again."),
+    (
+        Exception,
+        r"\[Errno 29\] I/O error",
+        "Files in files/ are read-only. If one has changed on disk, drop it again.",
+    ),
     (onnxide.DeviceLostError, r"", "Choose Restart, and run the cells again."),
 ]
 _GUESSED = (
