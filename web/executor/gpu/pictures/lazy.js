@@ -33,7 +33,7 @@ export async function tensorFromImage(device, source, options) {
 export async function sendTensor(name, tensor, target, options) {
   tensor.store?.retain();
   try {
-    await withImages((module) => module[name](tensor, target, options));
+    await withImages((/** @type {any} */ module) => module[name](tensor, target, options));
   } finally {
     tensor.store?.release();
   }
