@@ -1,15 +1,18 @@
-"""`python -m onnxide export model.onnx`: write a plan that runs in a browser with no Python."""
+"""`python -m onnxide setup | run | check | export`. See docs/desktop.md."""
 
 from __future__ import annotations
 
 import argparse
+import asyncio
 import sys
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from onnxide import commands
 from onnxide.dtypes import Array
 from onnxide.errors import Error
 from onnxide.ir.context import Options
@@ -44,42 +47,68 @@ def _arrays(path: str) -> dict[str, Array]:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m onnxide")
-    commands = parser.add_subparsers(dest="command", required=True)
-    add = commands.add_parser("export", help="write a plan for loadPlan").add_argument
-    add("model", type=Path, help="an .onnx file, with any data files beside it")
-    add("-o", "--output", type=Path, help="by default the model's path, ending in .plan")
+    add = parser.add_subparsers(dest="command", required=True).add_parser
+    add("setup", help="fetch Node and Dawn, so that models run on this machine's GPU")
+    run = add("run", help="run a model, and print its outputs, placement and profile")
+    check = add("check", help="say where each node would run; needs no GPU")
+    export = add("export", help="write a plan for loadPlan; needs no GPU")
 
-    def repeated(flag: str, metavar: str | None, help: str, **how: object) -> None:
-        add(flag, action="append", default=[], metavar=metavar, help=help, **how)  # type: ignore[arg-type]
+    def repeated(command: argparse.ArgumentParser, flag: str, help: str, **how: Any) -> None:
+        command.add_argument(flag, action="append", default=[], help=help, **how)
 
-    repeated("--size", "NAME=N,...", "free dimensions of a run to cover", type=_numbers)
-    repeated("--example", "FEEDS.npz", "feeds of a run to cover", type=_arrays)
-    repeated("--keep", "PATTERN", "outputs that every run keeps on the GPU")
-    repeated("--limit", "NAME=N,...", "WebGPU limits to require above the defaults", type=_limits)
-    features = ["shader-f16", "packed_4x8_integer_dot_product"]
-    repeated("--feature", None, "a feature to use and require", choices=features)
-    add("--precision", choices=["model", "float32"], default="model", help="as in load")
+    run.add_argument("model", help="the path or URL of an .onnx file")
+    run.add_argument("-o", "--output", type=Path, help="an .npz file to save the outputs in")
+    for each in (check, export):
+        each.add_argument("model", type=Path, help="an .onnx file, with any data files beside it")
+        about = "WebGPU limits to require above the defaults"
+        repeated(each, "--limit", about, metavar="NAME=N,...", type=_limits)
+        features = ["shader-f16", "packed_4x8_integer_dot_product"]
+        repeated(each, "--feature", "a feature to use and require", choices=features)
+    for each in (run, check):
+        about = "arrays by input name; the other inputs are made up"
+        each.add_argument("--feeds", default={}, metavar="FEEDS.npz", type=_arrays, help=about)
+        repeated(each, "--size", "free dimensions", metavar="NAME=N,...", type=_numbers)
+    about = "by default the model's path, ending in .plan"
+    export.add_argument("-o", "--output", type=Path, help=about)
+    about = "free dimensions of a run to cover"
+    repeated(export, "--size", about, metavar="NAME=N,...", type=_numbers)
+    repeated(export, "--example", "feeds of a run to cover", metavar="FEEDS.npz", type=_arrays)
+    repeated(export, "--keep", "outputs that every run keeps on the GPU", metavar="PATTERN")
+    for each in (run, check, export):
+        choices = ["model", "float32"]
+        each.add_argument("--precision", choices=choices, default="model", help="as in load")
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
-    target = arguments.output or arguments.model.with_suffix(".plan")
-    limits = DEFAULT_LIMITS | {k: v for given in arguments.limit for k, v in given.items()}
-    try:
-        export(
-            arguments.model,
-            target,
-            Options(Target.of(limits, arguments.feature), precision=arguments.precision),
-            sizes=arguments.size,
-            feeds=arguments.example,
-            keep=arguments.keep,
+def _merged(given: Sequence[dict[str, int]]) -> dict[str, int]:
+    return {name: value for each in given for name, value in each.items()}
+
+
+def _execute(given: argparse.Namespace) -> int:
+    if given.command == "setup":
+        return asyncio.run(commands.setup())
+    sizes = _merged(given.size)
+    if given.command == "run":
+        return asyncio.run(
+            commands.run(given.model, given.feeds, sizes, given.precision, given.output)
         )
-    except Error as error:
-        print(f"onnxide: {error}", file=sys.stderr)
-        return 1
+    device = Target.of(DEFAULT_LIMITS | _merged(given.limit), given.feature)
+    options = Options(device, precision=given.precision)
+    if given.command == "check":
+        return commands.check(given.model, given.feeds, sizes, options)
+    target = given.output or given.model.with_suffix(".plan")
+    export(given.model, target, options, sizes=given.size, feeds=given.example, keep=given.keep)
     print(f"wrote {target} ({target.stat().st_size:,} bytes)")
     return 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _execute(_parser().parse_args(argv))
+    except Error as error:
+        sys.stdout.flush()
+        print(f"onnxide: {error}", file=sys.stderr)
+        return 1
 
 
 if __name__ == "__main__":

@@ -16,9 +16,9 @@ from onnxide.compiler.compiler import Compiler
 from onnxide.compiler.support import check_operators
 from onnxide.ir.context import Options
 from onnxide.onnx_io import diagnose, order
+from onnxide.onnx_io.feeds import clean
 from onnxide.onnx_io.read import read_model
 from onnxide.plan.dry_run import Example, Rehearsal, flatten, from_array
-from onnxide.runtime.feeds import clean
 from tests.loading.mutants import mutant
 
 BATCH = 250

@@ -69,7 +69,10 @@ def test_scalars_and_lists_take_the_type_of_the_input(gpu, dtype, feed):
     [
         (np.float32, np.ones(2), "expects float32, but float64 came"),
         (np.float32, np.float64(1), "expects float32, but float64 came"),
-        (np.int64, np.ones(2, np.int32), "expects int64, but int32 came"),
+        (np.int32, np.ones(2, np.int64), "expects int32, but int64 came"),
+        (np.float32, np.ones(2, np.int32), "expects float32, but int32 came"),
+        (np.float64, np.ones(2, np.int64), "expects float64, but int64 came"),
+        (np.uint32, np.ones(2, np.int8), "expects uint32, but int8 came"),
         (np.int64, [1.5], "1.5 came, which that type cannot hold"),
         (np.int64, [float("nan")], "expects int64"),
         (np.int64, [2**63], "expects int64"),
@@ -145,3 +148,21 @@ def test_outputs_belong_to_the_caller(gpu):
             assert (x == X).all() and (first["y"] == y).all() and (second["c"] == X).all()
 
     gpu.call(run, make_model(node("Add", "x c"), {"x": X}, {"c": X}))
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [(np.int32, np.int64), (np.uint8, np.float32), (np.float16, np.float32), (bool, np.int64)],
+)
+def test_a_feed_that_widens_without_loss_is_taken(gpu, given, wanted):
+    # Often enough for the runs to be repeated the quick way, and once with gaps between its items.
+    feeds = [(np.arange(i, i + 4).astype(given), 1) for i in range(-3, 3)]
+    feeds.append((np.arange(8).astype(given), 2))
+
+    async def negate(model):
+        async with await onnxide.load(model) as session:
+            return [(await session.run({"x": x[::step]}))["y"] for x, step in feeds]
+
+    model = make_model(node("Neg", "x", "y"), {"x": np.ones(4, wanted)})
+    for found, (x, step) in zip(gpu.call(negate, model), feeds, strict=True):
+        np.testing.assert_array_equal(found, -x[::step].astype(wanted), strict=True)

@@ -13,6 +13,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
+from threading import RLock
 from typing import Any, TypeAlias, TypeVar, cast
 from weakref import WeakValueDictionary
 
@@ -24,6 +25,7 @@ _MOST_TERMS = 128
 _Monomial: TypeAlias = "tuple[Expr, ...]"
 _Terms: TypeAlias = "tuple[tuple[_Monomial, int], ...]"
 _interned: WeakValueDictionary[Any, Expr] = WeakValueDictionary()
+_interning = RLock()
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
@@ -107,8 +109,13 @@ def _make(op: str, args: tuple[Any, ...], low: float, high: float, parts: Iterab
     key = (op, low, high, *[repr(float(arg)) if isinstance(arg, float) else arg for arg in args])
     known = _interned.get(key)
     if known is None:
-        known = _interned[key] = _new(op, args, low, high, parts)
+        known = _intern(key, _new(op, args, low, high, parts))
     return known
+
+
+def _intern(key: Any, expr: Expr) -> Expr:
+    with _interning:  # Another thread's trace may just have made the same one.
+        return _interned.setdefault(key, expr)
 
 
 def _new(op: str, args: tuple[Any, ...], low: float, high: float, parts: Iterable[Any]) -> Expr:
@@ -189,8 +196,7 @@ def _polynomial(coefficients: dict[_Monomial, int]) -> Size:
                 corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
                 low, high = min(corners), max(corners)
         total_low, total_high = total_low + low, total_high + high
-    made = _interned["sum", args] = _new("sum", args, total_low, total_high, atoms)
-    return made
+    return _intern(("sum", args), _new("sum", args, total_low, total_high, atoms))
 
 
 def _add(a: Size, b: Size, sign: int) -> Size:

@@ -17,10 +17,10 @@ from onnxide.dtypes import Array, DType
 from onnxide.errors import InputError, LoadError
 from onnxide.ir.context import Options
 from onnxide.onnx_io import diagnose, external, ir, messages, order, read, repeats, tensors
+from onnxide.onnx_io.feeds import clean
 from onnxide.plan import examples
 from onnxide.plan.dry_run import Example, from_array
 from onnxide.plan.file import Digests, compile_plan, replacing, starting_examples
-from onnxide.runtime.feeds import clean
 
 
 def export(
@@ -42,7 +42,7 @@ def export(
         if not matches:
             raise InputError(f"no output matches {pattern!r}; the outputs are {outputs}")
         kept += matches
-    wanted = [_fed(graph, kept, each) for each in feeds]
+    wanted = [fed_example(graph, kept, each) for each in feeds]
     if sizes:
         base = wanted[0] if wanted else next(starting_examples(graph, kept))
         wanted += [_sized(base, graph, each) for each in sizes]
@@ -112,7 +112,7 @@ def _mapped(path: Path, name: str) -> Any:
         raise LoadError(f"could not read {name}: {error.strerror}") from None
 
 
-def _fed(graph: ir.Graph, kept: Sequence[str], feeds: Mapping[str, Array]) -> Example:
+def fed_example(graph: ir.Graph, kept: Sequence[str], feeds: Mapping[str, Array]) -> Example:
     whole = examples.whole_model(graph, kept)
     inputs = [info for info in graph.inputs if info.name in feeds]
     if len(inputs) < len(feeds) or not feeds.keys() >= set(whole.program[0]):

@@ -30,8 +30,13 @@ class Transport(Protocol):
     def build(self) -> str | None:
         """Identifies this compiler among cached plans, if any are to be kept."""
 
-    def start(self, id: int, method: str, message: str, blobs: Sequence[Any], /) -> Call:
-        """Add a call to `calls.pending`. Nothing is heard of it before this has returned."""
+    @property
+    def Call(self) -> type[calls.Call]: ...
+
+    def start(self, id: int, method: str, message: str, blobs: Sequence[Any], /) -> None:
+        """Begin a call of `calls.pending`."""
+
+    def later(self, seconds: float, chore: Callable[[], object]) -> None: ...
 
     def ask(self, method: str, message: str) -> str: ...
     def abort(self, id: int) -> None: ...
@@ -45,8 +50,8 @@ encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 def install(transport: Transport) -> None:
     global _transport
-    _transport = transport
     Call.abort = transport.abort
+    _transport = transport
 
 
 def is_connected() -> bool:
@@ -66,6 +71,12 @@ def routines(session: int) -> Routines | None:
 def gpu_device(device: int) -> Any:
     assert _transport is not None
     return _transport.gpu_device(device)
+
+
+def later(chore: Callable[[], object], seconds: float = 0) -> None:
+    """For finalizers: the collector can strike in the middle of a call, and in any thread."""
+    if _transport is not None:
+        _transport.later(seconds, chore)
 
 
 def failure(error: Error) -> str:
@@ -97,9 +108,11 @@ def start(
     result, and runs even if nobody waits any more: what it wraps is freed.
     """
     assert _transport is not None
-    number = next(calls.numbers)
-    call = _transport.start(number, method, encode(message), blobs)
+    number, text = next(calls.numbers), encode(message)
+    call = _transport.Call()
     call.id, call.on_event, call.on_reply = number, on_event, on_reply
+    calls.pending[number] = call
+    _transport.start(number, method, text, blobs)
     return call
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import operator
+import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -14,8 +14,9 @@ import numpy as np
 
 from onnxide import dtypes
 from onnxide.errors import InputError
+from onnxide.onnx_io import feeds
 from onnxide.onnx_io.ir import ValueInfo
-from onnxide.runtime import bridge, feeds, pictures, transport, values
+from onnxide.runtime import bridge, pictures, transport, values
 from onnxide.runtime.tensor import Tensor, flush_released
 
 
@@ -38,7 +39,7 @@ class Device:
         self.limits: Mapping[str, int] = MappingProxyType(described["limits"])
         self.features: frozenset[str] = frozenset(described["features"])
         self.info: dict[str, Any] = described["info"]
-        weakref.finalize(self, _release_soon, handle).atexit = False
+        weakref.finalize(self, bridge.later, partial(_release, handle)).atexit = False
 
     def _state(self) -> dict[str, Any]:
         flush_released()
@@ -171,17 +172,12 @@ async def request_device(
     return Device(handle)
 
 
-def _release_soon(id: int) -> None:
-    """The collector can strike in the middle of a bridge call, so wait for the event loop."""
-
-    def release() -> None:
-        flush_released()
-        bridge.ask("releaseDevice", device=id)
-
-    with suppress(RuntimeError):  # There is no event loop.
-        asyncio.get_running_loop().call_soon(release)
+def _release(id: int) -> None:
+    flush_released()
+    bridge.ask("releaseDevice", device=id)
 
 
+_sharing = threading.Lock()
 _shared: weakref.WeakValueDictionary[int, Device] = weakref.WeakValueDictionary()
 _newest: list[Device] = []
 """Keeps the default device while no session is open."""
@@ -189,11 +185,12 @@ _newest: list[Device] = []
 
 def shared_device(handle: int) -> Device:
     """The default device, or one that was until it was lost."""
-    device = _shared.get(handle)
-    if device is None:
-        device = _shared[handle] = Device(handle)
-        if not device.lost:
-            _newest[:] = [device]
+    with _sharing:  # A second object for it would release it when dropped.
+        device = _shared.get(handle)
+        if device is None:
+            device = _shared[handle] = Device(handle)
+            if not device.lost:
+                _newest[:] = [device]
     return device
 
 

@@ -1,4 +1,4 @@
-"""Feeds as people pass them, made into clean arrays. The executor checks types and shapes."""
+"""Feeds on their way to the executor, which checks their types and shapes."""
 
 from __future__ import annotations
 
@@ -7,16 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from onnxide import dtypes
 from onnxide.dtypes import Array, DType
-from onnxide.errors import ClosedError, Error, InputError
+from onnxide.errors import InputError
+from onnxide.onnx_io.feeds import PLAIN_TYPES, clean, host_value, widened
 from onnxide.onnx_io.ir import ValueInfo
 from onnxide.runtime.tensor import Tensor
 from onnxide.runtime.values import describe
-
-PLAIN_TYPES = {
-    each.numpy: each.name for each in dtypes.BY_NAME.values() if each.native and each.kind
-}
 
 
 def describe_feeds(
@@ -31,105 +27,28 @@ def describe_feeds(
         if type(feed) is Tensor and feed.handle:
             value: Any = feed.handle
         elif type(feed) is np.ndarray and feed.dtype in PLAIN_TYPES and feed.flags.c_contiguous:
+            info = declared.get(name)
+            if info and info.dtype and info.dtype.name != PLAIN_TYPES[feed.dtype]:
+                feed = widened(feed, info.dtype)
             value = {"type": PLAIN_TYPES[feed.dtype], "dims": feed.shape, "blob": len(blobs)}
             blobs.append(feed)
         else:
-            value = describe(clean(declared.get(name), name, feed), blobs)
+            value = describe(clean(declared.get(name), name, feed, _item), blobs)
         described.append((f"{name}", value))
     return described
 
 
-def clean(info: ValueInfo | None, name: str, feed: Any) -> Any:
-    """`feed` as `values.describe` takes it. `info` is the input that it is for, if there is one."""
-    if feed is None or info is None:
-        return None  # If the name is unknown, the executor says so.
-    dtype = info.dtype
-    try:
-        if info.sequence and isinstance(feed, (list, tuple)):
-            return [_item(item, dtype) for item in feed]
-        return _item(feed, dtype)
-    except ClosedError as error:
-        raise ClosedError(f"input {name!r}: {error}") from None
-    except (Error, TypeError, ValueError, OverflowError) as error:
-        expected = f" expects {dtype}, but" if dtype else ":"
-        raise InputError(f"input {name!r}{expected} {error}") from error
+def needs_widening(declared: Mapping[str, ValueInfo], feeds: Any) -> bool:
+    """Whether any array's bytes are not yet what its input takes."""
+    for name, feed in feeds.items() if type(feeds) is dict else ():
+        info = declared.get(name) if type(feed) is np.ndarray else None
+        if info and info.dtype and info.dtype.name != PLAIN_TYPES.get(feed.dtype):
+            return True
+    return False
 
 
 def _item(feed: Any, dtype: DType | None) -> Any:
     if isinstance(feed, Tensor):
         feed.open_handle()
         return feed
-    if isinstance(feed, dict) and dtype in (None, dtypes.OBJECT):
-        items = map(np.asarray, (*feed, *feed.values()))
-        if any(item.ndim or item.dtype.kind not in "biufU" for item in items):
-            raise TypeError("a map of something other than numbers and strings came")
-        return feed
-    return _array(feed, dtype)
-
-
-def _texts(array: Array) -> Array:
-    if not all(isinstance(item, (str, bytes)) for item in array.flat):
-        raise TypeError("objects that are not strings came")
-    try:
-        texts = [item.decode() if isinstance(item, bytes) else item for item in array.flat]
-    except UnicodeDecodeError as error:
-        raise ValueError("bytes that are not UTF-8 came") from error
-    return np.array(texts, object).reshape(array.shape)
-
-
-def _array(feed: Any, dtype: DType | None) -> Array:
-    if np.any(getattr(feed, "_mask", False)):
-        raise ValueError("an array with masked elements came; fill them first")
-    if isinstance(feed, (np.ndarray, np.generic)):
-        array = np.asarray(feed)
-        if not array.dtype.isnative:
-            array = array.astype(array.dtype.newbyteorder("="))
-        return _texts(array) if dtypes.from_numpy(array.dtype) is dtypes.STRING else array
-    if hasattr(feed, "SerializeToString"):
-        return _from_proto(feed)
-    if not isinstance(feed, (list, tuple, range, int, float, str, bytes)):
-        array = np.asarray(feed.to_py() if hasattr(feed, "to_py") else feed)
-        if array.dtype == object:
-            raise TypeError(f"a {type(feed).__name__} came")
-        return _array(array, dtype)
-    try:
-        array = np.array(feed)
-    except ValueError as error:
-        raise ValueError("lists of uneven lengths came") from error
-    return _array(array, None) if dtype is None else _converted(array, feed, dtype)
-
-
-def _converted(array: Array, feed: Any, dtype: DType) -> Array:
-    """Python's numbers have no width, so they take the input's type where that loses nothing.
-
-    A float rounds to the nearest one of the input's type, as a literal in a program would.
-    """
-    textual = array.dtype.kind in "US"
-    if array.size and textual != (dtype is dtypes.STRING):
-        raise TypeError(f"{'text' if textual else 'numbers'} came")
-    if dtype is dtypes.STRING:
-        return _texts(np.array(feed, object))
-    if dtype.numpy.names:
-        raise TypeError("plain numbers came; pass an onnx.TensorProto")
-    if array.dtype.kind not in "biufc":
-        raise TypeError("values came that no element type holds")
-    with np.errstate(all="ignore"):
-        # NumPy guesses float64 for a mix of huge and small integers, so go back to the originals.
-        exact = np.array(feed, object)
-        result = (array if dtype.is_float or not dtype.native else exact).astype(dtype.numpy)
-        if dtype.is_float and array.dtype.kind == "f":
-            lossy = np.isfinite(array) & ~np.isfinite(result)
-        else:
-            lossy = np.asarray(result.astype(object) != exact)
-    if lossy.any():
-        raise ValueError(f"{exact[lossy].flat[0]!r} came, which that type cannot hold")
-    return result
-
-
-def _from_proto(proto: Any) -> Array:
-    from onnxide.onnx_io import messages, protobuf, tensors
-
-    if type(proto).__name__ != "TensorProto":
-        raise TypeError(f"a {type(proto).__name__} came")
-    tensor = protobuf.decode(messages.Tensor, proto.SerializeToString())
-    return tensors.to_array(tensor, *tensors.describe(tensor, "the feed"), "the feed")
+    return host_value(feed, dtype)

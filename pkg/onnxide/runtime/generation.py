@@ -204,6 +204,4 @@ def _ask(query: str, message: dict[str, int]) -> None:
 
 
 def _ask_soon(query: str, message: dict[str, int]) -> None:
-    """The collector can strike in the middle of a bridge call, so wait for the event loop."""
-    with suppress(RuntimeError):
-        asyncio.get_running_loop().call_soon(_ask, query, message)
+    bridge.later(lambda: _ask(query, message))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import itertools
 import operator
 import weakref
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 from onnxide import dtypes
@@ -19,7 +19,7 @@ from onnxide.onnx_io import ir
 from onnxide.runtime import bridge, service, sources, values
 from onnxide.runtime.calls import Handler
 from onnxide.runtime.device import Device, default_device, shared_device
-from onnxide.runtime.feeds import describe_feeds
+from onnxide.runtime.feeds import describe_feeds, needs_widening
 from onnxide.runtime.reports import Placements, Profile, Shaders, Timing, ValueInfo
 from onnxide.runtime.tensor import flush_released, take_released
 
@@ -103,6 +103,8 @@ class Session:
     """A loaded model. Get one from `load`."""
 
     inputs: list[ValueInfo]
+    defaults: list[ValueInfo]
+    """Those that have an initializer, which a feed overrides."""
     outputs: list[ValueInfo]
     metadata: Mapping[str, Any]
     """The model's producer, description, version and properties."""
@@ -113,13 +115,14 @@ class Session:
         self._device = device
         self.handle: int = bridge.ask("createSession", device=device.handle)
         self._routines = bridge.routines(self.handle)
-        self._finalizer = weakref.finalize(self, _close_soon, self.handle)
+        self._finalizer = weakref.finalize(self, bridge.later, partial(_close, self.handle))
         self._finalizer.atexit = False
 
     def _describe(self, summary: dict[str, Any]) -> None:
         inputs = summary["inputs"]
         self._declared = {each["name"]: _declared(each) for each in inputs}
         self.inputs = [_public(_declared(each)) for each in inputs if not each["hasDefault"]]
+        self.defaults = [_public(_declared(each)) for each in inputs if each["hasDefault"]]
         self.outputs = [_public(_declared(each)) for each in summary["outputs"]]
         self.metadata, self.operators = summary["metadata"], dict(summary["operators"])
 
@@ -163,7 +166,11 @@ class Session:
         routines = self._routines
         if routines is None or seed is not None:
             return self._start(feeds, outputs, keep, seed, self._results)
-        return routines.repeat(feeds, outputs, keep, self) or self._start(
+        if repeated := routines.repeat(feeds, outputs, keep, self):
+            return repeated
+        if needs_widening(self._declared, feeds):  # A routine takes a feed's bytes as they are.
+            return self._start(feeds, outputs, keep, None, self._results)
+        return self._start(
             feeds, outputs, keep, None, *routines.watch(feeds, outputs, keep, self._results)
         )
 
@@ -266,14 +273,6 @@ def _close(handle: int) -> None:
     with suppress(DeviceLostError):  # The executor's process has ended, and all that it held.
         flush_released()
         bridge.ask("closeSession", session=handle)
-
-
-def _close_soon(handle: int) -> None:
-    """The collector can strike in the middle of a bridge call, so wait for the event loop."""
-    try:
-        asyncio.get_running_loop().call_soon(_close, handle)
-    except RuntimeError:
-        sources.open_files.pop(handle, None)
 
 
 def _is_text_map(given: Any) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -140,10 +141,11 @@ def _source(given: Any, role: str, name: str) -> Source:
         given = str(given.href)
     if isinstance(given, str):
         if given.lower().startswith("file://"):
-            given = Path(unquote(urlsplit(given).path))
+            path = unquote(urlsplit(given).path)
+            given = Path(path.removeprefix("/") if sys.platform == "win32" else path)
         elif not given:
             raise InputError(f"{name} is an empty string, not a URL or a path")
-        elif _URL.match(given) or not os.path.exists(given):
+        elif _URL.match(given) or (sys.platform == "emscripten" and not os.path.exists(given)):
             # What is not in Python's file system may be beside the page.
             return Source(name, role, url=given)
     if isinstance(given, (str, os.PathLike)):

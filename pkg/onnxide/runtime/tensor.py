@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,9 +18,13 @@ _flush_is_due = False
 
 
 def take_released() -> list[int]:
-    handles = released[:]
-    del released[: len(handles)]
-    return handles
+    handles: list[int] = []
+    try:
+        while released:
+            handles.append(released.pop())
+    except IndexError:  # Another thread took the last.
+        pass
+    return handles[::-1]
 
 
 def flush_released() -> None:
@@ -31,7 +33,7 @@ def flush_released() -> None:
 
 
 def _flush_soon() -> None:
-    """In case no run follows. The collector can strike inside a bridge call, so not right now."""
+    """In case no run follows."""
     global _flush_is_due
 
     def flush() -> None:
@@ -39,9 +41,8 @@ def _flush_soon() -> None:
         _flush_is_due = False
         flush_released()
 
-    with suppress(RuntimeError):  # There is no event loop.
-        asyncio.get_running_loop().call_later(_FLUSH_SECONDS, flush)
-        _flush_is_due = True
+    _flush_is_due = True
+    bridge.later(flush, _FLUSH_SECONDS)
 
 
 class Tensor:

@@ -1,7 +1,7 @@
-// The executor in a Node process of its own, for runtime/transport/pipe: node pipe.js
+// The executor in a Node process of its own, for runtime/transport/pipe: node pipe.js [FD]
 //
 // A frame is a length, that much JSON, and then the blobs whose `sizes` the JSON gives. Frames come
-// on standard input, and leave on standard output.
+// on standard input, and leave on the file descriptor FD, or else on standard output.
 
 import { Buffer } from "node:buffer";
 import { writeSync } from "node:fs";
@@ -11,6 +11,7 @@ import * as bridge from "../bridge.js";
 /** @type {Map<number, (answer: import("../protocol.js").Answer) => void>} */
 const awaited = new Map();
 let nextQuestion = 1;
+const output = Number(process.argv[2] ?? 1);
 
 /** @param {object} header @param {Uint8Array[]} [blobs] */
 function send(header, blobs = []) {
@@ -20,7 +21,7 @@ function send(header, blobs = []) {
   // Python reads without pause, on a thread of its own, so this blocks only briefly.
   for (const part of [Buffer.concat([length, text]), ...blobs]) {
     for (let done = 0; done < part.length;) {
-      done += writeSync(1, part, done, Math.min(part.length - done, 1 << 30));
+      done += writeSync(output, part, done, Math.min(part.length - done, 1 << 30));
     }
   }
 }
@@ -36,7 +37,7 @@ bridge.connect((kind, id, json, blobs) => {
 function handle({ kind, id, method, json }, blobs) {
   if (kind === "start") bridge.start(id, method, json, blobs);
   else if (kind === "abort") bridge.abort(id);
-  else if (kind === "ask") send({ kind: "answer", json: bridge.ask(method, json) });
+  else if (kind === "ask") send({ kind: "answer", id, json: bridge.ask(method, json) });
   else {
     awaited.get(id)?.([json, blobs]);
     awaited.delete(id);
@@ -67,4 +68,5 @@ process.stdin.on("data", (/** @type {Buffer} */ chunk) => {
     while (!unfilled.length) unfilled = buffers.next().value;
   }
 });
-process.stdin.on("end", () => process.exit(0));
+// An orderly exit would wait for whatever Dawn is doing.
+process.stdin.on("end", () => process.kill(process.pid, "SIGKILL"));

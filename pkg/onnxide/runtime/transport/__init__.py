@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 
-from onnxide.errors import DeviceError
 from onnxide.runtime import bridge
 
 
@@ -12,11 +11,11 @@ async def connect() -> None:
     """Make sure that the bridge has a transport."""
     if bridge.is_connected():
         return
-    if sys.platform != "emscripten":
-        raise DeviceError(
-            "onnxide runs models under Pyodide, where WebGPU is; "
-            "on plain CPython use `python -m onnxide export`"
-        )
-    from onnxide.runtime.transport import pyodide
+    if sys.platform == "emscripten":
+        from onnxide.runtime.transport import pyodide
 
-    await pyodide.connect()
+        await pyodide.connect()
+    else:
+        from onnxide.runtime.transport import desktop
+
+        desktop.connect()

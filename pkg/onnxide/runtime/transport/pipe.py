@@ -1,14 +1,23 @@
-"""The executor in a Node process. web/bridge/transport/pipe.js is the other end of the pipe."""
+"""The executor in a Node process. web/bridge/transport/pipe.js is the other end of the pipe.
+
+Any thread may call, so three of its own do the work: one writes frames, one reads them and ends
+calls, and one runs the compiler. None is the main thread, where Ctrl-C could cut a frame in two.
+"""
 
 from __future__ import annotations
 
 import asyncio
+import atexit
+import itertools
 import json
+import os
 import queue
 import struct
 import subprocess
+import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -18,51 +27,71 @@ import numpy as np
 from onnxide.dtypes import Array
 from onnxide.errors import DeviceLostError
 from onnxide.runtime import bridge, calls, inbox
+from onnxide.runtime.transport.threads import ThreadCall
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 # In a wheel the executor lies inside the package, and in a checkout beside it.
 _WEB = _PACKAGE / "web" if (_PACKAGE / "web").is_dir() else _PACKAGE.parents[1] / "web"
+_LAST_WORDS = 2000
+_FORKED = (
+    "a forked process cannot use the GPU that its parent opened: start it with "
+    'multiprocessing\'s "spawn" method, or fork before the first load'
+)
 
 
 class Pipe:
-    """A transport for `bridge.install`. The process ends when Python does."""
+    """A transport for `bridge.install`. The process ends when Python does, however that ends."""
 
     build = None
+    Call = ThreadCall
 
-    def __init__(self, node: Sequence[str | Path], env: Mapping[str, str] | None = None) -> None:
-        """`node` is the command, with any options of its own."""
-        self._process = subprocess.Popen(
-            [*node, _WEB / "bridge" / "transport" / "pipe.js"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=env,
-        )
-        self._loop: asyncio.AbstractEventLoop | None = None
-        """That of the latest call, where the executor's messages are handled."""
-        self._writing = threading.Lock()
-        self._asking = threading.RLock()
-        self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
+    def __init__(
+        self, node: Sequence[str | Path], cwd: Path | None = None, log: IO[bytes] | None = None
+    ) -> None:
+        """`node` is the command, with any options of its own. What it prints goes to `log`."""
+        self._log = log
+        self._process, self._incoming = _launch(node, cwd, log)
+        self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._asking: dict[int, queue.SimpleQueue[str]] = {}
+        self._questions = itertools.count(1)
+        self._chores: deque[Callable[[], object]] = deque()
+        self._doing_chores = threading.RLock()
+        self._loop = asyncio.new_event_loop()
         self._death: str | None = None
         """The answer to everything, once the process has ended."""
-        threading.Thread(target=self._listen, name="onnxide", daemon=True).start()
+        for work in (self._write, self._listen, self._loop.run_forever):
+            threading.Thread(target=work, name="onnxide", daemon=True).start()
+        atexit.register(self.close)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._disown)
 
-    def start(self, id: int, method: str, message: str, blobs: Sequence[Any], /) -> calls.Call:
-        self._loop = asyncio.get_running_loop()
-        call = calls.pending[id] = calls.Call()
+    def start(self, id: int, method: str, message: str, blobs: Sequence[Any], /) -> None:
+        self._do_chores()
         self._send(blobs, kind="start", id=id, method=method, json=message)
         if self._death:
-            self._loop.call_soon(self._fail_all)
-        return call
+            self._fail_all()
 
     def ask(self, method: str, message: str) -> str:
-        with self._asking:
-            if self._death:
-                return self._death
-            self._send(kind="ask", method=method, json=message)
-            return self._answers.get()
+        self._do_chores()
+        id = next(self._questions)
+        answer = self._asking[id] = queue.SimpleQueue()
+        self._send(kind="ask", id=id, method=method, json=message)
+        try:
+            return self._death or answer.get()
+        finally:
+            del self._asking[id]
 
     def abort(self, id: int) -> None:
         self._send(kind="abort", id=id)
+
+    def later(self, seconds: float, chore: Callable[[], object]) -> None:
+        if self._death:
+            return
+        if seconds:
+            self._loop.call_soon_threadsafe(self._loop.call_later, seconds, self.later, 0, chore)
+        else:
+            self._chores.append(chore)
+            self._loop.call_soon_threadsafe(self._do_chores)
 
     def routines(self, session: int) -> None:
         """They need memory that is shared."""
@@ -72,61 +101,115 @@ class Pipe:
 
     def close(self) -> None:
         """End the process. What is pending raises `DeviceLostError`."""
-        assert self._process.stdin
-        with self._writing, suppress(OSError):
-            self._process.stdin.close()
-        self._process.wait()
+        if not self._death:
+            self._die("the Node process that held the GPU was closed")
+            self._process.kill()
+            self._process.wait()
+
+    def _do_chores(self) -> None:
+        """Before every message too, so that what was dropped is free by then."""
+        with self._doing_chores, suppress(DeviceLostError):
+            while self._chores:
+                self._chores.popleft()()
 
     def _send(self, blobs: Sequence[Array] = (), **header: Any) -> None:
-        flat = [blob.reshape(-1).view(np.uint8) for blob in blobs]
-        text = json.dumps(header | {"sizes": [blob.size for blob in flat]}).encode()
+        if not self._death:
+            flat = [blob.reshape(-1).view(np.uint8).data for blob in blobs]
+            text = json.dumps(header | {"sizes": [*map(len, flat)]}).encode()
+            self._outgoing.put(b"".join([struct.pack("<I", len(text)), text, *flat]))
+
+    def _write(self) -> None:
         stream = self._process.stdin
         assert stream
-        # If the process has ended, `_listen` says so.
-        with self._writing, suppress(OSError, ValueError):
-            stream.writelines([struct.pack("<I", len(text)) + text, *(blob.data for blob in flat)])
-            stream.flush()
+        with suppress(OSError):  # The process has ended, and `_listen` says so.
+            while True:
+                frame = memoryview(self._outgoing.get())
+                while frame:
+                    frame = frame[stream.write(frame) :]
+                del frame
 
     def _listen(self) -> None:
-        stream = self._process.stdout
-        assert stream
         try:
             while True:
-                (length,) = struct.unpack("<I", _read(stream, 4).data)
-                header = json.loads(_read(stream, length).tobytes())
-                blobs = [_read(stream, size) for size in header["sizes"]]
-                if header["kind"] == "answer":
-                    self._answers.put(header["json"])
-                else:
-                    self._soon(self._deliver, header, blobs)
+                self._take_frame()
         except EOFError:
-            cause = f"exit status {self._process.wait()}"
+            status = self._process.wait()
+            cause = f"signal {-status}" if status < 0 else f"exit status {status}"
         except Exception as error:
             self._process.kill()
             cause = repr(error)
-        lost = DeviceLostError(f"the Node process that holds the GPU has ended: {cause}")
-        self._death = bridge.failure(lost)
-        self._answers.put(self._death)
-        self._soon(self._fail_all)
+        if self._log:
+            self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
+            cause += f"\n{self._log.read().decode(errors='replace')}".rstrip()
+        self._die(f"the Node process that holds the GPU has ended, so start Python again: {cause}")
 
-    def _soon(self, *callback: Any) -> None:
-        if self._loop:
-            with suppress(RuntimeError):  # It is closed, so nobody waits.
-                self._loop.call_soon_threadsafe(*callback)
+    def _take_frame(self) -> None:
+        (length,) = struct.unpack("<I", _read(self._incoming, 4).data)
+        header = json.loads(_read(self._incoming, length).tobytes())
+        blobs = [_read(self._incoming, size) for size in header["sizes"]]
+        kind, id = header["kind"], header["id"]
+        if kind == "reply":
+            inbox.receive(kind, id, header["json"], blobs)
+        elif kind == "answer":
+            if waiting := self._asking.get(id):
+                waiting.put(header["json"])
+        else:
+            caller = getattr(calls.pending.get(id), "loop", None) if kind == "event" else None
+            loop = caller if caller and caller.is_running() else self._loop
+            loop.call_soon_threadsafe(self._answer, header, blobs)
 
-    def _deliver(self, header: dict[str, Any], blobs: list[Array]) -> None:
+    def _answer(self, header: dict[str, Any], blobs: list[Array]) -> None:
         answer = inbox.receive(header["kind"], header["id"], header["json"], blobs)
-        if answer is not None:
-            self._send(answer[1], kind="answer", id=header["question"], json=answer[0])
+        assert answer
+        self._send(answer[1], kind="answer", id=header["question"], json=answer[0])
+
+    def _die(self, reason: str) -> None:
+        self._death = bridge.failure(DeviceLostError(reason))
+        for waiting in list(self._asking.values()):
+            waiting.put(self._death)
+        self._fail_all()
 
     def _fail_all(self) -> None:
         assert self._death
         for id in list(calls.pending):
-            inbox.receive("reply", id, self._death, [])
+            with suppress(KeyError):  # Another thread was first.
+                inbox.receive("reply", id, self._death, [])
+
+    def _disown(self) -> None:
+        """In a fork, which has none of the threads, and must not keep the process alive."""
+        assert self._process.stdin
+        self._process.stdin.close()
+        self._doing_chores = threading.RLock()
+        self._chores.clear()
+        calls.pending.clear()
+        self._death = bridge.failure(DeviceLostError(_FORKED))
+
+
+def _launch(
+    node: Sequence[str | Path], cwd: Path | None, log: IO[bytes] | None
+) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
+    """The process and its frames. It has a group of its own, to outlive a terminal's Ctrl-C."""
+    command = [*node, _WEB / "bridge" / "transport" / "pipe.js"]
+    ours, its = os.pipe()
+    how: dict[str, Any]
+    if sys.platform == "win32":
+        how = {"stdout": its, "creationflags": subprocess.CREATE_NO_WINDOW}
+    else:
+        # Dawn and drivers print to standard output.
+        command.append(str(its))
+        how = {"stdout": log, "pass_fds": [its], "start_new_session": True}
+    try:
+        process = subprocess.Popen(command, 0, stdin=subprocess.PIPE, stderr=log, cwd=cwd, **how)
+    finally:
+        os.close(its)
+    return process, open(ours, "rb", buffering=0)
 
 
 def _read(stream: IO[bytes], size: int) -> Array:
     data = np.empty(size, np.uint8)
-    if size and stream.readinto(data.data) < size:  # type: ignore[attr-defined]
-        raise EOFError
+    rest = data.data
+    while rest:
+        if not (count := stream.readinto(rest)):  # type: ignore[attr-defined]
+            raise EOFError
+        rest = rest[count:]
     return data

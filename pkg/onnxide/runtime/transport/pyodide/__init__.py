@@ -6,9 +6,11 @@ conversions, which also go wrong once an address passes 2 GiB.
 
 from __future__ import annotations
 
+import asyncio
 import importlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -78,6 +80,8 @@ def _reserve(call: calls.Call, reply: Any) -> tuple[str, list[Array]] | None:
 
 
 class _Transport:
+    Call = PromptCall
+
     def __init__(self, module: Any, build: str | None) -> None:
         from pyodide.ffi import create_proxy
 
@@ -87,17 +91,19 @@ class _Transport:
         self._start, self._start_with = module.start, module.startWith
         module.connect(listen(module), create_proxy(finish))
 
-    def start(self, number: int, method: str, message: str, blobs: Sequence[Any], /) -> calls.Call:
-        call = calls.pending[number] = PromptCall()
+    def start(self, number: int, method: str, message: str, blobs: Sequence[Any], /) -> None:
         text = message.encode()
         if blobs and not isinstance(blobs[0], np.ndarray):
             self._start_with(number, method, id(text) + _BYTES_START, len(text), *blobs)
-            return call
+            return
         spans: list[int] = []
         for array in blobs:
             spans += id(array), array.nbytes
         self._start(number, method, id(text) + _BYTES_START, len(text), *spans)
-        return call
+
+    def later(self, seconds: float, chore: Callable[[], object]) -> None:
+        with suppress(RuntimeError):  # There is no event loop.
+            asyncio.get_running_loop().call_later(seconds, chore)
 
     def ask(self, method: str, message: str) -> str:
         text = message.encode()

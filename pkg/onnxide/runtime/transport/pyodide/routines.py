@@ -8,8 +8,8 @@ from typing import Any
 from numpy import empty, ndarray
 
 from onnxide.dtypes import Array
+from onnxide.onnx_io.feeds import PLAIN_TYPES
 from onnxide.runtime.calls import Call, Handler, numbers, pending
-from onnxide.runtime.feeds import PLAIN_TYPES
 from onnxide.runtime.tensor import Tensor, flush_released, released
 from onnxide.runtime.transport.pyodide.prompt import PromptCall
 
