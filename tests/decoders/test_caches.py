@@ -156,6 +156,29 @@ def test_a_kept_cache(gpu, make, steps):
         past = {"pk": expected["keys"], "pv": expected["values"]}
 
 
+def test_a_kept_cache_whose_length_comes_from_a_padded_mask(gpu):
+    attention, first = grouped(3, 0, [3])
+    nodes = [
+        node("ReduceSum", "mask one", "sum", keepdims=0),
+        node("Sub", "sum one", "wide"),
+        node("Cast", "wide", "last", to=6),
+        node("Shape", "mask", "length", start=1),
+        node("Cast", "length", "total", to=6),
+        attention,
+    ]
+    free = {name: [1, "new", first[name].shape[2]] for name in "qkv"}
+    free |= {"mask": [1, "all"], "pk": [1, 2, "past", 16], "pv": [1, 2, "past", 16]}
+    runs, past = [], {}
+    for new, mask in [(3, [1, 1, 0]), (1, [1, 1, 0, 1]), (1, [1] * 5), (1, [0, 0, 1, 1, 1, 1])]:
+        runs.append(grouped(new, 0, [new])[1] | {"mask": np.array([mask])})
+        del runs[-1]["last"], runs[-1]["total"]
+    model = make_model(nodes, runs[0], {"one": np.array([1])}, free=free)
+    for feeds, actual in zip(runs, gpu.call(with_kept_caches, model, runs), strict=True):
+        expected = oracle(model, feeds | past)
+        assert_close(actual, expected)
+        past = {"pk": expected["keys"], "pv": expected["values"]}
+
+
 @pytest.mark.parametrize(
     ("case", "message"),
     [

@@ -1,7 +1,7 @@
 // Values as they cross the bridge: JSON, handles for kept tensors, and blobs for bytes.
 
 import { OnnxideError } from "../common/errors.js";
-import { mapTensors } from "../common/values.js";
+import { gapsOf, mapTensors } from "../common/values.js";
 
 /** @typedef {import("../common/values.js").Tensor} Tensor */
 /** @typedef {import("../common/values.js").Value} Value */
@@ -43,7 +43,8 @@ export function describe(value, blobs, { literals = true } = {}) {
   const { type, dims, order, bytes, store } = value;
   const literal = literals ? value.literal : undefined;
   if (store) return { type, dims, order };
-  return { type, dims, literal, blob: bytes && blobs ? blobs.push(bytes) - 1 : undefined };
+  const blob = bytes && blobs ? blobs.push(bytes) - 1 : undefined;
+  return { type, dims, literal, blob, gaps: gapsOf(value) || undefined };
 }
 
 /** @param {any} described @param {Uint8Array[]} blobs @returns {any} */

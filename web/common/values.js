@@ -109,6 +109,14 @@ export function wordOf({ bytes }, position) {
   return word;
 }
 
+/** 1 for a host matrix of int32 or int64 that is not all ones, as a padded mask is; else 0. @param {Tensor} tensor */
+export function gapsOf({ type, dims, bytes, store }) {
+  if (store || !bytes || dims.length !== 2 || (type !== "int32" && type !== "int64")) return 0;
+  const within = type === "int32" ? 3 : 7;
+  for (let i = 0; i < bytes.length; i++) if (bytes[i] !== (i & within ? 0 : 1)) return 1;
+  return 0;
+}
+
 /** A host tensor of bool, int32 or int64. @param {string} type @param {number[]} dims @param {number[]} items @returns {Tensor} */
 export function fromItems(type, dims, items) {
   const array =

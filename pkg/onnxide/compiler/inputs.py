@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from onnxide.passes.lower import Memory
 
 Json = dict[str, Any]
 
+MASK_TYPES = ("int32", "int64")
 SEED = symbol(0, 0, MAX_EXACT)
 """The random seed in the low 32 bits. Those above tell a loop's iterations apart on their own."""
 
@@ -39,9 +41,11 @@ class Entry:
         """For each arriving tensor, the id under which the run holds it, or -1."""
         self.symbols: list[tuple[int, int, str, int]] = []
 
-    def _symbol(self, source: str, position: int, value: int, low: int, high: int) -> Expr:
+    def _symbol(
+        self, source: str, position: int, value: int, low: int, high: int, tensor: int = -1
+    ) -> Expr:
         made = symbol(self.next_symbol, low, high, from_data=source != "dim")
-        self.symbols.append((self.next_symbol, len(self.slots) - 1, source, position))
+        self.symbols.append((self.next_symbol, tensor % len(self.slots), source, position))
         self.next_symbol += 1
         current().values[made] = value
         return made
@@ -63,7 +67,16 @@ class Entry:
         order = described.get("order")
         stored = tuple(shape[axis] for axis in order) if order else tuple(shape)
         dtype = HELD if described["type"] == HELD.name else dtypes.BY_NAME[described["type"]]
-        arrival = Input(stored, dtype, self.slots[-1])
+        context, tensor = current(), len(self.slots) - 1
+
+        @cache
+        def has_gaps() -> Size:
+            """Looking costs every run a scan, so only a trace that asks gets the symbol."""
+            if current() is not context or described["type"] not in MASK_TYPES or len(dims) != 2:
+                return 0
+            return self._symbol("gaps", 0, int(described.get("gaps", 0)), 0, 1, tensor)
+
+        arrival = Input(stored, dtype, self.slots[-1], has_gaps)
         return permute(arrival, inverse(order)) if order else arrival
 
     def _extent(self, axis: int, value: int, declared: int | str) -> Size:

@@ -60,9 +60,13 @@ Value: TypeAlias = "Tensor | list[Tensor] | None"
 class Input(Tensor):
     """A value that the executor holds for the whole run: a feed, or the result of a call."""
 
-    def __init__(self, shape: Shape, dtype: DType, slot: int) -> None:
+    def __init__(
+        self, shape: Shape, dtype: DType, slot: int, has_gaps: Callable[[], Size] = lambda: 0
+    ) -> None:
         super().__init__(shape, dtype)
         self.slot = slot
+        self.has_gaps = has_gaps
+        """Gives the condition that the host can see it to be a mask that is not all ones."""
 
 
 class Weight(Tensor):

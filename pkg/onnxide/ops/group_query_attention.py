@@ -11,9 +11,9 @@ from onnxide.errors import ModelError
 from onnxide.ir.context import current
 from onnxide.ir.elementwise import apply, cast, full, retype, where
 from onnxide.ir.guards import decide, require
-from onnxide.ir.nodes import Input, Tensor, literal, unwrap
+from onnxide.ir.nodes import Input, Tensor, literal, reachable, unwrap
 from onnxide.ir.outcomes import Outcome, Read
-from onnxide.ir.symbolic import Expr, Size, all_of, equal, less, less_equal, maximum, select
+from onnxide.ir.symbolic import Expr, Size, all_of, any_of, equal, less, less_equal, maximum, select
 from onnxide.ir.views import broadcast_to, narrow, reshape, unsqueeze
 from onnxide.kernels.attention.caches import Coding, Count, evicted, insert, on_gpu, shifted
 from onnxide.kernels.attention.fused import (
@@ -120,6 +120,8 @@ def GroupQueryAttention(
     grows = plain and {1, 2} <= current().kept
     grows = grows and decide(all_of(equal(batch, 1), equal(cached + length, total)))
     first = 0 if query_seqlens else equal(length, total)
+    # After a padded prompt, a cache is longer than its content. Its mask shows that.
+    grows = grows and decide(any_of(first, _is_dense(seqlens_k)))
     if window and not grows:
         first = int(decide(first))  # With a start that the host knows, tiles can be skipped.
 
@@ -233,6 +235,12 @@ def _span(lasts: Tensor, length: Size, first: Size, counts: Tensor | None) -> _S
     if first == 1:
         return _Span(0, ends)
     return _Span(where(literal(first, dtypes.BOOL), 0, apply("sub", ends, length)), ends)
+
+
+def _is_dense(lasts: Tensor) -> Size:
+    """Whether no mask that the lengths come from has padding. A feed of lengths is read instead."""
+    sources = [] if isinstance(unwrap(lasts), Input) else reachable([lasts], lambda _: False)
+    return all_of(*(1 - x.has_gaps() for x in sources if isinstance(x, Input)))
 
 
 def _verified(x: Tensor, holds: Tensor) -> Tensor:

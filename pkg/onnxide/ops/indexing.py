@@ -64,7 +64,8 @@ def _by_tuples(x: Tensor, indices: Tensor, batch_dims: int) -> tuple[Tensor, Ten
 @op(since=11)
 def GatherND(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     matrix, positions, named = _by_tuples(x, indices, batch_dims)
-    return reshape(take(matrix, positions), (*indices.shape[:-1], *x.shape[named:]))
+    rows = reshape(matrix, (matrix.shape[0], *x.shape[named:])) if x.rank == named + 2 else matrix
+    return reshape(take(rows, positions), (*indices.shape[:-1], *x.shape[named:]))
 
 
 @op(since=11)

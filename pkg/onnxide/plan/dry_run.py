@@ -17,7 +17,7 @@ import numpy as np
 
 from onnxide import dtypes
 from onnxide.compiler.compiler import Compiler
-from onnxide.compiler.inputs import signature
+from onnxide.compiler.inputs import MASK_TYPES, signature
 from onnxide.dtypes import Array
 from onnxide.errors import REFUSALS, UnsupportedError
 from onnxide.ir.symbolic import MAX_EXACT, OPERATIONS
@@ -181,6 +181,7 @@ class Rehearsal:
             if "data" in tensor:
                 described["blob"] = len(blobs)
                 blobs.append(tensor["data"])
+                described["gaps"] = _has_gaps(tensor)
             return described
 
         known = [symbols.get(symbol, 0) for symbol in range(max(symbols) + 1)]
@@ -252,6 +253,11 @@ def _items(tensor: Json) -> Array:
     return dtypes.unpack(tensor["data"], dtypes.BY_NAME[tensor["type"]], tensor["dims"]).ravel()
 
 
+def _has_gaps(tensor: Json) -> bool:
+    is_mask = "data" in tensor and tensor["type"] in MASK_TYPES and len(tensor["dims"]) == 2
+    return is_mask and bool((_items(tensor) != 1).any())
+
+
 def _fit(segment: Json, arrivals: list[Any], symbols: dict[int, int]) -> list[Any] | None:
     """The values of the segment's expressions, if its guards hold for `arrivals`."""
     if segment["accepts"] != signature(arrivals):
@@ -261,6 +267,8 @@ def _fit(segment: Json, arrivals: list[Any], symbols: dict[int, int]) -> list[An
         tensor = tensors[position]
         if source == "dim":
             symbols[symbol] = tensor["dims"][at]
+        elif source == "gaps":
+            symbols[symbol] = int(_has_gaps(tensor))
         elif source == "item":
             symbols[symbol] = max(-MAX_EXACT, min(int(_items(tensor)[at]), MAX_EXACT))
         else:

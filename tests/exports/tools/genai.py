@@ -2,6 +2,7 @@
 
 import tempfile
 
+import onnx
 from decoders import checkpoint
 from onnxruntime_genai.models import builder
 from serving import serve
@@ -28,6 +29,11 @@ def export(architecture, variant, folder):
         options = builder.parse_extra_options(*arguments, ["hf_token=false"])
         _as_published(options["hf_details"]["hf_config"])
         builder.create_model(*arguments, **options)
+    graph = onnx.load(folder / "model.onnx", load_external_data=False).graph
+    defined = {"", *(each.name for each in (*graph.input, *graph.initializer))}
+    defined.update(name for node in graph.node for name in node.output)
+    if missing := {name for node in graph.node for name in node.input} - defined:
+        raise ValueError(f"the builder's graph reads {min(missing)}, which it never defines")
 
 
 serve(export)

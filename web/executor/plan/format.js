@@ -73,7 +73,7 @@
  * @property {number} id
  * @property {string} accepts The signature of the arriving values.
  * @property {number[]} slots The value id of each arriving tensor, or -1.
- * @property {[symbol: number, tensor: number, source: "dim" | "item" | "word", position: number][]} symbols
+ * @property {[symbol: number, tensor: number, source: "dim" | "item" | "word" | "gaps", position: number][]} symbols
  * @property {[op: string, a: number, b?: number, c?: number][]} expressions
  * @property {[condition: Expression, expected: boolean][]} guards
  * @property {Record<number, {code: string, access: string}>} shaders Those that no earlier segment brought.

@@ -8,6 +8,7 @@ import { act, listed } from "./sequences.js";
 import { isLarge } from "./visits.js";
 import {
   byteLength,
+  gapsOf,
   itemOf,
   mapTensors,
   release,
@@ -22,6 +23,9 @@ import {
 /** @typedef {import("../gpu/pool.js").Store} Store */
 /** @typedef {import("./visits.js").Step} Step */
 /** @typedef {import("../../common/values.js").Value} Value */
+
+/** @type {Record<string, (tensor: Tensor, position: number) => number>} */
+const CONTENTS = { item: itemOf, word: wordOf, gaps: gapsOf };
 
 /**
  * The Python side of a session. A saved plan has none.
@@ -146,8 +150,7 @@ export class Run {
       if (segment.accepts !== accepts) return false;
       for (const [symbol, position, source, at] of segment.symbols) {
         const tensor = tensors[position];
-        symbols[symbol] =
-          source === "dim" ? tensor.dims[at] : (source === "item" ? itemOf : wordOf)(tensor, at);
+        symbols[symbol] = source === "dim" ? tensor.dims[at] : CONTENTS[source](tensor, at);
       }
       const sizes = this.workspace.sizes(segment, symbols);
       return segment.guards.every(
