@@ -215,3 +215,9 @@ def test_a_product_reads_gathered_experts_where_they_lie(gpu, product, x):
     assert "let expert" in shaders
     with pytest.raises(onnxide.InputError, match="out of range"):
         gpu.run(model, feeds | {"at": feeds["at"] + 1})
+
+
+def test_routing_by_groups(gpu):
+    feeds = {"logits": random_array((2, 3, 12)), "bias": random_array(12, seed=1) / 4}
+    feeds["logits"][0, 0], feeds["bias"][6:] = 0, 0.5
+    check(gpu, node("MoEGroupRouter", "logits bias", top_k=3, n_group=4, topk_group=2, **MS), feeds)

@@ -136,7 +136,7 @@ def MoE(
     def layer(weights: Tensor, bias: Tensor | None) -> _Layer:
         return _Layer(lambda experts, width: _stacked(weights, experts, width), bias)
 
-    third = fc3_weights and layer(fc3_weights, fc3_bias)
+    third = layer(fc3_weights, fc3_bias) if fc3_weights else None
     layers = layer(fc1_weights, fc1_bias), layer(fc2_weights, fc2_bias), third
     limits = swiglu_limit, swiglu_limit_after_activation
     unit = _Activation(activation_type, activation_alpha, activation_beta, swiglu_fusion, *limits)
@@ -211,7 +211,7 @@ def QMoE(
     layers = (
         layer(fc1_weights, *first),
         layer(fc2_weights, *second),
-        fc3_weights and layer(fc3_weights, *third),
+        layer(fc3_weights, *third) if fc3_weights else None,
     )
     limits = swiglu_limit, swiglu_limit_after_activation
     unit = _Activation(activation_type, activation_alpha, activation_beta, swiglu_fusion, *limits)

@@ -2,56 +2,36 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
-
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Fault, once, per_element
 from onnxide.dtypes import DType
 from onnxide.errors import ModelError
 from onnxide.ir.context import current
-from onnxide.ir.elementwise import apply, cast, full, retype, where
+from onnxide.ir.elementwise import apply, full, retype, where
 from onnxide.ir.guards import decide, require
-from onnxide.ir.nodes import Input, Tensor, literal, reachable, unwrap
+from onnxide.ir.nodes import Input, Tensor, reachable, unwrap
 from onnxide.ir.outcomes import Outcome, Read
-from onnxide.ir.symbolic import Expr, Size, all_of, any_of, equal, less, less_equal, maximum, select
-from onnxide.ir.views import broadcast_to, narrow, reshape, unsqueeze
-from onnxide.kernels.attention.caches import Coding, Count, evicted, insert, on_gpu, shifted
+from onnxide.ir.symbolic import Size, all_of, any_of, equal, less_equal
+from onnxide.ir.views import broadcast_to, narrow, reshape
+from onnxide.kernels.attention.caches import Coding, shifted
 from onnxide.kernels.attention.fused import (
-    Step,
     attend,
     biased,
     capped,
-    masked,
     probabilities,
     scores,
 )
 from onnxide.kernels.attention.heads import (
-    extend_cache,
     join_heads,
-    per_batch,
     rotate,
     scale_step,
     split_heads,
-    window_steps,
 )
+from onnxide.kernels.attention.spans import extend, hiding_steps, rotary_positions, slide, span_of
 from onnxide.kernels.checks import require_choice
-from onnxide.kernels.movement.rearrange import conform, iota, zero
+from onnxide.kernels.movement.rearrange import conform
 from onnxide.kernels.reduce.rows import normalize
 from onnxide.ops.registry import HostSize, op
-
-
-class _Span(NamedTuple):
-    """Where a step's queries lie among the keys."""
-
-    start: Count
-    end: Count
-    """Keys from here on are padding."""
-    counts: Tensor | None = None
-    """How many of the queries are real, if the node says so."""
-
-    def moved(self, back: Tensor) -> _Span:
-        start, end = (apply("sub", on_gpu(x), back) for x in (self.start, self.end))
-        return _Span(start, end, self.counts)
 
 
 @op(domain="com.microsoft")
@@ -126,7 +106,7 @@ def GroupQueryAttention(
         first = int(decide(first))  # With a start that the host knows, tiles can be skipped.
 
     def run(lasts: Tensor) -> tuple[Tensor, ...]:
-        span, queries, fresh = _span(lasts, length, first, query_seqlens), q, list(new)
+        span, queries, fresh = span_of(lasts, length, first, query_seqlens), q, list(new)
         if grows and isinstance(span.start, Tensor):
             fresh[1] = _verified(fresh[1], apply("equal", span.start, cached))
             span = span._replace(start=cached)
@@ -138,7 +118,7 @@ def GroupQueryAttention(
         if do_rotary:
             if cos_cache is None or sin_cache is None:
                 raise ModelError("do_rotary needs both tables")
-            at = _positions(position_ids, span, batch, length, first)
+            at = rotary_positions(position_ids, span, batch, length, first)
             queries, *fresh[:1] = (
                 rotate(x, cos_cache, sin_cache, at, interleaved=bool(rotary_interleaved))
                 for x in (queries, *fresh[:1])
@@ -146,10 +126,10 @@ def GroupQueryAttention(
         fresh = [coding.encode(x) for coding, x in zip(codings, fresh)]
 
         if sliding_window_cache:
-            present, seen, dropped = _slide(past, fresh, span, window)
+            present, seen, dropped = slide(past, fresh, span, window)
             span = span.moved(dropped)
         else:
-            present, seen = _extend(past, fresh, span, total)
+            present, seen = extend(past, fresh, span, total)
         keys, values = (coding.decode(x, q.dtype) for coding, x in zip(codings, seen, strict=True))
         count = keys.shape[2]
         steps = [scale_step(scale, depth), *(capped(softcap) if softcap > 0 else [])]
@@ -162,7 +142,7 @@ def GroupQueryAttention(
                 enough = less_equal(count, attention_bias.shape[3])
                 require(enough, "attention_bias has too few columns")
                 steps.append(biased(narrow(attention_bias, 3, 0, count)))
-        hiding, limit, reach = _hiding(span, length, count, bool(causal), window)
+        hiding, limit, reach = hiding_steps(span, length, count, bool(causal), window)
         steps += hiding
         sink = head_sink or (full((num_heads,), 0, dtypes.FLOAT32) if smooth_softmax == 1 else None)
         y = attend(
@@ -219,24 +199,6 @@ def _coding(
     return Coding(held, reshape(scale, () if kind == "PER_TENSOR" else channels), bits == 4)
 
 
-def _span(lasts: Tensor, length: Size, first: Size, counts: Tensor | None) -> _Span:
-    """Each batch entry's queries end at its own last key. A first prompt's start at zero."""
-    if counts is not None:
-        require(equal(counts.size, lasts.size), "query_seqlens must be as long as seqlens_k")
-        ends, counts = apply("add", per_batch(lasts), 1), per_batch(counts)
-        return _Span(apply("sub", ends, counts), ends, counts)
-    if lasts.host is not None and lasts.host.size == 1:
-        last: Any = lasts.host.flat[0]
-        end = (last if isinstance(last, Expr) else int(last)) + 1
-        start = select(first, 0, end - length)
-        require(less_equal(0, start), f"seqlens_k, {end - 1}, is too small for {length} queries")
-        return _Span(start, end)
-    ends = apply("add", per_batch(lasts), 1)
-    if first == 1:
-        return _Span(0, ends)
-    return _Span(where(literal(first, dtypes.BOOL), 0, apply("sub", ends, length)), ends)
-
-
 def _is_dense(lasts: Tensor) -> Size:
     """Whether no mask that the lengths come from has padding. A feed of lengths is read instead."""
     sources = [] if isinstance(unwrap(lasts), Input) else reachable([lasts], lambda _: False)
@@ -245,83 +207,11 @@ def _is_dense(lasts: Tensor) -> Size:
 
 def _verified(x: Tensor, holds: Tensor) -> Tensor:
     fault = Fault("a kept cache needs seqlens_k + 1 to equal the total length; drop keep")
-    operands = {"x": once(x), "holds": once(broadcast_to(holds, x.shape))}
-    return per_element("attention/verified.wgsl", x.shape, x.dtype, fault=fault, **operands)
+    each = once(broadcast_to(holds, x.shape))
+    return per_element(
+        "attention/verified.wgsl", x.shape, x.dtype, x=once(x), holds=each, fault=fault
+    )
 
 
 def _normed(x: Tensor, gain: Tensor, epsilon: float) -> Tensor:
     return apply("mul", normalize(x, [3], epsilon, centre=False), gain)
-
-
-def _positions(ids: Tensor | None, span: _Span, batch: Size, length: Size, first: Size) -> Tensor:
-    """A first prompt counts on from the first of `ids`. Padding takes a position that exists."""
-    steps = iota(length, dtypes.INT32)
-    if ids is None:
-        start = span.start
-        at = apply("add", steps, reshape(start, (batch, 1)) if isinstance(start, Tensor) else start)
-    else:
-        require(less(0, ids.size), "position_ids is empty")
-        flat = cast(reshape(ids, (ids.size,)), dtypes.INT32)
-        at = apply("add", steps, narrow(flat, 0, 0, 1))
-        if decide(less(ids.size, batch * length)):
-            require(first, f"position_ids must have {batch * length} values")
-        else:
-            given = reshape(narrow(flat, 0, 0, batch * length), (batch, length))
-            at = where(literal(first, dtypes.BOOL), at, given)
-    if span.counts is None:
-        return at
-    return where(apply("less", steps, reshape(span.counts, (batch, 1))), at, 0)
-
-
-def _extend(
-    past: list[Tensor], new: list[Tensor], span: _Span, total: Size
-) -> tuple[list[Tensor], list[Tensor]]:
-    """The present keys and values, and the part of them that attention reads."""
-    cached = past[0].shape[2] if past else 0
-    if not new:
-        require(less_equal(total, cached), f"a borrowed cache of {cached} cannot hold {total}")
-        filled = apply("less", unsqueeze(iota(cached, dtypes.INT32), 1), on_gpu(span.end))
-        present = [where(filled, x, zero(x.dtype)) for x in past]
-        return present, [narrow(x, 2, 0, total) for x in past]
-    olds = past or [None, None]
-    if not isinstance(span.start, Tensor) and decide(
-        all_of(equal(span.start, cached), equal(cached + new[0].shape[2], total))
-    ):
-        present = [extend_cache(olds[i], new[i], i + 1) for i in (0, 1)]
-        return present, present
-    room = maximum(cached, total)
-    present = [insert(olds[i], new[i], span.start, room, span.counts) for i in (0, 1)]
-    return present, [narrow(x, 2, 0, total) for x in present]
-
-
-def _slide(
-    past: list[Tensor], new: list[Tensor], span: _Span, window: int
-) -> tuple[list[Tensor], list[Tensor], Tensor]:
-    """As `_extend`, for a window-sized cache; and the position at which the part read begins."""
-    require(bool(past and new and window), "sliding_window_cache needs a window, a past and keys")
-    capacity, length = past[0].shape[2], new[0].shape[2]
-    require(less_equal(window, capacity), f"a cache of {capacity} cannot hold a window of {window}")
-    before, after = (evicted(seen, capacity, window) for seen in (span.start, span.end))
-    start = span.moved(before).start
-    staged = [insert(past[i], new[i], start, capacity + length, span.counts) for i in (0, 1)]
-    present = [shifted(x, 2, apply("sub", after, before), capacity) for x in staged]
-    # One query finds all of its window in the present, so nothing else is stored.
-    return (present, present, after) if decide(equal(length, 1)) else (present, staged, before)
-
-
-def _hiding(
-    span: _Span, queries: Size, keys: Size, causal: bool, window: int
-) -> tuple[list[Step], Size | None, int | None]:
-    """The steps that hide keys from queries, and the causal limit and window to give `attend`."""
-    start, end, counts = span
-    key, query = iota(keys, dtypes.INT32), unsqueeze(iota(queries, dtypes.INT32), 1)
-    exact = start if causal and not isinstance(start, Tensor) else None
-    steps = window_steps(queries, keys, start, window - 1 if exact is None else -1, -1)
-    if causal and isinstance(start, Tensor):
-        stop = apply("min", apply("add", apply("add", query, 1), start), on_gpu(end))
-        if counts is not None:
-            stop = where(apply("less", query, counts), stop, 0)
-        return [*steps, masked(apply("less", key, stop))], None if counts else keys - queries, None
-    if isinstance(end, Tensor) or decide(less(end, keys)):
-        steps.append(masked(apply("less", key, on_gpu(end))))
-    return steps, exact, window if window and exact is not None else None

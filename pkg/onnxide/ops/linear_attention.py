@@ -71,11 +71,11 @@ def _attend(
         require(width in (1, depth), f"each head takes 1 decay or {depth}, not {width}")
         decay = reshape(decay, (*decay.shape[:2], width))
     if beta is not None:
-        width = beta.shape[-1]
+        rates = beta.shape[-1]
         require(
-            any_of(equal(width, 1), equal(width, value_heads)), "beta must be one a head, or one"
+            any_of(equal(rates, 1), equal(rates, value_heads)), "beta must be one a head, or one"
         )
-        beta = broadcast_to(shaped("beta", beta, (*tokens, width)), (*tokens, value_heads))
+        beta = broadcast_to(shaped("beta", beta, (*tokens, rates)), (*tokens, value_heads))
         beta = reshape(beta, v.shape[:2])
     past = past and shaped("past_state", past, (tokens[0], value_heads, depth, v.shape[2]))
     y, *states = linear_attention(

@@ -181,8 +181,7 @@ class Rehearsal:
             if "data" in tensor:
                 described["blob"] = len(blobs)
                 blobs.append(tensor["data"])
-                described["gaps"] = _has_gaps(tensor)
-            return described
+            return described | {"gaps": _has_gaps(tensor)}
 
         known = [symbols.get(symbol, 0) for symbol in range(max(symbols) + 1)]
         request = {**origin, "arrivals": _each(arrivals, describe), "symbols": known, "seed": 0}
@@ -255,7 +254,7 @@ def _items(tensor: Json) -> Array:
 
 def _has_gaps(tensor: Json) -> bool:
     is_mask = "data" in tensor and tensor["type"] in MASK_TYPES and len(tensor["dims"]) == 2
-    return is_mask and bool((_items(tensor) != 1).any())
+    return bool((_items(tensor) != 1).any() if is_mask else tensor.get("gaps"))
 
 
 def _fit(segment: Json, arrivals: list[Any], symbols: dict[int, int]) -> list[Any] | None:

@@ -133,7 +133,7 @@ def decoder_4bit(sizes: Decoder) -> ModelProto:
 
     def gated_delta(x: str, layer: int, count: int, depth: int) -> Any:
         inside = count * depth
-        shapes = {
+        shapes: dict[str, Sequence[int | str]] = {
             f"{layer}.{kind}": ("batch_size", *shape) for kind, shape in sizes.states().items()
         }
         pasts = [g.input(f"past_key_values.{slot}", np.float16, *shapes[slot]) for slot in shapes]

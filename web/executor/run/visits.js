@@ -2,7 +2,7 @@
 // It outlives the plans themselves, which are dropped after errors and device losses.
 
 import { OnnxideError } from "../../common/errors.js";
-import { byteLength, tensorsIn } from "../../common/values.js";
+import { byteLength, gapsOf, tensorsIn } from "../../common/values.js";
 
 /** @import { Segment } from "../plan/format.js" */
 
@@ -68,5 +68,6 @@ function describe(value, slots) {
   if (Array.isArray(value)) return value.map((item) => describe(item, slots));
   if (!value) return null;
   const { type, dims, order, bytes } = value;
-  return { type, dims, order, data: slots.next().value < 0 ? [...bytes] : undefined };
+  const data = slots.next().value < 0 ? [...bytes] : undefined;
+  return { type, dims, order, data, gaps: gapsOf(value) || undefined };
 }
