@@ -29,12 +29,22 @@ const feedOf = (described, blobs) => ({
   ),
 });
 
+/** @typedef {{promise: Promise<any>, resolve: (value: any) => void, reject: (error: unknown) => void}} Pending */
+
+/** Node 20 lacks `Promise.withResolvers`. @returns {Pending} */
+function pending() {
+  /** @type {any} */
+  const made = {};
+  made.promise = new Promise((resolve, reject) => Object.assign(made, { resolve, reject }));
+  return made;
+}
+
 class Generation {
   #controller = new AbortController();
   #tokens;
-  /** Settles Python's present call. @type {PromiseWithResolvers<Reply>} */
-  #call = Promise.withResolvers();
-  /** @type {PromiseWithResolvers<any> | null} */
+  /** Settles Python's present call. @type {Pending} */
+  #call = pending();
+  /** @type {Pending | null} */
   #question = null;
 
   /** @param {any} message @param {Uint8Array[]} blobs @param {(handle: number) => Session} sessionOf */
@@ -74,7 +84,7 @@ class Generation {
   /** @param {Reply} question */
   #ask(question) {
     this.#call.resolve(question);
-    this.#question = Promise.withResolvers();
+    this.#question = pending();
     if (this.#controller.signal.aborted) this.#cancel();
     return this.#question.promise;
   }
@@ -82,7 +92,7 @@ class Generation {
   /** @param {unknown} answer @param {Uint8Array[]} blobs */
   next(answer, blobs) {
     const question = this.#question;
-    [this.#call, this.#question] = [Promise.withResolvers(), null];
+    [this.#call, this.#question] = [pending(), null];
     if (question) question.resolve(feedOf(answer, blobs));
     else
       this.#tokens.next().then(

@@ -56,7 +56,10 @@ export class Sampler {
     ];
     const feeds = new Map(SAMPLER_INPUTS.map((name, i) => [name, values[i]]));
     const options = { ...PROGRAM, signal: this.signal };
-    const { results, done } = await queueRun(this.session, feeds, options);
+    const { session } = this;
+    const model = session.path;
+    const { results, done } = await queueRun(session, feeds, options);
+    session.path = [...model, ...session.path]; // `placement` and `shaders` tell of the whole step.
     release([this.#seen]);
     this.#seen = results[2];
     const token = done.then(([bytes]) => wordOf({ type: "uint32", dims: [], bytes }, 0));

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from onnxide.compiler.generation.wiring import Wiring
+from onnxide.compiler.generation.wiring import Wiring, number
 from onnxide.onnx_io.ir import Graph, Node, ValueInfo
 
 _TENSES = re.compile(
@@ -51,6 +51,7 @@ class Decoder:
 def read_decoder(graph: Graph) -> Decoder | None:
     """`None` for a model that does not take tokens and give a score for each of many."""
     inputs = [x for x in graph.inputs if x.name not in graph.constants and x.dtype]
+    inputs = [x for x in inputs if not x.sequence]
     outputs = [x for x in graph.outputs if not x.sequence]
     roles = {x.name: role for x in inputs if (role := _role(x))}
     integers = [x.name for x in inputs if x.dtype and x.dtype.is_integer and x.name not in roles]
@@ -69,7 +70,8 @@ def read_decoder(graph: Graph) -> Decoder | None:
     roles |= {x.name: "cached" for x in inputs if x.name in switches and "cache" in x.name}
 
     pairs = _pairs([x for x in inputs if x.name not in roles], outputs, wiring)
-    scores = [x for x in outputs if x not in pairs.values() and (not x.dtype or x.dtype.is_float)]
+    presents = set(pairs.values())
+    scores = [x for x in outputs if x not in presents and (not x.dtype or x.dtype.is_float)]
     if not pairs:
         scores = [x for x in scores if _scores_tokens(x, tables.get(ids))]
     logits = [x for x in scores if "logits" in x.name] or scores
@@ -158,14 +160,15 @@ def _state(
 
     time = None
     for node, _ in wiring.makers(present.name):
-        if node.op == "Concat" and -len(dims) <= node.attributes.get("axis", 0) < len(dims):
-            time = node.attributes.get("axis", 0) % len(dims)
+        joins = number(node, "axis") if node.op == "Concat" else None
+        if joins is not None and -len(dims) <= joins < len(dims):
+            time = joins % len(dims)
         elif node.op.endswith("Attention") and len(dims) == 4 and dims[2] is None:
-            time, attributes = 2, node.attributes
-            dims[1] = dims[1] or attributes.get("kv_num_heads") or attributes.get("num_heads")
+            time = 2
+            dims[1] = dims[1] or number(node, "kv_num_heads") or number(node, "num_heads")
             dims[3] = dims[3] or _stored_head_size(node, past, wiring)
-            if attributes.get("sliding_window_cache"):
-                time, dims[2] = None, attributes.get("local_window_size")
+            if number(node, "sliding_window_cache"):
+                time, dims[2] = None, number(node, "local_window_size")
             elif dims[3] is None and node.op == "GroupQueryAttention":
                 dims[3] = 0  # It takes an empty cache of any head size.
     for axis, size in enumerate(later):
@@ -185,7 +188,7 @@ def _state(
 def _stored_head_size(attention: Node, past: ValueInfo, wiring: Wiring) -> int | None:
     size = wiring.head_size(attention)
     is_quantised = past.dtype is not None and past.dtype.is_integer
-    two_a_byte = is_quantised and attention.attributes.get("kv_cache_bit_width") == 4
+    two_a_byte = is_quantised and number(attention, "kv_cache_bit_width") == 4
     return size and size // (1 + two_a_byte)
 
 

@@ -18,6 +18,12 @@ _ROTARY_TABLES = {
 }
 
 
+def number(node: Node, name: str) -> int | None:
+    """An integer attribute. No node has been checked yet, and its operator reports a wrong one."""
+    value = node.attributes.get(name)
+    return value if isinstance(value, int) else None
+
+
 class Wiring:
     """A graph with the branches of its Ifs laid side by side."""
 
@@ -82,8 +88,8 @@ class Wiring:
             if node.op in ("Gather", "GatherBlockQuantized") and len(node.inputs) > 1:
                 # A table that is shared with the last product is reshaped, but not its scales.
                 table = self.constant(node, 0 if node.op == "Gather" else 2)
-                axis = node.attributes.get("axis") or node.attributes.get("gather_axis")
-                by_rows = not axis and node.attributes.get("quantize_axis", 1)
+                axis = number(node, "axis") or number(node, "gather_axis")
+                by_rows = not axis and number(node, "quantize_axis") != 0
                 if table is not None and len(table.shape) == 2 and by_rows:
                     yield node, table.shape[0]
 
@@ -102,15 +108,17 @@ class Wiring:
 
     def head_size(self, attention: Node) -> int | None:
         """From the depth of the product that takes a fused attention's result, perhaps gated."""
-        heads, results = attention.attributes.get("num_heads"), {attention.outputs[0]}
-        for node in self.nodes[self.nodes.index(attention) + 1 :] if heads else ():
+        heads, results = number(attention, "num_heads"), {attention.outputs[0]}
+        if not heads:
+            return None
+        for node in self.nodes[self.nodes.index(attention) + 1 :]:
             if results.isdisjoint(node.inputs):
                 continue
             weights = self.constant(node, 1) if node.op.startswith("MatMul") else None
-            if weights is not None:
-                return int(node.attributes.get("K", weights.shape[0]) // heads)
+            if weights is not None and weights.shape:
+                return int(number(node, "K") or weights.shape[0]) // heads
             if node.op in (*_PASSING, "Mul", "Reshape", "DynamicQuantizeLinear"):
-                results.add(node.outputs[0])
+                results.update(node.outputs[:1])
         return None
 
     def context(self, positions: Collection[str]) -> int | None:
