@@ -37,7 +37,7 @@ def test_greedy_tokens_are_the_oracles(gpu, export):
             feeds = token_feeds(model, 1, start, len(ids)) | {"input_ids": np.array([ids])}
             outputs = oracle.run(feeds | cache)
             logits = outputs.pop("logits")[0, -1]
-            # The oracle rounds a float16 model at every node, so there a near tie may go either way.
+            # The oracle rounds a float16 model at every node, so a near tie may go either way.
             slack = 0.01 * np.abs(logits).max() if logits.dtype == np.float16 else 0
             assert logits[token] >= logits.max() - slack
             cache = {past_of(name, cache): value for name, value in outputs.items()}

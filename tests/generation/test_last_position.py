@@ -6,7 +6,7 @@ import pytest
 import onnxide
 from tests.generation import decoders
 from tests.models import tiny
-from tests.rig.models import check, make_model, node, random_array
+from tests.rig.models import check, make_model, node, oracle, random_array
 
 VOCABULARY, LENGTH = 4000, 96
 SPELLINGS = {
@@ -52,3 +52,24 @@ def test_a_slice_of_rows_moves_before_a_product(gpu, outputs, verdict):
     check(gpu, nodes, feeds, constants)
     model = make_model(nodes, feeds, constants)
     assert f"slice_into_product {verdict}" in gpu.call(reasons, model, feeds, outputs)
+
+
+@pytest.mark.usefixtures("kernels")
+def test_it_moves_before_a_product_of_bytes(gpu):
+    async def reasons(model, feeds):
+        async with await onnxide.load(model) as session:
+            return await session.run(feeds), repr([tuple(x) for x in session.placement()])
+
+    feeds = {"x": random_array((1, 7, 16), "uint8"), "zero": np.array(3, np.uint8)}
+    constants = {"w": random_array((16, 12), "int8") // 2, "scale": np.float32(0.5)}
+    constants |= {name: np.int64([n]) for name, n in {"start": 6, "end": 7, "axis": 1}.items()}
+    nodes = [
+        node("MatMulInteger", "x w zero", "product"),
+        node("Cast", "product", "real", to=1),
+        node("Mul", "real scale", "all"),
+        node("Slice", "all start end axis", "y"),
+    ]
+    model = make_model(nodes, feeds, constants)
+    outputs, placement = gpu.call(reasons, model, feeds)
+    np.testing.assert_array_equal(outputs["y"], oracle(model, feeds)["y"])
+    assert "slice_into_product applied" in placement

@@ -76,6 +76,25 @@ class BlockMatMul(NamedTuple):
         return self.a.shape[0], self.b.n
 
 
+class ByteMatMul(NamedTuple):
+    """The rows of `a` times the matrix `b`, both of bytes and less their zero points, in int32."""
+
+    a: Tensor
+    b: Tensor
+    a_zero: Tensor | None
+    """One for each row."""
+    b_zero: Tensor | None
+    """One for each column."""
+
+    @property
+    def shape(self) -> Shape:
+        return (*self.a.shape[:-1], self.b.shape[1])
+
+    @property
+    def dtype(self) -> DType:
+        return dtypes.INT32
+
+
 class Conv(NamedTuple):
     """Channels last: `x` is [batch, ..., channels], and `w` [maps, channels / groups, ...]."""
 
@@ -235,7 +254,17 @@ class Attention(NamedTuple):
 
 
 Primitive: TypeAlias = (
-    MatMul | BlockMatMul | Conv | Reduce | Softmax | Norm | GroupNorm | Pad | Pick | Attention
+    MatMul
+    | BlockMatMul
+    | ByteMatMul
+    | Conv
+    | Reduce
+    | Softmax
+    | Norm
+    | GroupNorm
+    | Pad
+    | Pick
+    | Attention
 )
 
 

@@ -9,6 +9,7 @@ from onnxide.codegen.dispatch import Output, Pass, launch, u32, vector
 from onnxide.ir.context import target
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
+from onnxide.ir.primitives import ByteMatMul, compute
 from onnxide.ir.symbolic import Size, ceil_div, divides, equal, less, less_equal, product
 from onnxide.ir.views import broadcast_to, reinterpret, reshape
 from onnxide.kernels.matmul.product import matmul
@@ -49,24 +50,30 @@ def _suits_words(a: Tensor, b: Tensor) -> bool:
 def _by_words(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None) -> Tensor:
     (k, n), outer = b.shape, a.shape[:-1]
     require(equal(a.shape[-1], k), f"the inner sizes {a.shape[-1]} and {k} differ")
-    m = product(outer)
+    rows = columns = None
+    if a_zero is not None and not is_zero(a_zero):
+        rows = reshape(broadcast_to(a_zero, (*outer, 1)), (product(outer),))
+    if b_zero is not None and not is_zero(b_zero):
+        columns = reshape(broadcast_to(b_zero, (1, n)), (n,))
+    return compute(ByteMatMul(a, b, rows, columns))
+
+
+def byte_matmul_kernel(op: ByteMatMul) -> Tensor:
+    a, b = op.a, op.b
+    m, (k, n) = product(a.shape[:-1]), b.shape
     interleaved = repack(reshape(b, (k // 4, 4, n)), (0, 2, 1))
     y = Output((m, n), dtypes.INT32)
     params: dict[str, Any] = {
         "a": vector(reinterpret(a, dtypes.UINT32, (m, k // 4))),
         "b": vector(reinterpret(interleaved, dtypes.UINT32, (k // 4, n))),
-        "a_zero": None,
-        "b_zero": None,
+        "a_zero": op.a_zero,
+        "b_zero": op.b_zero and vector(op.b_zero),
         "a_unsigned": not a.dtype.is_signed,
         "b_unsigned": not b.dtype.is_signed,
         "y": y.target(lanes=4),
         "m": u32(m),
         "n": u32(n),
     }
-    if a_zero is not None and not is_zero(a_zero):
-        params["a_zero"] = reshape(broadcast_to(a_zero, (*outer, 1)), (m,))
-    if b_zero is not None and not is_zero(b_zero):
-        params["b_zero"] = vector(reshape(broadcast_to(b_zero, (1, n)), (n,)))
 
     def variant(across: int, team: int, when: Size) -> Pass:
         groups = ceil_div(n, across * 4) * ceil_div(m, _THREADS // (across * team) * 4)
@@ -77,5 +84,4 @@ def _by_words(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None
 
     team = 32 if less_equal(1024, k) == 1 else 8
     few = less(ceil_div(m, 4) * n // 4, target().tuning.busy_threads // 2) * less_equal(64, k)
-    result = launch(y, variant(4 if team == 32 else 8, team, few), variant(8, 1, 1 - few))
-    return reshape(result, (*outer, n))
+    return launch(y, variant(4 if team == 32 else 8, team, few), variant(8, 1, 1 - few))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onnxide.ir.nodes import Elementwise, Tensor, View
-from onnxide.ir.primitives import BlockMatMul, Computed, MatMul, compute
+from onnxide.ir.primitives import BlockMatMul, ByteMatMul, Computed, MatMul, compute
 from onnxide.ir.symbolic import Size, exact_quotient, product
 from onnxide.ir.views import narrow, reshape
 from onnxide.passes.rewrite import Declined, Graph, Verdict, rule
@@ -47,6 +47,9 @@ def slice_into_product(part: View, graph: Graph) -> Verdict:
             return Elementwise(x.function, x.dtype, tuple(map(sliced, x.operands)), x.cost)
         assert isinstance(x, Computed)
         op = x.op
+        if isinstance(op, ByteMatMul):
+            zeros = op.a_zero and narrow(op.a_zero, 0, first, count)
+            return compute(op._replace(a=wanted(op.a, op.a.shape[-1]), a_zero=zeros))
         assert isinstance(op, (MatMul, BlockMatMul))
         if isinstance(op, MatMul):
             op = op._replace(b=reshape(op.b, op.b.shape[-2:]), outer=())
@@ -66,7 +69,7 @@ def _path_to_products(x: Tensor, graph: Graph, steps_left: list[int]) -> set[Ten
     elif isinstance(x, Computed):
         op = x.op
         by_one = isinstance(op, MatMul) and product(op.b.shape[:-2]) == 1
-        return {x} if by_one or isinstance(op, BlockMatMul) else set()
+        return {x} if by_one or isinstance(op, (BlockMatMul, ByteMatMul)) else set()
     elif isinstance(x, View):
         below = (x.base,) if x.flat else ()
     elif isinstance(x, Elementwise):
