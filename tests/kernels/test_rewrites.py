@@ -5,6 +5,8 @@ import pytest
 from onnx import TensorProto
 
 from tests.kernels.test_attention import arrays, kernels_of
+from tests.kernels.test_large_images import check_tuned
+from tests.operators.test_nbits import product
 from tests.rig.models import assert_close, check, make_model, node, oracle
 
 FIRST, LAST = node("MatMul", "q k", "s"), [node("Softmax", "t", "p"), node("MatMul", "p v")]
@@ -63,3 +65,16 @@ def test_deep_heads_never_store_their_scores(gpu, kernels, queries, depth, value
     actual, shaders = gpu.call(kernels_of, model, feeds)
     assert_close(actual, oracle(model, feeds), atol=2e-5)
     assert shaders == 1
+
+
+@pytest.mark.parametrize("zeros", [None, "packed"])
+def test_three_4_bit_projections_are_one_product(gpu, zeros):
+    nodes, constants = [], {}
+    for name, columns in (("q", 520), ("k", 8), ("v", 12)):
+        step, own = product(96, columns, zeros=zeros, bias=name == "k")
+        step.input[1:], step.output[0] = [x and name + x for x in step.input[1:]], name
+        nodes, constants = [*nodes, step], constants | {name + x: y for x, y in own.items()}
+    nodes += [node("Concat", "q k v", "all", axis=1), node("Relu", "all")]
+    feeds = arrays(a=(1, 96))
+    kernels, _ = check_tuned(gpu, make_model(nodes, feeds, constants), [feeds], {}, atol=1e-5)
+    assert kernels == [["nbits_matvec", "concat"]]

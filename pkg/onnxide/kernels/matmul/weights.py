@@ -45,8 +45,8 @@ def join(parts: Sequence[Tensor], axis: int) -> Tensor:
     pieces = {}
     start: Size = 0
     for part in parts:
-        if isinstance(part, Weight):
-            pieces[part] = narrow(packed, axis, start, part.shape[axis])
+        if isinstance(weight := unwrap(part), Weight):
+            pieces[weight] = narrow(packed, axis, start, part.shape[axis])
         start += part.shape[axis]
     current().holdings[storage_root(packed)] = pieces
     return packed

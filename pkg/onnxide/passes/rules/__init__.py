@@ -7,7 +7,7 @@ from onnxide.passes.rules.gelu import multiply_before_erf
 from onnxide.passes.rules.norms import recognise_norm
 from onnxide.passes.rules.padding import pad_into_window
 from onnxide.passes.rules.prenorm import norm_into_product
-from onnxide.passes.rules.projections import merge_projections
+from onnxide.passes.rules.projections import merge_block_projections, merge_projections
 from onnxide.passes.rules.rows import slice_into_product
 from onnxide.passes.rules.winograd import convolve_by_tiles
 
@@ -17,6 +17,7 @@ RULES = table(
     fuse_attention,
     product_of_picked_matrices,
     merge_projections,
+    merge_block_projections,
     norm_into_product,
     pad_into_window,
     convolve_by_tiles,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from onnxide.ir.elementwise import apply, full
-from onnxide.ir.nodes import Elementwise, Literal, Tensor, View, Weight
-from onnxide.ir.primitives import Computed, MatMul, compute
+from onnxide.ir.nodes import Elementwise, Literal, Tensor, View, Weight, unwrap
+from onnxide.ir.primitives import BlockMatMul, BlockWeights, Computed, MatMul, compute
 from onnxide.ir.views import narrow
 from onnxide.kernels.matmul.weights import join
 from onnxide.passes.rewrite import Declined, Graph, Verdict, rule
@@ -38,6 +40,46 @@ def merge_projections(root: MatMul | Elementwise, graph: Graph) -> Verdict:
         start = sum(w.shape[1] for w in [*weights.values()][: [*weights].index(own)])
         return narrow(y, -1, start, own.shape[-1])
     return None
+
+
+@rule(BlockMatMul)
+def merge_block_projections(product: BlockMatMul, graph: Graph) -> Verdict:
+    """The same for block-quantised weights of one form, which stay packed. No sum changes."""
+    own, form = compute(product), _form(product)
+    siblings = {
+        x: x.op.b
+        for x in graph.readers(product.a)
+        if isinstance(x, Computed) and isinstance(x.op, BlockMatMul) and _form(x.op) == form
+    }
+    if len(siblings) < _LEAST or own not in siblings:
+        return None
+    weights = [*siblings.values()]
+    if not all(w.n % 4 == 0 and w.blocks_of_k is None and _is_private(graph, w) for w in weights):
+        return Declined("its siblings' weights cannot be put side by side")
+    if any(_leaves(graph, x) for x in siblings):
+        return Declined("one of the products is an output, which it writes in place on its own")
+    zeros = [w.zeros for w in weights if w.zeros is not None]
+    joined = product.b._replace(
+        packed=join([w.packed for w in weights], 0),
+        n=sum(w.n for w in weights),
+        scales=join([w.scales for w in weights], 0),
+        zeros=join(zeros, 0) if zeros else None,
+    )
+    start = sum(w.n for w in weights[: [*siblings].index(own)])
+    return narrow(compute(product._replace(b=joined)), -1, start, product.b.n)
+
+
+def _form(product: BlockMatMul) -> Hashable:
+    """What siblings must have in common."""
+    w = product.b
+    types = product.dtype, w.scales.dtype, w.zeros and w.zeros.dtype
+    return product.a, product.coarse, product.prologue, w.k, w.bits, w.block_size, types
+
+
+def _is_private(graph: Graph, w: BlockWeights) -> bool:
+    """Whether they are constants that nothing else reads, so that the originals can be freed."""
+    constant = all(x is None or x.constant for x in (w.packed, w.scales, w.zeros))
+    return constant and len(graph.readers(w.packed)) == len(graph.readers(unwrap(w.packed))) == 1
 
 
 def _weights(graph: Graph, x: Computed, like: MatMul) -> Tensor | None:
