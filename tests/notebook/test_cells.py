@@ -74,6 +74,7 @@ def test_run_all_twice_keeps_the_order(person):
 def test_run_all_shows_the_cell_that_failed(person):
     cells = person.open_cells("Failing", "pass" + "\n" * 90, "#\n" * 60 + "1 / 0", "print(1)")
     person.click("Run all")
+    cells[1].locator(".error").wait_for(timeout=person.patience)
     expect(cells[1].locator(".error")).to_be_in_viewport()
     expect(cells[2]).to_have_attribute("data-state", "idle")
 

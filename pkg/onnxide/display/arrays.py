@@ -178,7 +178,8 @@ def _heatmap(matrix: Array, low: float, high: float) -> dict[str, Any]:
             "image/png", media.png(media.colours(shown, float(low), float(high)))
         ),
         "aspect": aspect,
-        "size": shown.shape,
+        "rows": shown.shape[0],
+        "columns": shown.shape[1],
         "low": label(low),
         "high": label(high),
         "ramp": ", ".join(f"rgb{colour}" for colour in media.COLOUR_RAMP),
