@@ -165,8 +165,8 @@ def test_a_picture_and_arrays_are_fed_and_the_saved_plan_runs_as_shown(person, s
     right, wrong = io.BytesIO(), io.BytesIO()
     np.savez(right, x=np.full((1, 3, 4, 6), 2.0))
     np.savez(wrong, z=np.zeros(1))
-    assert person.table(feed(person, "right.npz", right.getvalue())) == [["2", "2", "2"]]
     expect(feed(person, "wrong.npz", wrong.getvalue())).to_contain_text("inputs are ['x']")
+    assert person.table(feed(person, "right.npz", right.getvalue())) == [["2", "2", "2"]]
 
     with person.page.expect_download(timeout=person.patience) as download:
         person.click("Save a plan")
