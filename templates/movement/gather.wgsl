@@ -6,7 +6,7 @@
 {% for i in range(indices.rank) %}
   pick[{{ i }}] = at[{{ axis + i }}];
 {% endfor %}
-{% if out_of_range %}
+{% if indices.kind != "u32" %}
 {{ checked_index("index", indices.read("pick"), x.extent(axis)) }}
 {% else %}
   let index = {{ indices.read("pick") }};

@@ -1,9 +1,11 @@
 """float64 arithmetic on the GPU gives NumPy's bits, and narrows only when asked to."""
 
 import numpy as np
+import onnx
 import pytest
 
 import onnxide
+from onnxide.__main__ import main
 from tests.rig.models import assert_close, check, make_model, node, random_array, reference
 
 EDGES = [0.0, 1.0, 0.5, 1.5, 2.5, 3.0, 0.1, 2.0**52 - 0.5, 2.0**53, 1 + 2.0**-52, 1 - 2.0**-53]
@@ -134,3 +136,10 @@ def test_convolutions(gpu):
     nodes = [node("Conv", "x w"), node("Conv", "x each", "depthwise", group=4, pads=[1] * 4)]
     model = make_model([*nodes, node("ConvTranspose", "x w", "larger")], feeds)
     assert_close(gpu.run(model, feeds), reference(model, feeds), rtol=1e-12)
+
+
+def test_an_export_narrows_only_when_asked_to(tmp_path, capsys):
+    onnx.save(make_model(node("Erf", "x"), {"x": np.ones(3)}), path := str(tmp_path / "m.onnx"))
+    assert main(["export", path]) == 1
+    assert "float32" in capsys.readouterr().err
+    assert main(["export", path, "--precision", "float32"]) == 0

@@ -5,12 +5,12 @@ from __future__ import annotations
 from onnxide import dtypes
 from onnxide.errors import UnsupportedError
 from onnxide.ir.context import options
-from onnxide.ir.elementwise import apply, where
+from onnxide.ir.elementwise import apply
 from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor, literal
 from onnxide.ir.symbolic import Size, ceil_div, equal, product
 from onnxide.ir.views import axis_index, broadcast_to, narrow, reinterpret, reshape
-from onnxide.kernels.movement.rearrange import check_index_type, gather
+from onnxide.kernels.movement.rearrange import gather_or_zeros
 from onnxide.kernels.quant.linear import dequantize, spread
 from onnxide.kernels.quant.nbits import CODES, BlockWeights, matmul_nbits
 from onnxide.ops.registry import op
@@ -111,10 +111,4 @@ def GatherBlockQuantized(
             zero_points = literal(1 << (bits - 1), dtypes.UINT8)
     scale = spread(scales, data.shape, axis, block_size)
     zero = zero_points and spread(zero_points, data.shape, axis, block_size)
-    # Unlike in Gather, an index that is out of range gives zeros.
-    check_index_type(indices)
-    along = axis_index(gather_axis, data.rank)
-    extent = data.shape[along]
-    inside = apply("and", apply("less", indices, extent), apply("greater_equal", indices, -extent))
-    y = gather(dequantize(data, scale, zero, scales.dtype), where(inside, indices, 0), along)
-    return where(reshape(inside, (*indices.shape, *[1] * (data.rank - along - 1))), y, 0)
+    return gather_or_zeros(dequantize(data, scale, zero, scales.dtype), indices, gather_axis)

@@ -212,6 +212,12 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     return _gathered(x, indices, axis, Fault(f"an index is out of range for axis {axis}"))
 
 
+def gather_or_zeros(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """`gather`, in which an index that is out of range gives zeros."""
+    check_index_type(indices)
+    return _gather_kernel(x, indices, axis_index(axis, x.rank), None)
+
+
 def take(x: Tensor, positions: Tensor, axis: int = 0) -> Tensor:
     """`gather` for uint32 positions that are known to be in range."""
     shape = (*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :])
