@@ -130,12 +130,14 @@ def test_a_function_before_a_step_goes_to_the_fallback(gpu):
     assert (y.tolist(), places) == ([3, 10], ["cpu"])
 
 
-def test_convolutions(gpu):
-    shapes = {"x": (1, 4, 5, 5), "w": (4, 4, 3, 3), "each": (4, 1, 3, 3)}
+def test_convolutions_and_scatters(gpu):
+    shapes = {"x": (1, 2, 3, 3), "w": (2, 2, 2, 2), "row": (4,), "updates": (3,)}
     feeds = {name: random_array(shape, np.float64) for name, shape in shapes.items()}
-    nodes = [node("Conv", "x w"), node("Conv", "x each", "depthwise", group=4, pads=[1] * 4)]
-    model = make_model([*nodes, node("ConvTranspose", "x w", "larger")], feeds)
-    assert_close(gpu.run(model, feeds), reference(model, feeds), rtol=1e-12)
+    feeds["at"] = np.array([1, 3, 1])
+    nodes = [node("Conv", "x w"), node("ConvTranspose", "x w", "larger")]
+    nodes += [node("ScatterElements", "row at updates", "sums", reduction="add")]
+    model = make_model(nodes, feeds)
+    assert_close(gpu.run(model, feeds, cpu_fallback=True), reference(model, feeds), rtol=1e-12)
 
 
 def test_an_export_narrows_only_when_asked_to(tmp_path, capsys):

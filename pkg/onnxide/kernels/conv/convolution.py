@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from onnxide.codegen.dispatch import Output, Reading, each, i32, launch, u32, vector
+from onnxide.errors import UnsupportedError
 from onnxide.ir.context import target
 from onnxide.ir.functions import check_call
 from onnxide.ir.guards import require, specialize
@@ -26,6 +27,8 @@ _NARROW = 8
 def convolve(x: Tensor, w: Tensor, window: Window, groups: int = 1) -> Tensor:
     """`x` is [batch, channels, ...] and `w` [maps, channels / groups, ...], of one kind."""
     check_call(f"mul_{x.dtype.kind}", [x.dtype, w.dtype])
+    if x.dtype.bits > 32:
+        raise UnsupportedError(f"the GPU has no convolution for {x.dtype}")
     maps, depth = (specialize(n, "the kernel is built around it") for n in w.shape[:2])
     require(groups > 0 and maps % groups == 0, f"{maps} maps cannot form {groups} groups")
     message = f"the input has {x.shape[1]} channels, but the weights expect {depth * groups}"
@@ -84,7 +87,7 @@ def _direct(pixels: Tensor, weights: Tensor, conv: Conv) -> Tensor:
     """One thread for a few neighbouring pixels of one map, or of four if it is depthwise."""
     (_, depth, maps), shape = weights.shape, conv.shape
     groups = pixels.shape[-1] // depth if depth != 0 else 1
-    lanes = 4 if depth == 1 and maps == groups and maps % 4 == 0 and pixels.dtype.bits <= 32 else 1
+    lanes = 4 if depth == 1 and maps == groups and maps % 4 == 0 else 1
     overlap = conv.kernel[-1] <= 7 and conv.strides[-1] <= 2 and conv.dilations[-1] == 1
     plenty = less_equal(1 << 17, product(shape[1:]) // lanes) == 1
     run = (4 if plenty else 2) if overlap else 1
