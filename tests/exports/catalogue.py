@@ -5,13 +5,14 @@ names of the form ARCHITECTURE/VARIANT. For each it fills FOLDER/ARCHITECTURE/VA
 `model.onnx` or, if the tool's release cannot make that export, with its reason in `refused.txt`.
 """
 
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from onnxide_bench.models.sources import cache_folder, export_python
-from onnxide_build.cache import locked
+from onnxide_build.cache import cached, locked
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,44 @@ GENAI = [
     for precision in ("int4", "fp16", "fp32")
 ]
 
-EXPORTS = [*GENAI]
+OPTIMUM = [
+    Export("optimum_onnx", architecture, precision)
+    for architecture in (
+        *("bert", "modernbert", "t5", "bart", "whisper", "qwen3", "clip", "vit-gpt2", "smolvlm"),
+    )
+    for precision in ("fp32", "fp16", "q8", "q4", "q4f16", "bnb4")
+]
+
+PUBLISHED = [
+    Export("optimum_onnx", name, "fp32") for name in ("t5-small", "whisper-base", "detr-resnet-50")
+]
+
+TORCH = [
+    Export("torch_onnx", architecture, f"{exporter}-{conversion}")
+    for architecture in ("detr", "sam", "depth-anything", "u2net", "unet", "vae", "wav2vec2")
+    for exporter in ("dynamo", "script")
+    for conversion in ("fp32", "optimised", "qdq", "qlinear")
+]
+
+EXPORTS = [*GENAI, *OPTIMUM, *PUBLISHED, *TORCH]
+
+_OPTIMUM_PACKAGES = [
+    *("optimum-onnx==0.1.0", "optimum==2.1.0", "onnxslim==0.1.99", "colorama"),
+    *("transformers==4.57.6", "huggingface_hub==0.36.0", "tokenizers==0.22.1"),
+]
+
+
+def _environment(tool):
+    """optimum needs an older transformers. That goes in front of the rest, so one torch serves."""
+    if tool != "optimum_onnx":
+        return None
+
+    def install(folder):
+        pip = [export_python(), "-m", "pip", "install", "--no-deps", "--target", folder]
+        subprocess.run([*pip, *_OPTIMUM_PACKAGES], check=True, stdout=sys.stderr)
+
+    folder = cached("optimum", [str(export_python()), *_OPTIMUM_PACKAGES], install)
+    return os.environ | {"PYTHONPATH": str(folder)}
 
 
 def make(exports):
@@ -61,4 +99,5 @@ def make(exports):
             missing = [x for x in exports if x.tool == tool and not x.folder.exists()]
             names = [f"{export.architecture}/{export.variant}" for export in missing]
             script = Path(__file__).with_name("tools") / f"{tool}.py"
-            subprocess.run([export_python(), script, home, *names], check=True, stdout=sys.stderr)
+            command = [export_python(), script, home, *names]
+            subprocess.run(command, check=True, stdout=sys.stderr, env=_environment(tool))

@@ -7,17 +7,10 @@ import pytest
 
 from onnxide_bench.models import built
 from onnxide_bench.models.agreement import Cosine, Within
-from tests.exports.catalogue import GENAI, make
+from tests.exports.catalogue import GENAI
 from tests.exports.decoding import SIZES, check_decoder
 
 FLOAT32, FLOAT16 = Within(of_peak=1e-4), Cosine(0.999)
-
-
-@pytest.fixture(scope="module")
-def _exported(request):
-    """One process makes all that the selected tests need."""
-    chosen = [getattr(item, "callspec", None) for item in request.session.items]
-    make([call.params["export"] for call in chosen if call and "export" in call.params])
 
 
 @pytest.mark.models

@@ -8,6 +8,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models
+from weights import with_random_weights
 
 VOCABULARY = 208
 """No layer is this wide: the builder takes any that is for the last."""
@@ -128,15 +129,7 @@ def checkpoint(architecture):
     """What `save_pretrained` writes, with a tokenizer. It lasts until the process ends."""
     name, settings = ARCHITECTURES[architecture]
     kind = getattr(transformers, name)
-    torch.manual_seed(0)
-    model = kind(kind.config_class(**settings))
-    with torch.no_grad():
-        # As initialised, weights are too small, and gains and biases too even, to show a fault.
-        for weight in model.parameters():
-            if weight.ndim > 1:
-                weight.normal_(std=weight.shape[-1] ** -0.5)
-            else:
-                weight.add_(0.1 * torch.randn_like(weight))
+    model = with_random_weights(kind, kind.config_class(**settings))
     folder = Path(_scratch.name) / architecture
     model.save_pretrained(folder)
     if architecture == "gpt-oss":
