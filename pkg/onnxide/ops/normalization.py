@@ -8,7 +8,7 @@ from typing import NamedTuple
 from onnxide import dtypes
 from onnxide.codegen.dispatch import f32, per_element, u32
 from onnxide.errors import ModelError
-from onnxide.ir.elementwise import apply, cast, full, retype, where
+from onnxide.ir.elementwise import apply, cast, full, retype
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import divides, less_equal
@@ -23,7 +23,7 @@ from onnxide.ir.views import (
 from onnxide.kernels.checks import require_float32, shaped
 from onnxide.kernels.movement.rearrange import gather
 from onnxide.kernels.reduce.planes import normalize_planes, unfolded
-from onnxide.kernels.reduce.rows import mean, normalize, reduce
+from onnxide.kernels.reduce.rows import mean, normalize, reduce, to_unit_length
 from onnxide.ops.registry import op
 
 
@@ -335,15 +335,8 @@ def MeanVarianceNormalization(
 @op()
 def LpNormalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     require(p in (1, 2), f"p is {p}, not 1 or 2")
-
-    def divide(a: Tensor, b: Tensor) -> Tensor:
-        return apply("div", a, where(apply("equal", b, 0.0), 1.0, b))
-
-    # Relative to the largest element, no square overflows and not all of them vanish.
-    peak = reduce(apply("abs", _wide(x)), [axis], "max")
-    scaled = divide(_wide(x), where(apply("is_inf", peak), 1.0, peak))
-    total = reduce(apply("abs", scaled) if p == 1 else apply("mul", scaled, scaled), [axis], "add")
-    return retype(divide(scaled, total if p == 1 else apply("sqrt", total)), x.dtype)
+    require_float32(x)
+    return to_unit_length(x, axis, p)
 
 
 @op()

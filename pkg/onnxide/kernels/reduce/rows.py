@@ -163,6 +163,13 @@ def normalize(x: Tensor, axes: Sequence[int], epsilon: float, *, centre: bool = 
     return view.restore(compute(Norm(view.matrix, epsilon, centre, strided)), reduced=False)
 
 
+def to_unit_length(x: Tensor, axis: int, power: int) -> Tensor:
+    """`x` over its L1 or L2 norm along `axis`."""
+    view, strided = _float_rows(x, [axis])
+    rows = _whole_rows("reduce/unit_length.wgsl", view.matrix, strided, power=power)
+    return view.restore(rows, reduced=False)
+
+
 def softmax_kernel(op: Softmax) -> Tensor:
     return _whole_rows("reduce/softmax.wgsl", op.x, op.strided, log=op.log)
 
