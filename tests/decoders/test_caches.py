@@ -80,6 +80,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_group_query_attention(gpu, name):
     check(gpu, *CASES[name], atol=4e-3 if CASES[name][1]["q"].dtype == np.float16 else None)
@@ -113,6 +114,7 @@ OPEN_ENDED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OPEN_ENDED)
 def test_caches_with_unspecified_rows(gpu, name):
     attention, feeds = OPEN_ENDED[name]
@@ -134,6 +136,7 @@ async def with_kept_caches(model, steps):
         ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "steps"),
     [
@@ -194,6 +197,7 @@ def test_lengths_that_do_not_fit_are_named(gpu, case, message):
         gpu.run(make_model(*case), case[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new", [1, 2])
 def test_multi_head_attention_in_a_roomy_cache(gpu, new):
     feeds = arrays(q=(4, new, 16), k=(4, new, 16), v=(4, new, 16), pk=(4, 2, 6, 8), pv=(4, 2, 6, 8))
@@ -203,18 +207,21 @@ def test_multi_head_attention_in_a_roomy_cache(gpu, new):
     check(gpu, node("MultiHeadAttention", inputs, "y keys values", **how), feeds)
 
 
+@pytest.mark.slow
 def test_decoder_masked_attention_across(gpu):
     feeds = arrays(q=(2, 1, 16), k=(2, 2, 5, 8), v=(2, 2, 5, 8))
     feeds["mask"] = np.tri(2, 5, 2, np.int32)
     check(gpu, node("DecoderMaskedMultiHeadAttention", "q k v mask", num_heads=2, **MS), feeds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("queries", "keys"), [(1, 3), (3, 5), (4, 2)])
 def test_unidirectional_attention_with_other_keys_than_queries(gpu, queries, keys):
     feeds = arrays(q=(2, queries, 16), k=(2, keys, 16), v=(2, keys, 16))
     check(gpu, node("MultiHeadAttention", "q k v", num_heads=2, unidirectional=1, **MS), feeds)
 
 
+@pytest.mark.slow
 def test_attention_rotates_in_a_shared_buffer(gpu):
     """The oracle has neither, so it gets them spelled out."""
     feeds = arrays(x=(2, 3, 12), w=(12, 192), past=(2, 2, 2, 9, 32)) | {"filled": np.int32([4])}
@@ -234,6 +241,7 @@ def test_attention_rotates_in_a_shared_buffer(gpu):
     assert_close(actual, {"y": y, "present": np.stack(present)}, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("codes", "columns"), [(np.uint8, ()), (np.int8, (48,))])
 def test_quantised_attention(gpu, codes, columns):
     feeds = {"x": random_array((2, 3, 16), np.uint8), "mask": np.tri(2, 5, 3, np.int32)}

@@ -55,6 +55,7 @@ def qmoe(names, **how):
     return node("QMoE", [name if name in names else "" for name in QUANTISED], **how, **MS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("count", "hidden", "inner", "dtype", "how"),
     [
@@ -75,6 +76,7 @@ def test_plain_experts(gpu, kernels, count, hidden, inner, dtype, how):
     check(gpu, moe(weights, **how), feeds, weights, atol=3e-3 if dtype == np.float16 else None)
 
 
+@pytest.mark.slow
 def test_the_later_of_equal_experts_wins_among_more_than_a_workgroup_has_threads(gpu):
     weights, feeds = plain(4, 4, 300, gated=False), tokens(3, 4, 300)
     feeds = {"x": feeds["x"][None], "router": feeds["router"].round()}
@@ -98,6 +100,7 @@ def packed(bits, block, zeros, hidden=64, inner=32, dtype=np.float32):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
 @pytest.mark.parametrize(
     ("count", "bits", "block", "zeros", "dtype"),
@@ -116,6 +119,7 @@ def test_quantised_experts(gpu, kernels, count, bits, block, zeros, dtype):
     check(gpu, mixture, feeds, weights, atol=5e-3 if dtype == np.float16 else 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalised", [0, 1])
 def test_experts_chosen_by_one_score_and_mixed_by_another(gpu, normalised):
     (weights, how), feeds = packed(4, 32, False), tokens(3, 64)
@@ -148,6 +152,7 @@ def bit_stream(codes, bits):
     return np.packbits(fields.reshape(*codes.shape[:-1], -1), -1, "little")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["int", "fp4", "nvfp4", "fp8"])
 def test_other_codes(gpu, kind):
     rng, weights, same = np.random.default_rng(0), {}, {}
@@ -217,6 +222,7 @@ def test_a_product_reads_gathered_experts_where_they_lie(gpu, product, x):
         gpu.run(model, feeds | {"at": feeds["at"] + 1})
 
 
+@pytest.mark.slow
 def test_routing_by_groups(gpu):
     feeds = {"logits": random_array((2, 3, 12)), "bias": random_array(12, seed=1) / 4}
     feeds["logits"][0, 0], feeds["bias"][6:] = 0, 0.5

@@ -33,6 +33,7 @@ def recurrent(rule, tokens, heads, depths, *, past=True, by_row=False, dtype=np.
     return node("LinearAttention", inputs, "y present", **how), feeds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     [
@@ -78,6 +79,7 @@ def windowed(make, feeds, axis, window):
     return {"y": results[-1]["y"], "present": np.stack(states)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tokens", [2, 6])
 def test_a_window_of_states(gpu, tokens):
     sizes = ("gated_delta", tokens, (2, 1, 1), (8, 8))
@@ -97,6 +99,7 @@ def test_a_window_of_states(gpu, tokens):
         assert_close(gpu.run(make_model(make(state_window=3), feeds), feeds), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packed", [False, True])
 def test_gated_delta_net(gpu, packed):
     feeds = arrays(q=(7, 1, 8), k=(7, 1, 8), v=(7, 2, 4), past=(2, 2, 4, 8), beta=(7, 2), log=(2,))
@@ -111,6 +114,7 @@ def test_gated_delta_net(gpu, packed):
     check(gpu, node("GatedDeltaNet", inputs, "y present", **how), feeds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shapes", "dtype", "how"),
     [
@@ -125,6 +129,7 @@ def test_causal_convolution(gpu, shapes, dtype, how):
     check(gpu, node("CausalConvWithState", inputs, "y present", **how, **MS), feeds)
 
 
+@pytest.mark.slow
 def test_causal_convolution_of_some_channels_with_a_longer_state(gpu):
     feeds = arrays(x=(2, 2, 9), w=(4, 1, 3), past=(2, 4, 5))
     how = {"channels_last": 1, "input_channel_offset": 3, "input_channels": 4, "state_length": 5}

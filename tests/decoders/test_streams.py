@@ -12,6 +12,7 @@ def arrays(dtype=np.float32, **shapes):
     return {name: random_array(shape, dtype, i) for i, (name, shape) in enumerate(shapes.items())}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flat", [False, True])
 def test_hyper_connections(gpu, flat):
     streams, how = ((2, 5, 24), {"num_branches": 3, **MS}) if flat else ((2, 5, 3, 8), MS)
@@ -44,6 +45,7 @@ def test_hashes_of_n_grams(gpu):
     check(gpu, node("NGramHashMapping", list(feeds), "y present", reset_on_eos=1, **how), feeds)
 
 
+@pytest.mark.slow
 def test_hashes_of_packed_n_grams(gpu):
     feeds, how = hashing(np.int32)
     feeds = {"ids": np.int32([5, 2, 7, 8, 4, 3])} | feeds | {"offsets": np.int32([0, 1, 6])}
@@ -56,6 +58,7 @@ def test_hashes_of_packed_n_grams(gpu):
     )
 
 
+@pytest.mark.slow
 def test_convolution_of_packed_sequences(gpu):
     feeds = arrays(x=(7, 4), w=(4, 1, 3)) | {"offsets": np.int32([0, 1, 5, 7])}
     feeds |= arrays(b=(4,), past=(3, 4, 4)) | {"counts": np.int32([2, 2, 0])}
