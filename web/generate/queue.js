@@ -23,12 +23,16 @@ export function queueRun(session, feeds, { signal, ...options }) {
   return new Promise((resolve, reject) => {
     const unlink = () => signal?.removeEventListener("abort", cancel);
     /** @type {Promise<Uint8Array[]>} */
-    const done = session.execute(feeds, { ...options, signal: early?.signal }, (_names, results) => {
-      unlink();
-      retain(results);
-      queueMicrotask(() => resolve({ results, done }));
-      return (fetched) => fetched.map((bytes) => bytes.slice());
-    });
+    const done = session.execute(
+      feeds,
+      { ...options, signal: early?.signal },
+      (_names, results) => {
+        unlink();
+        retain(results);
+        queueMicrotask(() => resolve({ results, done }));
+        return (fetched) => fetched.map((bytes) => bytes.slice());
+      },
+    );
     done.catch((error) => (unlink(), reject(error)));
   });
 }
