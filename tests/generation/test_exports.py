@@ -10,11 +10,17 @@ import onnxide
 from onnxide_bench.models.catalogue import MODELS
 from onnxide_bench.models.feeds import CAPITAL_QUESTION
 from onnxide_bench.models.oracle import Oracle
-from tests.exports.catalogue import GENAI
+from tests.exports.catalogue import GENAI, OPTIMUM
+from tests.exports.conftest import _exported  # noqa: F401
 from tests.exports.decoding import empty_cache, past_of, token_feeds
 from tests.exports.oracle import for_the_oracle
+from tests.exports.seq2seq import step_feeds
+from tests.rig.models import random_array
 
 pytestmark = pytest.mark.models
+
+_WRITERS = ("t5", "bart", "whisper", "qwen3", "vit-gpt2")
+DECODERS = [*GENAI, *(export for export in OPTIMUM if export.architecture in _WRITERS)]
 
 
 async def written(url, prompt, runs):
@@ -22,25 +28,36 @@ async def written(url, prompt, runs):
         return [[x async for x in onnxide.generate(session, prompt, **run)] for run in runs]
 
 
-@pytest.mark.parametrize("export", GENAI, ids=str)
+def assert_likeliest(token, logits, export):
+    # The oracle rounds float16 and 8-bit models at every node, so a near tie may go either way.
+    is_rounded = logits.dtype == np.float16 or export.variant in ("fp16", "q4f16", "q8")
+    assert logits[token] >= logits.max() - 0.01 * np.abs(logits).max() * is_rounded
+
+
+@pytest.mark.usefixtures("_exported")
+@pytest.mark.parametrize("export", DECODERS, ids=str)
 def test_greedy_tokens_are_the_oracles(gpu, export):
     if refusal := export.refusal():
-        pytest.skip(f"the builder cannot make it: {refusal}")
+        pytest.skip(f"the tools cannot make it: {refusal}")
     model, prompt = onnx.load(export.path()), list(range(3, 60, 3))
-    settings = json.loads((export.folder / "genai_config.json").read_text(encoding="utf-8"))
-    runs = [{"max_tokens": 5}, {"max_tokens": 5, "chunk_size": 7}]
+    shapes = {x.name: x.type.tensor_type.shape.dim for x in model.graph.input}
+    heard, head_size = {}, 0
+    if "encoder_hidden_states" in shapes:
+        width = shapes["encoder_hidden_states"][2].dim_value
+        heard["encoder_hidden_states"] = random_array((1, 9, width))
+    if (settings := export.folder / "genai_config.json").exists():
+        head_size = json.loads(settings.read_bytes())["model"]["decoder"]["head_size"]
+    runs = [{"max_tokens": 5, "feeds": heard, "chunk_size": size} for size in (None, 7)]
     oracle = Oracle(for_the_oracle(model))
     for tokens in gpu.call(written, f"{gpu.url(export.folder)}/model.onnx", prompt, runs):
-        cache = empty_cache(model, 1, settings["model"]["decoder"]["head_size"])
-        start, ids = 0, prompt
+        state, start, ids = empty_cache(model, 1, head_size) | heard, 0, prompt
         for token in tokens:
-            feeds = token_feeds(model, 1, start, len(ids)) | {"input_ids": np.array([ids])}
-            outputs = oracle.run(feeds | cache)
-            logits = outputs.pop("logits")[0, -1]
-            # The oracle rounds a float16 model at every node, so a near tie may go either way.
-            slack = 0.01 * np.abs(logits).max() if logits.dtype == np.float16 else 0
-            assert logits[token] >= logits.max() - slack
-            cache = {past_of(name, cache): value for name, value in outputs.items()}
+            feeds = token_feeds(model, 1, start, len(ids)) | step_feeds([ids], not start)
+            feeds["encoder_attention_mask"] = np.ones((1, 9), np.int64)
+            outputs = oracle.run({k: x for k, x in (feeds | state).items() if k in shapes})
+            assert_likeliest(token, outputs.pop("logits")[0, -1], export)
+            fresh = [name for name in outputs if not (start and ".encoder." in name)]
+            state |= {past_of(name, state): outputs[name] for name in fresh if "present" in name}
             start, ids = start + len(ids), [token]
 
 

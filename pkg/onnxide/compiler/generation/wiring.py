@@ -10,7 +10,7 @@ import numpy as np
 from onnxide.onnx_io.ir import Constant, Graph, Node
 
 _PASSING = ("Identity", "Cast")
-_RESHAPING = (*_PASSING, "Reshape", "Squeeze", "Unsqueeze", "Expand", "Slice")
+_RESHAPING = (*_PASSING, "Reshape", "Squeeze", "Unsqueeze", "Expand", "Tile", "Slice")
 _ROTARY_TABLES = {
     ("com.microsoft", "GroupQueryAttention"): 7,
     ("com.microsoft", "RotaryEmbedding"): 2,
