@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 
 import onnxide
+from onnxide import dtypes
 from onnxide.compiler.placement import Placement
 from onnxide.display import example_feeds
 from onnxide.dtypes import Array
 from onnxide.errors import DeviceError, InputError
 from onnxide.ir.context import Options
+from onnxide.onnx_io.feeds import host_value
 from onnxide.plan.export import read_file
 from onnxide.plan.file import replacing
 from onnxide.plan.survey import survey
@@ -99,13 +101,27 @@ def _feeds(
     known: dict[Any, int] = dict(sizes)
     for info in inputs:
         if info.name in given:
-            known.update(zip(info.shape or (), given[info.name].shape))
+            known.update(zip(info.shape or (), _checked(info, given[info.name]).shape))
     rest = [info for info in inputs if info.name not in given]
     named = {n: known[n] for x in rest for n in x.shape or () if isinstance(n, str) and n in known}
     feeds = example_feeds(SimpleNamespace(inputs=rest), named) | dict(given)
     rows = ([name, _kind(x), "given" if name in given else "made up"] for name, x in feeds.items())
     _print_rows("Inputs", rows)
     return feeds
+
+
+def _checked(info: ValueInfo, feed: Array) -> Array:
+    """`check` has no executor to do this."""
+    wanted = None if info.dtype is None else dtypes.from_numpy(info.dtype)
+    found = dtypes.from_numpy(host_value(feed, wanted).dtype)
+    if wanted and found is not wanted:
+        raise InputError(f"input {info.name!r} expects {wanted}, but {found} came")
+    fits = (size == n or isinstance(size, str) for size, n in zip(info.shape or (), feed.shape))
+    if info.shape and not (len(info.shape) == feed.ndim and all(fits)):
+        raise InputError(
+            f"input {info.name!r} expects shape {list(info.shape)}, but {list(feed.shape)} came"
+        )
+    return feed
 
 
 def _save(path: Path, outputs: Mapping[str, Any]) -> None:

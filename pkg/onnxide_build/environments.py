@@ -50,3 +50,14 @@ def build_python() -> Path:
     """An interpreter with the build tools. The test environment has them too, if it exists."""
     has_tests = is_cached("python-test", [str(_HOST), *requirements("test")])
     return python_with("test" if has_tests else "build")
+
+
+def packages(*wanted: str) -> Path:
+    """A folder for PYTHONPATH with these packages and what they need, installed on first use."""
+
+    def install(folder: Path) -> None:
+        say(f"installing {', '.join(wanted)} (once)")
+        options = ("--quiet", "--no-compile", "--target", folder)
+        run(sys.executable, "-m", "pip", "install", *options, *wanted)
+
+    return cached("packages", [str(_HOST), *wanted], install)

@@ -126,6 +126,10 @@ class Rehearsal:
             arrivals = _each(visit["arrivals"], _with_bytes)
             reached.append((self._enter(candidates, origin, arrivals, symbols)[0], symbols))
 
+    def fall_back(self, segment: int, index: int, sent: list[Any]) -> list[Any]:
+        """The results of a node on the CPU."""
+        raise UnsupportedError("a saved plan cannot use the CPU fallback")
+
     def _enter(
         self, candidates: list[Json], origin: Json, arrivals: list[Any], symbols: dict[int, int]
     ) -> tuple[Json, list[Any]]:
@@ -166,7 +170,7 @@ class Rehearsal:
                 elif "sequence" in request:
                     answer = [act(request["action"], *_each(request["sequence"], resolve))]
                 else:
-                    raise UnsupportedError("a saved plan cannot use the CPU fallback")
+                    answer = self.fall_back(*site, _each(request["cpu"], resolve))
                 arrivals.append(answer)
             candidates = segment.setdefault("next", [])
             origin = {"parent": segment["id"]}
