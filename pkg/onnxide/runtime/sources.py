@@ -139,6 +139,8 @@ def _source(given: Any, role: str, name: str) -> Source:
         if not hasattr(given, "href"):
             return Source(name, role, js_object=given)
         given = str(given.href)
+    if isinstance(given, os.PathLike) and _URL.match(str(given)):
+        given = str(given)  # marimo's `notebook_location()` gives a path that is a URL.
     if isinstance(given, str):
         if given.lower().startswith("file://"):
             path = unquote(urlsplit(given).path)
