@@ -20,10 +20,9 @@ def _branches(model):
 
 
 def _with_names_apart(model):
-    """A merged decoder's branches name their outputs as the model does, which misleads a converter."""
-    taken = {value.name for value in model.graph.output}
+    """A merged decoder's branches share names, and the converter takes a name for one value."""
     for branch in _branches(model):
-        new = {name: f"{branch.name}/{name}" for name in taken}
+        new = {name: f"{branch.name}/{name}" for node in branch.g.node for name in node.output}
         for value in (*branch.g.output, *branch.g.value_info):
             value.name = new.get(value.name, value.name)
         for node in branch.g.node:

@@ -9,9 +9,7 @@ import tempfile
 from pathlib import Path
 
 import conversions
-import transformers
 from serving import serve, source_of
-from weights import with_random_weights
 
 # optimum would import it, and it does not work beside the older libraries that optimum needs.
 sys.modules["diffusers"] = None
@@ -92,7 +90,9 @@ _PARTS = {"model": "model", "decoder_model_merged": "model", "encoder_model": "e
 
 
 def _export(architecture, folder):
+    import transformers
     from optimum.exporters.onnx import onnx_export_from_model
+    from weights import with_random_weights
 
     name, task, settings = ARCHITECTURES[architecture]
     kind, shapes = getattr(transformers, name), {}
