@@ -17,7 +17,7 @@ pytestmark = pytest.mark.models
 _DECODERS = ("qwen3", "t5", "bart", "whisper", "vit-gpt2", "t5-small", "whisper-base")
 PROMPT, COUNT = [1, 9, 40, 17], 6
 NEAR_TIE = {"fp16": 0.01, "q4f16": 0.01, "q8": 0.05}
-"""As a share of the largest logit. In these the oracle rounds activations, and may choose otherwise."""
+"""As a share of the largest logit. In these the oracle rounds its activations."""
 
 
 async def written(url, prompt, count, feeds):

@@ -95,6 +95,6 @@ qlinear = partial(_static, quant_format=QuantFormat.QOperator, activation_type=Q
 
 
 def convert(conversion, source, target):
-    """A file that onnxruntime cannot load has no oracle, so it counts as the converter's failure."""
+    """A file that onnxruntime cannot load has no oracle: the converter has failed."""
     conversion(source, target)
     onnxruntime.InferenceSession(target)
