@@ -4,7 +4,7 @@ from onnxide.runtime.transport.pyodide.link import link
 from onnxide_build.archives import read_folder
 from onnxide_build.shell import WEB
 
-FOLDERS = ("bridge", "common", "executor", "loader")
+FOLDERS = ("bridge", "common", "executor", "generate", "loader")
 
 
 def published(folder, entry):
@@ -30,6 +30,14 @@ def test_imports_are_rewritten_and_shared(tmp_path):
     assert '"./leaf.js"' in leaf
     assert middle.startswith('export * from "module:0";')
     assert '} from "module:1";\nimport "module:0";' in main
+
+
+def test_a_late_import_is_linked_unless_it_may_fail(tmp_path):
+    optional = 'await import("./absent.js").catch(explain);'
+    (tmp_path / "a.js").write_text(f'const {{ b }} = await import("./b.js");\n{optional}\n')
+    (tmp_path / "b.js").write_text("export const b = 1;")
+    _, text = published(tmp_path, "a.js")
+    assert text.startswith(f"const {{ b }} = $late0;\n{optional}\nimport * as $late0 from ")
 
 
 def test_a_cycle_is_named(tmp_path):

@@ -21,7 +21,8 @@ from onnxide.errors import DeviceError
 _WEB = Path(__file__).resolve().parents[3] / "web"
 _ENTRY = "bridge/transport/pyodide.js"
 _IMPORT = re.compile(r'^(import |(?:import|export)\b[^;"(=]*?\bfrom )"(\.\.?/[^"]+)"', re.MULTILINE)
-_LATE_IMPORT = re.compile(r'(await import\()"(\.\.?/[^"]+)"\)')
+_LATE_IMPORT = re.compile(r'(await import\()"(\.\.?/[^"]+)"\)(?=;)')
+"""One that handles its own failure is left to do so: the wheel has no code for pictures."""
 
 _WIDE = "\N{NO-BREAK SPACE}"
 """White space to JavaScript. Past 2 GiB, Pyodide garbles a long text that is all ASCII."""
