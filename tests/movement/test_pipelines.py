@@ -107,7 +107,8 @@ USES = MOVEMENT | {
 
 def test_no_movement_operator_is_left_out():
     moving = defined_in("shape", "movement", "generators", "indexing", "cumulative")
-    assert set(moving) - set(MOVEMENT) == {"Shape", "Size"}
+    other_names = {"DynamicSlice", "MemcpyFromHost", "MemcpyToHost"}  # Of Slice and Identity.
+    assert set(moving) - set(MOVEMENT) == {"Shape", "Size"} | other_names
 
 
 @pytest.mark.parametrize("name", USES)

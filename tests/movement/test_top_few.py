@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import onnxide
-from onnxide.runtime import bridge
 from tests.rig.models import make_model, node, random_array
 
 
@@ -20,9 +19,9 @@ def test_it_is_one_dispatch_and_one_readback(gpu, largest):
         async with await onnxide.load(model, cpu_fallback=False) as session:
             results = []
             for k in counts:
-                before = bridge.ask("deviceState", device=session.device._id)["counters"]
+                before = session.device._counters()
                 outputs = await session.run({"x": x, "k": np.array([k], np.int64)})
-                after = bridge.ask("deviceState", device=session.device._id)["counters"]
+                after = session.device._counters()
                 results.append((outputs, {name: after[name] - before[name] for name in after}))
             return results
 
