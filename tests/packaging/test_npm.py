@@ -101,6 +101,10 @@ def test_python_starts_without_the_seldom_used_packages(plain_site, browser, bac
         page.on("requestfinished", lambda request: finished.add(request.url.rpartition("/")[2]))
         if background == "fails":
             page.route(re.compile(r"(onnx|extras)\.tgz"), refuse_unless_blocking)
+        # Python in the page, so that the test can import in it.
+        script = mounts["/site"] / "main.js"
+        first = 'import { python } from "./vendor/onnxide.mjs";\npython();\n'
+        script.write_text(first + script.read_text())
         page.goto(f"{server.url}/site/")
         page.evaluate("result")
         if background == "arrives":
