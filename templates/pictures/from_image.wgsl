@@ -44,9 +44,17 @@ fn colour_at(pixel: u32) -> vec3f {
   return sum.rgb / sum.a * job.gain + job.bias;
 }
 
+// The nearest finite float16. The built-in may round either way, and is undefined past the range.
+fn half_bits(value: f32) -> u32 {
+  let size = min(abs(value), 65504.0);
+  let bits = bitcast<u32>(size) - (112u << 23u);
+  let normal = (bits + 0xfffu + ((bits >> 13u) & 1u)) >> 13u;
+  return select(normal, u32(round(size * 0x1p24f)), size < 0x1p-14f) | ((bitcast<u32>(value) >> 31u) << 15u);
+}
+
 fn bits_of(value: f32) -> u32 {
   if job.form == FLOAT32 { return bitcast<u32>(value); }
-  if job.form == FLOAT16 { return pack2x16float(vec2f(value, 0.0)); }
+  if job.form == FLOAT16 { return half_bits(value); }
   return u32(value + 0.5);
 }
 

@@ -49,8 +49,8 @@ fn mixed(word: u32) -> u32 {
 fn noise(item: u32, key: vec2<u32>) -> f32 {
   let fraction = min((f32(mixed(mixed(item ^ key.x) + key.y)) + 0.5) * 0x1p-32f, 0x1.fffp-1f);
   // The draw is won by small fractions, for which 1 - fraction has too few digits.
-  let wait = select(-log(1.0 - fraction), fraction * (1.0 + 0.5 * fraction), fraction < 0.01);
-  return -log(wait);
+  let wait = select(-log_f32(1.0 - fraction), fraction * (1.0 + 0.5 * fraction), fraction < 0.01);
+  return -log_f32(wait);
 }
 
 // The score of the k-th token, a byte at a time from the top. At least k reach `least`.
@@ -88,7 +88,7 @@ fn draw(score: i32, token: u32, top: f32, thread: u32) -> Tally {
   // Further down, no noise makes up the difference, and the quotient might overflow.
   if rank > -INFINITE && select(rank > score, item < token, rank == score) && below <= 80.0 * temperature {
     let scaled = -below / temperature;
-    own = joined(own, Tally(order_key_f32(scaled + noise(item, key)), item, 1u, exp(scaled)));
+    own = joined(own, Tally(order_key_f32(scaled + noise(item, key)), item, 1u, exp_f32(scaled)));
   }
 {% endcall %}
   return across_threads(own, thread);
