@@ -186,6 +186,7 @@ async def costs(model, runs):
         return results, session._traces
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
 def test_one_trace_serves_any_tokens_and_any_choice(gpu, kernels):
     """A readback would end a segment, and so take a second trace."""

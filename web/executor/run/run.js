@@ -24,7 +24,7 @@ import {
 /** @typedef {import("./visits.js").Step} Step */
 /** @typedef {import("../../common/values.js").Value} Value */
 
-/** @type {Record<string, (tensor: Tensor, position: number) => number>} */
+/** @type {Record<string, typeof itemOf>} */
 const CONTENTS = { item: itemOf, word: wordOf, gaps: gapsOf };
 
 /**
