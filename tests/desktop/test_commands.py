@@ -4,8 +4,10 @@ import sys
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 from onnxide.__main__ import main
+from onnxide.runtime.transport import desktop
 from onnxide_build.server import Handler, Server
 from tests.rig.models import make_model, node, random_array
 
@@ -17,7 +19,12 @@ def models(tmp_path, monkeypatch):
     """One that runs on the GPU, and one with a node in its middle that does not."""
     monkeypatch.chdir(tmp_path)
     first = node("Add", "x b", "sum", name="add")
-    middle = [node("Det", "sum", "det", name="det"), node("Neg", "det", "y", name="neg")]
+    middle = [
+        node("Cast", "sum", "doubles", to=TensorProto.DOUBLE),
+        node("Det", "doubles", "det", name="det"),
+        node("Cast", "det", "floats", to=TensorProto.FLOAT),
+        node("Neg", "floats", "y", name="neg"),
+    ]
     free = {"x": ["batch", 3, 3], "b": ["batch", 1, 1]}
     for name, rest in {"plain": [node("Neg", "sum", "y", name="neg")], "mixed": middle}.items():
         model = make_model([first, *rest], {"x": X, "b": X[:, :1, :1]}, free=free)
@@ -39,8 +46,6 @@ def test_before_setup_the_error_gives_the_command(python, installed, models, tmp
 def test_setup_asks_the_users_registry_and_leaves_nothing_after_a_failure(
     registry, python, ready, tmp_path
 ):
-    from onnxide.runtime.transport import desktop
-
     asked, cache = [], tmp_path / "cache"
 
     class Empty(Handler):
@@ -76,7 +81,7 @@ def test_run_prints_outputs_placement_and_a_profile(python, ready, models):
     done = python(ready, "-m", "onnxide", *words)
     assert (done.returncode, done.stderr) == (0, "")
     printed = lines(done.stdout)
-    assert "Placement: 2 gpu, 1 cpu" in printed
+    assert "Placement: 4 gpu, 1 cpu" in printed
     for start in ("x float32[2, 3, 3] given", "y float32[2] ", "cpu Det det ", "Profile: "):
         assert any(line.startswith(start) for line in printed), printed
     np.testing.assert_allclose(np.load("out.npz")["y"], -np.linalg.det(X), rtol=1e-4)
