@@ -55,7 +55,8 @@ def assert_shows(browser, server, path, expected):
         page.goto(server.url + path, timeout=300_000)
         ending = page.get_by_text(re.compile(r"RESULT: |Traceback|Error\b"))
         ending.first.wait_for(timeout=600_000)
-        assert f"RESULT: {expected}" in page.inner_text("body")
+        shown = page.inner_text("body")
+        assert f"RESULT: {expected}" in shown, shown
         page.get_by_text("MatMul").first.wait_for(timeout=60_000)  # The placement's table.
 
 
@@ -107,7 +108,8 @@ def test_marimo(browser, wheel, small_model, expected, tmp_path):
     (tmp_path / "notebook.py").write_text(head + textwrap.indent(cell + "return\n", "    "))
     env = {**os.environ, "PYTHONPATH": str(packages("marimo==0.26.1"))}
     env |= {"MARIMO_PYODIDE_LOCK_FILE": str(pyodide / "pyodide-lock.json")}
-    env |= {"MARIMO_SKIP_UPDATE_CHECK": "1", "XDG_CONFIG_HOME": str(tmp_path)}
+    env |= {"MARIMO_SERVER_SKIP_UPDATE_CHECK": "1", "XDG_CONFIG_HOME": str(tmp_path)}
+    env["PATH"] = f"{packages('uv==0.13.15') / 'bin'}{os.pathsep}{env['PATH']}"
     export = ("export", "html-wasm", "notebook.py", "--output=site", "--no-sandbox")
     run(sys.executable, "-m", "marimo", *export, cwd=tmp_path, env=env)
 
