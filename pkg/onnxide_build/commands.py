@@ -113,7 +113,7 @@ def shaders(arguments: list[str]) -> int:
 
 
 def lint(arguments: list[str]) -> int:
-    """Check format, style and types with ruff, mypy, prettier, eslint and tsc."""
+    """Check format, style, types and the direction of imports."""
     parser = argparse.ArgumentParser(prog="build.py lint", description=lint.__doc__)
     parser.add_argument("--fix", action="store_true", help="reformat, and mend what can be mended")
     fix = parser.parse_args(arguments).fix
@@ -126,11 +126,13 @@ def lint(arguments: list[str]) -> int:
         "ruff format": [python, "-m", "ruff", "format", *([] if fix else ["--check"])],
         "ruff check": [python, "-m", "ruff", "check", *mend],
         "mypy": [python, "-m", "mypy"],
+        "import-linter": [python.with_name("lint-imports"), "--no-cache", "--no-logo"],
         "prettier": [*prettier, "--write" if fix else "--check", *scripts],
         "eslint": [*eslint, "--config", WEB / "eslint.config.js"],
         "tsc": [node, modules / "typescript/bin/tsc", "--project", WEB],
     }
-    failed = [name for name, command in checks.items() if subprocess.call(command, cwd=ROOT)]
+    env = _test_environment(python)
+    failed = [name for name, check in checks.items() if subprocess.call(check, cwd=ROOT, env=env)]
     say(f"failed: {', '.join(failed)}" if failed else f"passed: {', '.join(checks)}")
     return 1 if failed else 0
 

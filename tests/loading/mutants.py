@@ -1,4 +1,4 @@
-"""Seeded damage to onnx's node cases, and ours of other domains: to their structure, their values and their bytes."""
+"""Seeded damage to the structure, values and bytes of onnx's node cases, and of ours."""
 
 import random
 from contextlib import suppress

@@ -325,8 +325,8 @@ def test_wrong_flags(tmp_path, capsys, flags, words):
 
 @pytest.mark.models
 def test_minilm(page, tmp_path, site):
-    from tests.models.catalogue import MODELS
-    from tests.models.feeds import sentences
+    from onnxide_bench.models.catalogue import MODELS
+    from onnxide_bench.models.feeds import sentences
 
     path = MODELS["minilm"].path()
     assert main(["export", str(path), "-o", str(site / "minilm.plan")]) == 0

@@ -1,7 +1,7 @@
 """Functions that the model tests send to where onnxide runs."""
 
 import onnxide
-from tests.models.feeds import next_step
+from onnxide_bench.models.feeds import next_step
 
 # Counts are the device's. A test of how many pipelines are made takes a `fresh` one; the others
 # share theirs, since compiling is most of what a tiny model costs on a software adapter.

@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.models.agreement import Correlation, Cosine, Within
-from tests.models.catalogue import MODELS
+from onnxide_bench.models.agreement import Correlation, Cosine, Within
+from onnxide_bench.models.catalogue import MODELS
+from onnxide_bench.models.oracle import Oracle
 from tests.models.forcing import cut, jittered, operands_of, probe, results_of, with_forced
-from tests.models.oracle import Oracle
 
 pytestmark = [pytest.mark.models, pytest.mark.time_limit(1200)]
 

@@ -5,10 +5,10 @@ import sys
 import pytest
 
 import onnxide
+from onnxide_bench.models.catalogue import MODELS
+from onnxide_bench.models.feeds import sentences
+from onnxide_bench.models.oracle import Oracle
 from tests.models import runs
-from tests.models.catalogue import MODELS
-from tests.models.feeds import sentences
-from tests.models.oracle import Oracle
 
 SIZES = {
     "13 tokens": sentences(1, 13),

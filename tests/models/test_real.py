@@ -8,9 +8,9 @@ import pytest
 from onnx import TensorProto, helper
 
 import onnxide
+from onnxide_bench.models.catalogue import MODELS
+from onnxide_bench.models.oracle import Oracle
 from tests.models import runs
-from tests.models.catalogue import MODELS
-from tests.models.oracle import Oracle
 
 pytestmark = pytest.mark.models
 

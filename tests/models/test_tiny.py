@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from onnxide_bench.models.agreement import Cosine, Within
+from onnxide_bench.models.feeds import next_step, pictures, sentences
+from onnxide_bench.models.oracle import Oracle
 from tests.models import runs, tiny
-from tests.models.agreement import Cosine, Within
-from tests.models.feeds import next_step, pictures, sentences
-from tests.models.oracle import Oracle
 
 FLOAT32 = Within(1e-4)
 # The oracle rounds the activations of a 4-bit product to 8 bits; onnxide does not.

@@ -4,7 +4,7 @@ import json
 
 import onnx
 
-from tests.models.catalogue import MODELS
+from onnxide_bench.models.catalogue import MODELS
 
 # One token for each character. The letters past ASCII stand for whatever a random model says.
 ALPHABET = [chr(code) for code in range(128)] + [chr(0x100 + code) for code in range(170)]

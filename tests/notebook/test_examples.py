@@ -11,10 +11,10 @@ import pytest
 from playwright.sync_api import expect
 
 from onnxide.display import Image
+from onnxide_bench.models.feeds import prompt
 from onnxide_build.shell import WEB
 from tests.generation.decoders import greedy
 from tests.models import tiny
-from tests.models.feeds import prompt
 from tests.models.tiny.llama_4bit import HEAD_SIZE, KEY_HEADS
 from tests.notebook import stand_ins
 from tests.notebook.person import PATIENCE_MILLISECONDS

@@ -9,12 +9,12 @@ from onnx import numpy_helper
 
 from onnxide import dtypes
 from onnxide.onnx_io import external, limits, tensors
+from onnxide_bench.models.feeds import next_step, pictures, sentences
 from onnxide_build.node import program
 from onnxide_build.shell import WEB, run
 from tests.loading.plans import branching, branching_feeds, encoder, tokens
 from tests.loading.samples import move_out
 from tests.models import tiny
-from tests.models.feeds import next_step, pictures, sentences
 from tests.packaging import live
 from tests.rig.models import assert_close, oracle
 

@@ -5,8 +5,8 @@ import pytest
 
 import onnxide
 from onnxide.codegen import shader
+from onnxide_bench.models.feeds import sentences
 from tests.models import tiny
-from tests.models.feeds import sentences
 from tests.rig.models import make_model, node, random_array
 from tests.runtime.samples import X, counting_loop, layers, rows, trips
 

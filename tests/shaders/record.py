@@ -15,10 +15,10 @@ from onnxide.ir.target import Target
 from onnxide.ir.tuning import TUNINGS
 from onnxide.plan.dry_run import Example, Rehearsal, from_array
 from onnxide.plan.export import read_file
+from onnxide_bench.models.feeds import pictures, sentences
 from tests.conformance import cases
 from tests.conformance.lists import KNOWN_FAILURES, MAY_FALL_BACK
 from tests.models import tiny
-from tests.models.feeds import pictures, sentences
 
 
 def rehearse(model, feeds, options, *, defer=False):

@@ -10,13 +10,13 @@ from typing import Any
 from onnxide.compiler.diagnostics import Subject, blame
 from onnxide.compiler.generation.decoder import read_decoder
 from onnxide.compiler.generation.programs import graph_for
-from onnxide.compiler.inputs import SEED, Entry, signature
+from onnxide.compiler.inputs import Entry, signature
 from onnxide.compiler.placement import Placement, is_fixed, tensors_in
 from onnxide.compiler.segment import Json, SegmentWriter, leaving, travels_inline
 from onnxide.compiler.tracer import Resume, Tracer, Waiting
 from onnxide.dtypes import Array
 from onnxide.errors import Error, InputError, ModelError
-from onnxide.ir.context import Context, Options, tracing
+from onnxide.ir.context import SEED, Context, Options, tracing
 from onnxide.ir.nodes import (
     Input,
     Lazy,

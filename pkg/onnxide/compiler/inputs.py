@@ -22,8 +22,6 @@ from onnxide.passes.lower import Memory
 Json = dict[str, Any]
 
 MASK_TYPES = ("int32", "int64")
-SEED = symbol(0, 0, MAX_EXACT)
-"""The random seed in the low 32 bits. Those above tell a loop's iterations apart on their own."""
 
 
 class Entry:

@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache, wraps
 from typing import Any, TypeVar, cast
 
-from onnxide.ir.symbolic import Expr
+from onnxide.ir.symbolic import MAX_EXACT, Expr, symbol
 from onnxide.ir.target import Target
+
+SEED = symbol(0, 0, MAX_EXACT)
+"""The random seed in the low 32 bits. Those above tell a loop's iterations apart on their own."""
 
 
 @dataclass(frozen=True)

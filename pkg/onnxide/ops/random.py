@@ -11,8 +11,8 @@ from typing import Any
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import per_element, u32
-from onnxide.compiler.inputs import SEED
 from onnxide.dtypes import DType
+from onnxide.ir.context import SEED
 from onnxide.ir.elementwise import apply, cast, full, where
 from onnxide.ir.guards import decide, require
 from onnxide.ir.nodes import Tensor

@@ -148,7 +148,7 @@ class Session:
         return self._compilation.traces
 
     @property
-    def _trace_seconds(self) -> float:
+    def trace_seconds(self) -> float:
         return self._compilation.trace_seconds
 
     def run(

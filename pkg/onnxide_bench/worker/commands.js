@@ -83,7 +83,8 @@ export function commands(places) {
       const longestTask = watchTasks();
       const start = performance.now();
       if (name === "peer") await peer.boot(host);
-      const python = (kind === "python" || kind === "javascript") && !job.app ? await product.boot(host) : {};
+      const python =
+        (kind === "python" || kind === "javascript") && !job.app ? await product.boot(host) : {};
       const booted = performance.now();
       const open = job.app ? apps.open.bind(null, kind) : OPENERS[kind];
       engines[name] = await open(host, { ...job, tuning }, feedBytes, mode);

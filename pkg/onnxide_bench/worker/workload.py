@@ -39,7 +39,7 @@ class Workload:
         await self._run(self.feeds[0])
         await self.idle()
         first = perf_counter() - start
-        return json.dumps({"first_ms": first * 1e3, "trace_ms": self.session._trace_seconds * 1e3})
+        return json.dumps({"first_ms": first * 1e3, "trace_ms": self.session.trace_seconds * 1e3})
 
     async def sample(self) -> str:
         dispatches: list[int] = []

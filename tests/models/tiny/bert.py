@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from tests.models.tiny.builder import LOWEST, Builder
+from onnxide_bench.models.builder import LOWEST, Builder
 from tests.models.tiny.spellings import (
     dimension,
     linear,

@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import TensorProto
 
-from tests.models.feeds import prompt
-from tests.models.tiny.builder import END, Builder
+from onnxide_bench.models.builder import END, Builder
+from onnxide_bench.models.feeds import prompt
 from tests.models.tiny.spellings import scaled_dot_product
 
 HEADS, KEY_HEADS, HEAD_SIZE = 4, 2, 16

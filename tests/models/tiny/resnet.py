@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.models.tiny.builder import Builder
+from onnxide_bench.models.builder import Builder
 
 
 def resnet(dynamo=True, classes=10):

@@ -1,6 +1,6 @@
 """Pieces of a transformer, as torch's exporters write them."""
 
-from tests.models.tiny.builder import END, LOWEST
+from onnxide_bench.models.builder import END, LOWEST
 
 
 def dimension(g, x, axis):

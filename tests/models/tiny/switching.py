@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from onnx import numpy_helper
 
-from tests.models.feeds import switching_prompt
-from tests.models.tiny.builder import LOWEST, Builder
+from onnxide_bench.models.builder import LOWEST, Builder
+from onnxide_bench.models.feeds import switching_prompt
 from tests.models.tiny.spellings import (
     dimension,
     linear,

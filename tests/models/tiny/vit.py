@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.models.tiny.builder import END, Builder
+from onnxide_bench.models.builder import END, Builder
 from tests.models.tiny.spellings import scaled_dot_product
 
 

@@ -1,1 +1,0 @@
-from onnxide_bench.models.agreement import *  # noqa: F403

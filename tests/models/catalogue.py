@@ -1,1 +1,0 @@
-from onnxide_bench.models.catalogue import *  # noqa: F403

@@ -1,1 +1,0 @@
-from onnxide_bench.models.feeds import *  # noqa: F403

@@ -1,1 +1,0 @@
-from onnxide_bench.models.oracle import *  # noqa: F403

@@ -1,1 +1,0 @@
-from onnxide_bench.models.builder import *  # noqa: F403
