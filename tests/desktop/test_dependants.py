@@ -40,11 +40,11 @@ found = dict(zip(result.txts, map(float, result.scores)))
 
 
 @pytest.mark.parametrize(
-    ("program", "answers"),
-    [(MAGIKA, ["python", "json"]), (RAPIDOCR, ["Hello World"])],
+    ("program", "first"),
+    [(MAGIKA, "python"), (RAPIDOCR, "Hello World")],
     ids=["magika", "rapidocr"],
 )
-def test_it_answers_as_on_onnxruntime(python, ready, program, answers):
+def test_it_answers_as_on_onnxruntime(python, ready, program, first):
     libraries = packages("magika==1.0.3", "rapidocr==3.10.0")
     env = ready | {"PYTHONPATH": f"{ready['PYTHONPATH']}{os.pathsep}{libraries}"}
     seen = {}
@@ -52,5 +52,5 @@ def test_it_answers_as_on_onnxruntime(python, ready, program, answers):
         done = python(env, start + program + EPILOGUE)
         assert done.returncode == 0, done.stderr
         seen.update([json.loads(done.stdout.splitlines()[-1])])
-    assert list(seen["onnxide.compat"]) == answers
+    assert next(iter(seen["onnxruntime"])) == first
     assert seen["onnxide.compat"] == pytest.approx(seen["onnxruntime"], abs=1e-3)

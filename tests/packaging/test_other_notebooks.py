@@ -115,6 +115,8 @@ def test_marimo(browser, wheel, small_model, expected, tmp_path):
 
     with Server({"/": tmp_path / "site", "/pyodide": pyodide}) as server:
         page, base = tmp_path / "site" / "index.html", f"{server.url}/pyodide/"
-        local = f'data-pyodide-index-url="{base}" data-pyodide-lockfile-url="{base}pyodide-lock.json"'
+        local = (
+            f'data-pyodide-index-url="{base}" data-pyodide-lockfile-url="{base}pyodide-lock.json"'
+        )
         page.write_text(page.read_text().replace("<marimo-wasm ", f"<marimo-wasm {local} "))
         assert_shows(browser, server, "/index.html", expected)

@@ -15,7 +15,9 @@ def prepared(source: Any, options: SessionOptions) -> tuple[Any, dict[str, Any],
     """The model to load, its data files, and the free dimensions that are fixed."""
     files: dict[str, Any] = dict(options.data_files)
     sizes = dict(options.sizes_by_name)
-    if not (options.initializers or options.sizes_by_denotation or options.optimized_model_filepath):
+    if not (
+        options.initializers or options.sizes_by_denotation or options.optimized_model_filepath
+    ):
         return source, files, sizes
 
     import onnx

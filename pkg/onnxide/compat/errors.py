@@ -7,6 +7,7 @@ from typing import Any
 
 from onnxide import errors
 
+
 # fmt: off
 class DeviceReset(Exception): ...
 class EngineError(Exception): ...
@@ -45,7 +46,7 @@ def translated(error: errors.Error, kinds: Kinds) -> Exception:
 
 
 def both(theirs: type[Exception], ours: type[errors.Error], message: str) -> Exception:
-    return _combined(theirs, ours)(message)
+    return _combined(theirs, ours)(message)  # type: ignore[arg-type]
 
 
 def invalid(message: str, kind: type[Exception] = InvalidArgument) -> Exception:

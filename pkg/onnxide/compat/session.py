@@ -101,7 +101,7 @@ class InferenceSession:
         user_data: object = None,
         run_options: RunOptions | None = None,
     ) -> Any:
-        """Calls `callback(outputs, user_data, error)`. Without one, it is awaited for the outputs."""
+        """Calls `callback(outputs, user_data, error)`. Without one, await it for the outputs."""
         if not callable(callback):
             return self._listed(output_names, input_feed, callback or run_options)
         feeds = dict(input_feed)
@@ -136,7 +136,9 @@ class InferenceSession:
     ) -> None:
         names, kept = list(iobinding.outputs), iobinding.kept()
         try:
-            results = block(lambda: self._run(names, iobinding.inputs, run_options, kept), _AWAIT_RUN)
+            results = block(
+                lambda: self._run(names, iobinding.inputs, run_options, kept), _AWAIT_RUN
+            )
         except Error as error:
             raise errors.translated(error, {error.code: RuntimeError}) from error.__cause__
         iobinding.take(results)

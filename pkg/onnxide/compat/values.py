@@ -119,7 +119,9 @@ class OrtValue:
 
     def data_type(self) -> str:
         if self.is_tensor_sequence():
-            return f"seq({OrtValue(self.value[0]).data_type() if self.value else tensor_type(None)})"
+            return (
+                f"seq({OrtValue(self.value[0]).data_type() if self.value else tensor_type(None)})"
+            )
         return tensor_type(dtypes.from_numpy(self._tensor().dtype))
 
     def element_type(self) -> int:
@@ -183,7 +185,7 @@ def at_address(device: str, element_type: Any, shape: Sequence[int], address: in
     import ctypes
 
     memory = (ctypes.c_char * (math.prod(shape) * dtype.bits // 8)).from_address(address)
-    return OrtValue(np.frombuffer(memory, dtype.numpy).reshape(shape))
+    return OrtValue(np.frombuffer(memoryview(memory), dtype.numpy).reshape(shape))
 
 
 def _dtype(given: Any) -> DType:
