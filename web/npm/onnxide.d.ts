@@ -90,6 +90,8 @@ export interface Placement {
   /** "host" is work on shapes and constants, done while compiling; "cpu" is the fallback. */
   place: "gpu" | "host" | "cpu";
   reason: string;
+  /** Each fusion that applied to the node, or that declined and why. */
+  rewrites: string[];
 }
 
 export interface Profile {
