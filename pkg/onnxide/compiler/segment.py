@@ -94,7 +94,7 @@ class SegmentWriter:
         if travels_inline(value):
             assert value.host is not None
             if value.dtype.kind:
-                return described | {"items": [add(item) for item in value.host.flat]}
+                return described | {"items": [*map(add, value.host.ravel().tolist())]}
             return described | {"literal": value.host.reshape(-1).tolist()}
         stored = leaving(value)
         if stored is not value:
