@@ -6,17 +6,10 @@ from onnxide import dtypes
 from onnxide.ir.elementwise import apply, full, retype
 from onnxide.ir.guards import decide, require
 from onnxide.ir.nodes import Tensor
+from onnxide.ir.primitives import Step
 from onnxide.ir.symbolic import Size, equal, less
 from onnxide.ir.views import broadcast_to, reshape
-from onnxide.kernels.attention.fused import (
-    Step,
-    attend,
-    biased,
-    capped,
-    masked,
-    probabilities,
-    scores,
-)
+from onnxide.kernels.attention.fused import attend, biased, capped, masked, probabilities, scores
 from onnxide.kernels.attention.heads import (
     extend_cache,
     join_heads,

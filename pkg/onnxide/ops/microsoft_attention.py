@@ -13,10 +13,11 @@ from onnxide.errors import ModelError
 from onnxide.ir.elementwise import apply, cast, full, retype, where
 from onnxide.ir.guards import decide, require, specialize
 from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.primitives import Step
 from onnxide.ir.symbolic import Size, all_of, equal, less, less_equal
 from onnxide.ir.views import narrow, permute, reshape, unsqueeze
 from onnxide.kernels.attention.caches import overwrite
-from onnxide.kernels.attention.fused import Step, attend, biased, masked, positions, scores
+from onnxide.kernels.attention.fused import attend, biased, masked, positions, scores
 from onnxide.kernels.attention.heads import (
     extend_cache,
     join_heads,

@@ -8,11 +8,12 @@ from onnxide.ir.context import options
 from onnxide.ir.elementwise import apply
 from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.primitives import BlockWeights
 from onnxide.ir.symbolic import Size, ceil_div, equal, product
 from onnxide.ir.views import axis_index, broadcast_to, narrow, reinterpret, reshape
 from onnxide.kernels.movement.rearrange import gather_or_zeros
 from onnxide.kernels.quant.linear import dequantize, spread
-from onnxide.kernels.quant.nbits import CODES, BlockWeights, matmul_nbits
+from onnxide.kernels.quant.nbits import CODES, matmul_nbits
 from onnxide.ops.registry import op
 
 

@@ -13,8 +13,7 @@ from onnxide.ir.context import options, target
 from onnxide.ir.elementwise import apply, call, retype, scalar, where
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor, literal
-from onnxide.ir.primitives import Attention, compute
-from onnxide.ir.primitives import Step as Step
+from onnxide.ir.primitives import Attention, Step, compute
 from onnxide.ir.symbolic import (
     Real,
     Size,

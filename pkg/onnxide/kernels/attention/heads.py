@@ -9,9 +9,10 @@ from onnxide.ir.context import current
 from onnxide.ir.elementwise import apply, cast
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
+from onnxide.ir.primitives import Step
 from onnxide.ir.symbolic import Size, all_of, divides, equal, less_equal, real
 from onnxide.ir.views import broadcast_to, permute, reshape
-from onnxide.kernels.attention.fused import Step, masked, positions, scaled
+from onnxide.kernels.attention.fused import masked, positions, scaled
 from onnxide.kernels.movement.rearrange import concat
 
 

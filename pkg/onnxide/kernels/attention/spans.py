@@ -8,13 +8,11 @@ from onnxide import dtypes
 from onnxide.ir.elementwise import apply, cast, where
 from onnxide.ir.guards import decide, require
 from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.primitives import Step
 from onnxide.ir.symbolic import Expr, Size, all_of, equal, less, less_equal, maximum, select
 from onnxide.ir.views import narrow, reshape, unsqueeze
 from onnxide.kernels.attention.caches import Count, evicted, insert, on_gpu, shifted
-from onnxide.kernels.attention.fused import (
-    Step,
-    masked,
-)
+from onnxide.kernels.attention.fused import masked
 from onnxide.kernels.attention.heads import (
     extend_cache,
     per_batch,

@@ -10,8 +10,7 @@ from onnxide.codegen.dispatch import vector
 from onnxide.ir.context import target
 from onnxide.ir.elementwise import cast
 from onnxide.ir.nodes import Tensor
-from onnxide.ir.primitives import BlockMatMul, compute
-from onnxide.ir.primitives import BlockWeights as BlockWeights
+from onnxide.ir.primitives import BlockMatMul, BlockWeights, compute
 from onnxide.ir.symbolic import Size, any_of, ceil_div, less_equal
 from onnxide.ir.views import narrow, reinterpret, reshape
 from onnxide.kernels.matmul.product import multiply
