@@ -10,8 +10,9 @@ export class OnnxideError extends Error {
     this.code = code;
   }
 
-  /** Each bundle has its own copy of this class. @param {any} error */
+  /** Each bundle has its own copy of this class. Subclasses inherit this. @param {any} error */
   static [Symbol.hasInstance](error) {
+    if (this !== OnnxideError) return super[Symbol.hasInstance](error);
     return error instanceof Error && error.name === "OnnxideError";
   }
 }
