@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from onnxide import dtypes
 from onnxide.dtypes import Array
 from onnxide.ir.nodes import Append, Literal, Tensor, Value, View, unwrap
@@ -31,6 +33,8 @@ class Expressions:
         return position
 
     def add(self, size: Real) -> int:
+        if isinstance(size, np.generic):  # Which cannot be compared with every key: 2**31, say.
+            size = size.item()
         position = self._known.get(size)
         if position is not None:
             return position
