@@ -32,7 +32,7 @@ def merge_projections(root: MatMul | Elementwise, graph: Graph) -> Verdict:
         if isinstance(root, MatMul) != (biases[own] is None):
             continue
         if any(_leaves(graph, x, biased=bool(bias)) for x, bias in biases.items()):
-            return Declined("one of the products is an output, which it writes in place on its own")
+            return Declined("one of the products is a transposed output, which it writes in place")
         y = compute(product._replace(b=join([*weights.values()], 1)))
         if any(biases.values()):
             parts = [biases[x] or full(w.shape[1:], -0.0, w.dtype) for x, w in weights.items()]
@@ -57,7 +57,7 @@ def merge_block_projections(product: BlockMatMul, graph: Graph) -> Verdict:
     if not all(w.n % 4 == 0 and w.blocks_of_k is None and _is_private(graph, w) for w in weights):
         return Declined("its siblings' weights cannot be put side by side")
     if any(_leaves(graph, x) for x in siblings):
-        return Declined("one of the products is an output, which it writes in place on its own")
+        return Declined("one of the products is a transposed output, which it writes in place")
     zeros = [w.zeros for w in weights if w.zeros is not None]
     joined = product.b._replace(
         packed=join([w.packed for w in weights], 0),
@@ -108,9 +108,11 @@ def _bias(graph: Graph, product: Tensor) -> Tensor | None:
 
 
 def _leaves(graph: Graph, x: Tensor, *, biased: bool = False) -> bool:
-    """Whether `x`, with its bias if it has one, leaves the segment as it is or rearranged."""
+    """Whether `x`, with its bias if it has one, leaves the segment transposed, as a cache does."""
+    moved = isinstance(x, View) and not x.flat
     return any(
-        reader is None
-        or (isinstance(reader, Elementwise if biased else View) and _leaves(graph, reader))
+        moved
+        if reader is None
+        else isinstance(reader, Elementwise if biased else View) and _leaves(graph, reader)
         for reader in graph.readers(x)
     )
