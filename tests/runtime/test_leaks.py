@@ -72,6 +72,7 @@ async def growth(device, step, warm_up, count):
         before = await measure()
         for index in range(count):
             await step(index)
+        await measure()  # What a finaliser lets go of is freed by the next collection.
         return {name: value - before[name] for name, value in (await measure()).items()}
     finally:
         stop()

@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 
 import onnxide
-from onnxide_build.shell import ROOT
 from tests.runtime.sabotage import fail_once, javascript, watched_device
 from tests.runtime.samples import assert_near, layers, rows
 
 
 @pytest.mark.runtimes("chromium")
 @pytest.mark.parametrize("kind", ["allocation", "binding"])
-def test_each_call_of_a_first_run_fails_in_turn(gpu, kind):
+def test_each_call_of_a_first_run_fails_in_turn(gpu, dist, kind):
     async def run(web, model, matrix, kind):
         from pyodide.ffi import to_js
 
@@ -23,7 +22,7 @@ def test_each_call_of_a_first_run_fails_in_turn(gpu, kind):
             plan = to_js(await session.save())
         _owner, raw = await watched_device()
         open_plan = javascript("""async (web, plan, device, data) => {
-          const session = await (await import(`${web}/plan/index.js`)).loadPlan(plan, { device });
+          const session = await (await import(`${web}/plan.mjs`)).loadPlan(plan, { device });
           const x = { type: "float32", dims: [2, 8], data };
           const run = () => session.run({ x }).then(({ y }) => y.data, (error) => error.code);
           return [run, session.close];
@@ -39,5 +38,5 @@ def test_each_call_of_a_first_run_fails_in_turn(gpu, kind):
                 return skip
             assert first == ("limit" if kind == "allocation" else "device"), f"call {skip}"
 
-    assert gpu.call(run, gpu.url(ROOT / "web"), *layers(), kind) >= 3
+    assert gpu.call(run, gpu.url(dist), *layers(), kind) >= 3
     assert gpu.take_errors()

@@ -53,7 +53,10 @@ def test_a_routine_poisons_its_buffers_too(gpu):
         count = javascript("""({ queue }) => {
           const real = queue.writeBuffer.bind(queue);
           let poisoned = 0;
-          queue.writeBuffer = (...args) => ((poisoned += args[2][0] === 255), real(...args));
+          queue.writeBuffer = (buffer, offset, data, start, size) => {
+            poisoned += new Uint8Array(data, start, 1)[0] === 255;
+            real(buffer, offset, data, start, size);
+          };
           return () => poisoned;
         }""")(raw)
         async with await onnxide.load(model, device=device, _debug={"poison": True}) as session:
