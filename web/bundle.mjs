@@ -29,7 +29,9 @@ const smallShaders = {
   setup(bundler) {
     bundler.onLoad({ filter: /\.wgsl$/ }, ({ path }) => {
       const code = readFileSync(path, "utf8").replace(/\/\/.*/g, "");
-      return { contents: code.replace(/\s*([{};:,])\s*/g, "$1").trim(), loader: "text" };
+      // Not around < > - or &, which could then join their neighbours in one token.
+      const tight = code.replace(/\s*([{};:,()[\]+*%|]|(?<![<>])=|\/(?!\s*\*))\s*/g, "$1");
+      return { contents: tight.trim(), loader: "text" };
     });
   },
 };

@@ -12,12 +12,8 @@
   inside &= position{{ axis }} < {{ a.extent(axis + 1) }};
   pixel /= {{ outputs[axis] }};
   tap /= {{ kernel[axis] }}u;
-{% set _ = at.insert(0, "min(position%d, %s - 1u)" % (axis, a.extent(axis + 1)) if steady > 1 else "position%d" % axis) %}
+{% set _ = at.insert(0, "position%d" % axis) %}
 {% endfor %}
-{% if steady > 1 %}
-  return select({{ a.type }}(), {{ a.at("pixel", *(at + ["batch", "column % " ~ a.extent(-1)])) }}, inside);
-{% else %}
   if !inside { return {{ a.type }}(); }
   return {{ a.at("pixel", *(at + ["batch", "column % " ~ a.extent(-1)])) }};
-{% endif %}
 {% endblock %}

@@ -87,7 +87,7 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endcall %}
     workgroupBarrier();
     k_next += {{ tile.depth }}u;
-    {{ "" if steady % 2 else "if k_next < k_end " }}{
+    if k_next < k_end {
 {{ fetch() }}    }
 {{ rendered("matmul/matmul_stage.wgsl", tile=tile, skew=skew) }}    workgroupBarrier();
   }

@@ -77,9 +77,8 @@ class Tuning:
     winograd_tiles: int = 64
     winograd_work: int = 1 << 30
     """The fewest tiles, and operations of the direct sum, for which that pays."""
-    steady_fetch: int = 0
-    fetches: bool = True
     concat_cost: int = 2
+    """What reading through a concatenation costs when four elements come from one part."""
     wide_stores: int = 1 << 16
     """From this many elements on, an expression is stored four at a time."""
     staged_depth: int = 128

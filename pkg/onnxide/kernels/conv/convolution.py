@@ -8,7 +8,6 @@ from typing import Any
 
 from onnxide.codegen.dispatch import Output, Reading, each, i32, launch, u32, vector
 from onnxide.errors import UnsupportedError
-from onnxide.ir.context import target
 from onnxide.ir.functions import check_call
 from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor, View
@@ -75,7 +74,7 @@ def _implicit(pixels: Tensor, weights: Tensor, conv: Conv) -> Tensor:
     def operands(lanes: Callable[[Size], int]) -> dict[str, Any]:
         tensors = {
             "a": vector(grouped, lanes(depth)),
-            "b": Reading(right, lanes(n), fetches=target().tuning.fetches),
+            "b": Reading(right, lanes(n), fetches=True),
         }
         return tensors | {"a_flipped": False, "b_flipped": False} | _geometry(conv)
 

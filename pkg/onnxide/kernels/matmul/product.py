@@ -137,7 +137,7 @@ def _matrices(x: Tensor, outer: tuple[Size, ...], batch: Size, rows: Size, colum
 def _operand(name: str, x: Tensor, flipped: bool, lanes: Callable[[Size], int]) -> dict[str, Any]:
     x = permute(x, (0, 2, 1)) if flipped else x
     return {
-        name: Reading(x, lanes(x.shape[2]), fetches=target().tuning.fetches),
+        name: Reading(x, lanes(x.shape[2]), fetches=True),
         f"{name}_flipped": flipped,
     }
 

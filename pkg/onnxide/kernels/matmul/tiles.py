@@ -95,7 +95,7 @@ def tiled(template: str, problem: Problem) -> Iterator[Variant]:
             tile.threads,
             tiles,
             tile.depth,
-            {"tile": tile, "steady": target().tuning.steady_fetch},
+            {"tile": tile},
             1,
         )
         if not least:
@@ -118,7 +118,7 @@ def by_thread(template: str, problem: Problem) -> Iterator[Variant]:
 
     def blocks(rows: int, quads: int, when: Size) -> Variant:
         groups = ceil_div(batch * ceil_div(m, rows) * ceil_div(n, 4 * quads), threads)
-        params = {"operands": template, "steady": 0, "block": (rows, quads), "batches": u32(batch)}
+        params = {"operands": template, "block": (rows, quads), "batches": u32(batch)}
         slices = slices_of_k(groups, k)
         return Variant("matmul/product_software.wgsl", threads, groups, 4, params, when, slices)
 
