@@ -29,8 +29,9 @@ const smallShaders = {
   setup(bundler) {
     bundler.onLoad({ filter: /\.wgsl$/ }, ({ path }) => {
       const code = readFileSync(path, "utf8").replace(/\/\/.*/g, "");
-      // Not around < > - or &, which could then join their neighbours in one token.
-      const tight = code.replace(/\s*([{};:,()[\]+*%|]|(?<![<>])=|\/(?!\s*\*))\s*/g, "$1");
+      // A space is needed only between two words, or two operators.
+      const idle = /(?<=\w) (?=\W)|(?<=\W) (?=\w)| ?([{};:,()[\]]) ?/g;
+      const tight = code.replace(/\s+/g, " ").replace(idle, "$1");
       return { contents: tight.trim(), loader: "text" };
     });
   },

@@ -51,6 +51,7 @@ def worker(tmp_path):
 
 
 @pytest.mark.runtimes("chromium")
+@pytest.mark.slow
 def test_only_right_results_are_timed_and_a_hang_ends(tmp_path, worker):
     case = Case(
         "decoder",

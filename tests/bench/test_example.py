@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from onnxide_build.shell import WEB
 
 
@@ -15,6 +17,7 @@ async def run_cells(source):
     return printed.getvalue()
 
 
+@pytest.mark.slow
 def test_it_prints_a_time_for_each_case(gpu):
     text = (WEB / "notebook/examples/benchmark.md").read_text(encoding="utf-8")
     source = "".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))

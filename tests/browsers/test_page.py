@@ -202,6 +202,7 @@ def test_compatibility_mode(visit):
     np.testing.assert_allclose(found["shown"], expected, atol=1 / 255)
 
 
+@pytest.mark.slow
 def test_a_gated_model_over_a_bad_line(visit):
     model, expected = weighted()
     script = """async ([url, externalData, dims, data]) => {
@@ -225,6 +226,7 @@ def test_a_gated_model_over_a_bad_line(visit):
     assert page.evaluate("full.clearCache().then(() => caches.keys())") == []
 
 
+@pytest.mark.slow
 def test_the_example_draws_the_camera(browser, site, tmp_path):
     with browser.new_page(viewport={"width": 900, "height": 620}) as page:
         page.goto(f"{site}/dist/examples/video.html")

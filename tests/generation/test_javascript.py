@@ -34,6 +34,7 @@ def from_a_plan(expected):
     return {"downloaded": [False, True], "whole": expected, "inTurns": expected}
 
 
+@pytest.mark.slow
 def test_a_model_and_what_it_saves(call, tmp_path):
     onnx.save(model := decoders.llama(), tmp_path / "model.onnx")
     expected = greedy(model, tiny.llama_feeds(PROMPT, layers=1), 5)

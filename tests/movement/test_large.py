@@ -38,7 +38,7 @@ def test_short_lines_of_floats_are_summed_in_order(gpu, axis):
         ((1, 150_000), 50, "float32", None),
         ((2, 5003), 5003, "int8", None),
         ((3, 2500), 1100, "int64", SMALL_DEVICE),
-        ((1001, 8), 2, "float16", None),
+        pytest.param((1001, 8), 2, "float16", None, marks=pytest.mark.slow),
     ],
 )
 def test_top_k(gpu, shape, k, dtype, limits):
@@ -46,6 +46,7 @@ def test_top_k(gpu, shape, k, dtype, limits):
     check(gpu, node("TopK", "x k", "y places"), feeds, {"k": i64(k)}, free=True, limits=limits)
 
 
+@pytest.mark.slow
 def test_top_k_orders_nan_first_and_both_zeros_by_place(gpu):
     feeds = {"x": np.float32([0.0, -np.inf, np.nan, -0.0, np.inf, 0.0, -1e-40, 1e-40])}
     model = make_model(node("TopK", "x k", "y places"), feeds, {"k": i64(8)})
@@ -55,8 +56,8 @@ def test_top_k_orders_nan_first_and_both_zeros_by_place(gpu):
 @pytest.mark.parametrize(
     ("dtype", "reduction", "function"),
     [
-        ("uint8", "add", np.add),
-        ("int64", "add", np.add),
+        pytest.param("uint8", "add", np.add, marks=pytest.mark.slow),
+        pytest.param("int64", "add", np.add, marks=pytest.mark.slow),
         ("int16", "mul", np.multiply),
         ("float16", "max", np.maximum),
         ("float64", "min", np.minimum),

@@ -50,6 +50,7 @@ def plain_site(app, tmp_path):
     return {"/site": tmp_path, "/site/vendor": app / "node_modules" / "onnxide"}
 
 
+@pytest.mark.slow
 def test_script_tag_under_a_strict_policy(plain_site, visit, right):
     with Server(plain_site, headers=POLICY) as server:
         assert visit(f"{server.url}/site/") == right
@@ -61,6 +62,7 @@ def test_vite_build_under_a_strict_policy(app, visit, right):
         assert visit(f"{server.url}/sub/path/") == right
 
 
+@pytest.mark.slow
 def test_vite_dev(app, visit, right):
     command = [*tool("vite/bin/vite.js"), "--host", "127.0.0.1", "--port", "0"]
     with subprocess.Popen(command, cwd=app, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as vite:
@@ -94,6 +96,7 @@ def refuse_unless_blocking(route):
 
 
 @pytest.mark.parametrize("background", ["arrives", "fails"])
+@pytest.mark.slow
 def test_python_starts_without_the_seldom_used_packages(plain_site, browser, background):
     mounts = {**plain_site, "/site/vendor/assets/numpy-extras.tgz": APP / "absent"}
     with Server(mounts, headers=POLICY) as server, browser.new_page() as page:

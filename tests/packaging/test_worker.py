@@ -41,6 +41,7 @@ def check(page, batch, length):
     assert_close(page.run(tokens(batch, length)), oracle(encoder(), tokens(batch, length)))
 
 
+@pytest.mark.slow
 def test_it_does_all_the_compiling_and_can_be_started_again(site, page):
     page.load("encoder.onnx")
     check(page, 2, 3)

@@ -13,7 +13,12 @@ ROUNDS = int(os.environ.get("ONNXIDE_TEST_ROUNDS", "1"))
 
 
 def seeds(count):
-    return pytest.mark.parametrize("seed", range(count * ROUNDS))
+    """The second half of the usual draws is left to `--slow`."""
+    slow = range((count + 1) // 2, count if ROUNDS == 1 else 0)
+    marked = (
+        pytest.param(n, marks=[pytest.mark.slow] * (n in slow)) for n in range(count * ROUNDS)
+    )
+    return pytest.mark.parametrize("seed", list(marked))
 
 
 class Draw(random.Random):

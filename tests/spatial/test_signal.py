@@ -23,7 +23,17 @@ def assert_spectrum(actual, expected, dtype):
 
 @pytest.mark.parametrize(
     ("length", "inverse"),
-    [(1, 0), (2, 1), (400, 0), (512, 1), (1001, 0), (17, 1), (2 * 509, 0), (6000, 1), (10007, 0)],
+    [
+        (1, 0),
+        (2, 1),
+        (400, 0),
+        (512, 1),
+        (1001, 0),
+        (17, 1),
+        pytest.param(2 * 509, 0, marks=pytest.mark.slow),
+        (6000, 1),
+        pytest.param(10007, 0, marks=pytest.mark.slow),
+    ],
 )
 def test_any_length(gpu, length, inverse):
     feeds = {"x": Draw(length).normal(3, length, 2)}
@@ -61,6 +71,7 @@ def test_every_form(gpu, seed):
     assert_spectrum(gpu.run(model, feeds, features=[])["y"], expected, dtype)
 
 
+@pytest.mark.slow
 def test_free_length_is_traced_once_an_octave(gpu):
     all_feeds = [{"x": Draw(0).normal(2, length, 1)} for length in (40, 33, 64, 65, 1)]
     model = make_model(node("DFT", "x"), all_feeds[0], free={"x": ["batch", "length", 1]})

@@ -35,18 +35,14 @@ export async function findAdapter() {
   throw new OnnxideError(
     "device",
     "WebGPU found no adapter: the GPU or its driver is blocked, or hardware acceleration is off. " +
-      "Turn that on in the browser's settings, update the browser and the graphics driver, " +
-      "or try another browser",
+      "Turn it on, or update the browser and the driver",
   );
 }
 
 function whyNoWebGpu() {
   if (globalThis.isSecureContext === false)
     return "there is no WebGPU on an insecure page: open it over https, or on localhost";
-  return (
-    "this browser has no WebGPU, or has it turned off: update it, " +
-    "or open the page in a recent Chrome, Edge, Firefox or Safari"
-  );
+  return "this browser has no WebGPU, or has it off: update it, or try another browser";
 }
 
 /** Whether models can run here. It downloads nothing, and makes no device. */
