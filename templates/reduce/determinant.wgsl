@@ -5,26 +5,14 @@
 {{ across_team("team_pivot", "vec2<u32>", "max_u64") }}
 {% endblock %}
 {% block work %}
+{% from "reduce/pivot.wgsl" import swap_pivot with context %}
   let n = {{ a.extent(1) }};
   for (var cell = member; live && cell < n * n; cell += {{ team }}) {
     {{ a.write("row", "cell / n", "cell % n", x.at("row", "cell / n", "cell % n")) }};
   }
   var determinant = 1.0;
   for (var k = 0u; k < n; k++) {
-    storageBarrier();
-    // A magnitude's bits order as it does, so they and the line make one key.
-    var best = vec2(k, 0u);
-    for (var line = k + member; live && line < n; line += {{ team }}) {
-      best = max_u64(best, vec2(line, magnitude_bits({{ a.at("row", "line", "k") }})));
-    }
-    let chosen = team_pivot(best, first, member).x;
-    storageBarrier();
-    for (var column = k + member; live && chosen != k && column < n; column += {{ team }}) {
-      let upper = {{ a.at("row", "k", "column") }};
-      {{ a.write("row", "k", "column", a.at("row", "chosen", "column")) }};
-      {{ a.write("row", "chosen", "column", "upper") }};
-    }
-    storageBarrier();
+{{ swap_pivot("n") }}
     if live {
       let pivot = {{ a.at("row", "k", "k") }};
       determinant *= select(pivot, -pivot, chosen != k);

@@ -5,25 +5,14 @@
 {{ across_team("team_pivot", "vec2<u32>", "max_u64") }}
 {% endblock %}
 {% block work %}
+{% from "reduce/pivot.wgsl" import swap_pivot with context %}
   let n = {{ a.extent(1) }};
   for (var cell = member; live && cell < n * n; cell += {{ team }}) {
     {{ a.write("row", "cell / n", "cell % n", x.at("row", "cell / n", "cell % n")) }};
     {{ a.write("row", "cell / n", "n + cell % n", "f32(cell / n == cell % n)") }};
   }
   for (var k = 0u; k < n; k++) {
-    storageBarrier();
-    var best = vec2(k, 0u);
-    for (var line = k + member; live && line < n; line += {{ team }}) {
-      best = max_u64(best, vec2(line, magnitude_bits({{ a.at("row", "line", "k") }})));
-    }
-    let chosen = team_pivot(best, first, member).x;
-    storageBarrier();
-    for (var column = k + member; live && chosen != k && column < 2u * n; column += {{ team }}) {
-      let upper = {{ a.at("row", "k", "column") }};
-      {{ a.write("row", "k", "column", a.at("row", "chosen", "column")) }};
-      {{ a.write("row", "chosen", "column", "upper") }};
-    }
-    storageBarrier();
+{{ swap_pivot("2u * n") }}
     // Line k and column k stay as they are, so every thread may read them.
     let rest = 2u * n - k - 1u;
     for (var cell = member; live && cell < (n - 1u) * rest; cell += {{ team }}) {
