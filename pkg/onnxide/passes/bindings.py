@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Output
+from onnxide.codegen.dispatch import Kernel, Output
 from onnxide.ir.context import target
 from onnxide.ir.guards import present
 from onnxide.ir.nodes import Alias, Input, Lazy, Tensor, count_of, storage_root
@@ -32,6 +32,11 @@ def binding_cost(bound: Iterable[Bound]) -> int:
 
 def fits(bound: Iterable[Bound]) -> bool:
     return binding_cost(bound) <= target().bindings
+
+
+def outputs_of(kernel: Kernel) -> list[Output]:
+    """What the pass writes that takes the most bindings for that."""
+    return max(kernel.written, key=binding_cost, default=[])
 
 
 def loads(roots: Iterable[Lazy], has_buffer: Callable[[Lazy], bool]) -> dict[Bound, None]:

@@ -1,10 +1,14 @@
-"""The search for jobs that share one dispatch, over the access patterns that their kernels declare.
+"""The search for work that shares one dispatch, over the access patterns that kernels declare.
 
-Small kernels take less time than their dispatches. A vertical group is a chain in which each job
-needs only its own rows of the one before (`Kernel.rows`), so a workgroup takes a few rows through
-all of them. A horizontal group is two passes that differ only in the operands that they call their
-`own`, so one thread makes the same element of both. The jobs' passes stay in the plan as variants,
-for the sizes at which they do better apart.
+- An epilogue: a kernel that writes each element once (`Output.fuse`) does the element-wise work
+  that follows it on the way out. Together they are one job.
+- A chain: each job needs only its own rows of the one before (`Kernel.rows`), so a workgroup takes
+  a few rows through all of them.
+- Twins: two passes differ only in the operands that they call their `own`, so one thread makes the
+  same element of both.
+
+Small kernels take less time than their dispatches. The passes of chains and twins stay in the plan
+as variants, for the sizes at which they do better apart.
 """
 
 from __future__ import annotations
@@ -14,15 +18,42 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Pass, Reading, Result, Writing, flatten
-from onnxide.ir.context import options
-from onnxide.ir.nodes import Append, Elementwise, Lazy, Tensor, View, unwrap
+from onnxide.codegen.dispatch import Kernel, Pass, Reading, Result, Writing, flatten
+from onnxide.ir.context import current, options
+from onnxide.ir.guards import present
+from onnxide.ir.nodes import Alias, Append, Elementwise, Lazy, Tensor, View, expression, unwrap
 from onnxide.ir.symbolic import Size, all_of
-from onnxide.passes.bindings import Bound, fits, holders, loads
+from onnxide.kernels.movement.store import store_passes
+from onnxide.passes.bindings import Bound, fits, holders, loads, outputs_of
 from onnxide.passes.memory import STATUS
-from onnxide.passes.schedule import Job, Schedule
+from onnxide.passes.schedule import Schedule
 
 _LARGEST = 3
+
+
+class Job(NamedTuple):
+    """A kernel, a stored expression, or both: a kernel that writes through the expression."""
+
+    kernel: Kernel | None
+    tensor: Tensor | None
+    passes: Sequence[Pass]
+
+    @property
+    def results(self) -> Sequence[Result]:
+        return self.kernel.results if self.kernel else []
+
+    @property
+    def made(self) -> Tensor:
+        return self.tensor or self.results[0]
+
+    @property
+    def epilogue(self) -> list[Lazy]:
+        return [] if self.tensor is None else [expression(self.tensor)]
+
+    @property
+    def roots(self) -> list[Lazy]:
+        """What its shaders evaluate."""
+        return [self.kernel, *self.epilogue] if self.kernel else self.epilogue
 
 
 class FusionGroup(NamedTuple):
@@ -48,9 +79,10 @@ class FusionGroup(NamedTuple):
 
 def find_groups(schedule: Schedule) -> Iterator[FusionGroup]:
     """Every job once, in an order to run in: the constants, then the largest groups that fit."""
-    yield from (FusionGroup([job]) for job in schedule.jobs if job.made.constant)
-    jobs, start = [job for job in schedule.jobs if not job.made.constant], 0
     search, largest = _Search(schedule), _LARGEST if options().fuse else 1
+    jobs = search.jobs()
+    yield from (FusionGroup([job]) for job in jobs if job.made.constant)
+    jobs, start = [job for job in jobs if not job.made.constant], 0
     while start < len(jobs):
         sizes = range(min(largest, len(jobs) - start), 1, -1)
         found = filter(None, (search.joined(jobs[start : start + size]) for size in sizes))
@@ -63,11 +95,39 @@ class _Search:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
 
+    def jobs(self) -> list[Job]:
+        """A job for each kernel and each stored expression, or one for both."""
+        schedule, hosted = self._schedule, dict[Lazy, Job]()
+        for x in reversed(schedule.order if options().fuse else []):
+            if isinstance(x, Result) and (job := self._epilogue(x)) and job.made not in hosted:
+                hosted[job.made] = job
+                schedule.store_instead(job.made, x)
+        hosts, jobs = {job.kernel for job in hosted.values()}, []
+        for x in schedule.order:
+            if x in hosted:
+                jobs.append(hosted[x])
+            elif isinstance(x, Kernel) and x not in hosts:
+                jobs.append(Job(x, None, x.passes))
+            elif x in schedule.stored and isinstance(x, Tensor) and type(x) not in (Result, Alias):
+                current().act_for(x.origin)
+                passes = store_passes(x, schedule.storage_type(x), schedule.has_buffer)
+                jobs.append(Job(None, x, passes))
+        return jobs
+
     def joined(self, jobs: Sequence[Job]) -> FusionGroup | None:
-        step = self._vertical(jobs) or (self._horizontal(*jobs) if len(jobs) == 2 else None)
+        step = self._chain(jobs) or (self._twins(*jobs) if len(jobs) == 2 else None)
         return FusionGroup(jobs, step) if step and self._can_bind(jobs, step) else None
 
-    def _vertical(self, jobs: Sequence[Job]) -> Pass | None:
+    def _epilogue(self, x: Result) -> Job | None:
+        kernel, tensor = x.kernel, self._schedule.only_reader(x)
+        if tensor is None or tensor is x or len(kernel.outputs) > 1 or not x.output.fuse:
+            return None
+        if tensor.constant != kernel.constant or present(expression(tensor).size - x.size):
+            return None
+        job = Job(kernel, tensor, kernel.passes)
+        return job if fits([*self._loads(job, job.roots), *outputs_of(kernel)]) else None
+
+    def _chain(self, jobs: Sequence[Job]) -> Pass | None:
         links = [job.kernel.rows for job in jobs if job.kernel and job.kernel.rows]
         if len(links) < len(jobs):
             return None
@@ -82,7 +142,7 @@ class _Search:
                 return None
         return links[0].join(links, self._writings(jobs, [link.result for link in links]))
 
-    def _horizontal(self, first: Job, second: Job) -> Pass | None:
+    def _twins(self, first: Job, second: Job) -> Pass | None:
         one, other = (next((x for x in job.passes if x.own), None) for job in (first, second))
         if not one or not other or not _are_alike(one, other):
             return None
@@ -103,7 +163,7 @@ class _Search:
 
     def _loads(self, job: Job, roots: Iterable[Lazy]) -> dict[Bound, None]:
         """An epilogue gets the kernel's result from the kernel, and binds nothing for it."""
-        results, has_buffer = job.kernel.results if job.kernel else [], self._schedule.has_buffer
+        results, has_buffer = job.results, self._schedule.has_buffer
         found = loads(roots, lambda x: x in results or (x is not job.tensor and has_buffer(x)))
         return {x: None for x in found if x not in results}
 
@@ -113,14 +173,14 @@ class _Search:
 
     def _can_hand_on(self, job: Job) -> bool:
         """Whether the values that `job` writes are those of its buffer, unrounded and in order."""
-        x = job.made
-        return isinstance(x, (Elementwise, Result)) and job.stored_as is dtypes.FLOAT32
+        x, stored_as = job.made, self._schedule.storage_type(job.made)
+        return isinstance(x, (Elementwise, Result)) and stored_as is dtypes.FLOAT32
 
     def _writings(self, jobs: Sequence[Job], own: Sequence[Writing]) -> list[Writing]:
         """How one shader writes each job's result. It stores only what is read elsewhere."""
         writings = []
         for (job, following), writing in zip(pairwise(jobs), own):
-            private = self._schedule.has_one_reader(job.made)
+            private = self._schedule.only_reader(job.made) is not None
             private = private and job.made in self._reads(following, following.roots)
             writings.append(writing._replace(stores=not private, returns=True))
         return [*writings, own[-1]]

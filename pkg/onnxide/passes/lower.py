@@ -17,7 +17,7 @@ from onnxide.ir.nodes import Append, Input, Lazy, Literal, Tensor, Weight, byte_
 from onnxide.ir.symbolic import Size, any_of, ceil_div, product, select
 from onnxide.kernels.movement.store import store_pass
 from onnxide.passes.bindings import binding_cost, fits, holders, loads
-from onnxide.passes.groups import FusionGroup, find_groups
+from onnxide.passes.groups import FusionGroup, Job, find_groups
 from onnxide.passes.memory import (
     CONSTANT,
     STATUS,
@@ -31,7 +31,7 @@ from onnxide.passes.memory import (
 )
 from onnxide.passes.rewrite import Graph
 from onnxide.passes.rules import RULES
-from onnxide.passes.schedule import Job, Schedule
+from onnxide.passes.schedule import Schedule
 from onnxide.passes.selection import select_kernels
 
 Destinations = dict[Output, Destination[Buffer]]
@@ -190,15 +190,13 @@ class Lowering:
 
     def _destinations(self, job: Job) -> tuple[dict[Lazy, Buffer], Destinations]:
         """The buffers for what `job` makes, and where each output of its passes goes."""
-        stored = job.kernel.results if job.kernel and job.tensor is None else [job.made]
+        stored = job.results if job.tensor is None else [job.tensor]
         made: dict[Lazy, Buffer] = {
             x: self._allocate(x, self._schedule.storage_type(x)) for x in stored
         }
         if job.kernel is None:
             return made, {job.passes[0].params["y"].output: Destination(made[job.made], job.made)}
-        found = {
-            x.output: Destination(made[job.tensor or x], job.tensor, x) for x in job.kernel.results
-        }
+        found = {x.output: Destination(made[job.tensor or x], job.tensor, x) for x in job.results}
         scratch: dict[Output, Size] = {}
         for step, written in zip(job.passes, job.kernel.written):
             for output in written:

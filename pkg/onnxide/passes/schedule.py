@@ -1,14 +1,14 @@
-"""Decides which lazy tensors get a buffer, and which kernel writes each one."""
+"""Decides which lazy tensors get a buffer. The others are evaluated by whatever reads them."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Element, Kernel, Output, Pass, Result, Shaded
+from onnxide.codegen.dispatch import Element, Kernel, Result, Shaded
 from onnxide.dtypes import DType
-from onnxide.ir.context import current, options, target
+from onnxide.ir.context import options, target
 from onnxide.ir.guards import present
 from onnxide.ir.nodes import (
     Alias,
@@ -28,8 +28,7 @@ from onnxide.ir.nodes import (
     unwrap,
 )
 from onnxide.ir.views import memory_order
-from onnxide.kernels.movement.store import store_passes
-from onnxide.passes.bindings import Bound, binding_cost, fits
+from onnxide.passes.bindings import Bound, fits, outputs_of
 from onnxide.passes.memory import STATUS
 
 RECOMPUTE = 2
@@ -53,49 +52,34 @@ class Region:
     """The stored tensor whose elements these are, at most transposed."""
 
 
-@dataclass(eq=False)
-class Job:
-    """A kernel, a stored expression, or both: a kernel that writes through the expression."""
-
-    kernel: Kernel | None
-    tensor: Tensor | None
-    made: Tensor
-    """`tensor`, or else the kernel's first result."""
-    stored_as: DType
-    passes: Sequence[Pass]
-
-    @property
-    def epilogue(self) -> list[Lazy]:
-        return [] if self.tensor is None else [expression(self.tensor)]
-
-    @property
-    def roots(self) -> list[Lazy]:
-        """What its shaders evaluate."""
-        return [self.kernel, *self.epilogue] if self.kernel else self.epilogue
-
-
 class Schedule:
-    """`jobs` in the order they run, and the tensors that they leave in buffers."""
+    """All that `roots` need, in the `order` to run in, and which of it is `stored`."""
 
     def __init__(self, roots: Iterable[Tensor], available: Container[Lazy]) -> None:
         self._available = available
-        self._order = reachable(roots, self.is_ready)
+        self.order = reachable(roots, self.is_ready)
         self.exact: set[Tensor] = set(roots)
         """Stored tensors whose bytes someone relies on. Others may be kept wider."""
-        self.appended = {x for x in self._order if isinstance(x, Append)}
+        self.appended = {x for x in self.order if isinstance(x, Append)}
         self.exact.update(self.appended, [x.head for x in self.appended])
-        self.exact.update(x.base for x in self._order if isinstance(x, Alias))
+        self.exact.update(x.base for x in self.order if isinstance(x, Alias))
         self.stored: set[Lazy] = set(self.exact)
-        self.stored.update(x for x in self._order if isinstance(x, Result))
+        self.stored.update(x for x in self.order if isinstance(x, Result))
         self._measure()
-        regions = self._divide()
+        self._regions = self._divide()
         if self._cut():
-            regions = self._divide()
-        self._regions = regions
-        self.jobs = self._jobs(self._epilogues())
+            self._regions = self._divide()
 
-    def has_one_reader(self, x: Tensor) -> bool:
-        return x not in self.exact and len(self._regions.get(x, ())) == 1
+    def only_reader(self, x: Tensor) -> Tensor | None:
+        """The expression that reads `x`, if nothing else needs it."""
+        regions = self._regions.get(x, ())
+        if x in self.exact or len(regions) != 1:
+            return None
+        return regions[0].writes or regions[0].entry
+
+    def store_instead(self, tensor: Tensor, result: Result) -> None:
+        self.stored.add(tensor)
+        self.stored.remove(result)
 
     def is_ready(self, x: Lazy) -> bool:
         return isinstance(x, _LEAVES) or x in self._available
@@ -117,9 +101,9 @@ class Schedule:
         self._bloated: set[Lazy] = set()
         source_bytes: dict[Lazy, int] = {}
         # What follows one kernel and feeds another will be stored, so it costs others nothing.
-        read = {under_views(y) for x in self._order if isinstance(x, Kernel) for y in x.operands}
+        read = {under_views(y) for x in self.order if isinstance(x, Kernel) for y in x.operands}
         passed_on: dict[Lazy, int] = {}
-        for x in self._order:
+        for x in self.order:
             if isinstance(x, Result):
                 self._after_kernel.add(x)
             if x in self.stored or not isinstance(x, (Elementwise, Element, View)):
@@ -175,7 +159,7 @@ class Schedule:
                 region.reread |= reread or bool(outer and outer.reread)
                 enter(operand, region)
 
-        for x in reversed(self._order):
+        for x in reversed(self.order):
             if isinstance(x, Kernel):
                 enter_operands(x, None)
             if not isinstance(x, (View, Elementwise, Element, Append)):
@@ -200,36 +184,26 @@ class Schedule:
                     enter(operand, *mine)
         return regions
 
-    def _buffers(self, operands: Iterable[Lazy]) -> set[Bound]:
-        found: set[Bound] = set()
-        for operand in operands:
-            if operand in self._reads and operand not in self.stored:
-                found |= self._reads[operand]
-            else:
-                found.add(operand)
-        return found
-
     def _cut(self) -> bool:
         """Store more where one shader would bind too many buffers or grow too long."""
-        self._reads: dict[Lazy, set[Bound]] = {}
+        reads: dict[Lazy, set[Bound]] = {}
         length: dict[Lazy, int] = {}
         before = len(self.stored)
-        for x in self._order:
+        for x in self.order:
             if isinstance(x, (Result, Alias)):
                 continue
             operands = (x.tail,) if isinstance(x, Append) else x.operands
-            written = _written(x) if isinstance(x, Kernel) else [x]
+            written = outputs_of(x) if isinstance(x, Kernel) else [x]
             while True:
                 fused = [part for part in operands if part in length and part not in self.stored]
-                reads = self._buffers(operands)
-                if x.faults:
-                    reads.add(STATUS)
-                self._reads[x] = reads
+                reads[x] = {STATUS} if x.faults else set()
+                for part in operands:
+                    reads[x] |= reads[part] if part in fused else {part}
                 length[x] = int(not isinstance(x, View)) + sum([length[part] for part in fused])
-                crowded = not fits([*reads, *written])
+                crowded = not fits([*reads[x], *written])
                 if crowded:
-                    fused = [part for part in fused if len(self._reads[part]) > 1]
-                    worst = max(fused, key=lambda part: len(self._reads[part]), default=None)
+                    fused = [part for part in fused if len(reads[part]) > 1]
+                    worst = max(fused, key=lambda part: len(reads[part]), default=None)
                 elif length[x] > LONGEST:
                     worst = max(fused, key=length.__getitem__, default=None)
                 else:
@@ -237,48 +211,13 @@ class Schedule:
                 if worst is None or (not crowded and length[worst] < 8):
                     break
                 views = []
-                while isinstance(worst, View) and worst.base not in self.stored:
-                    views.append(worst)
-                    worst = worst.base
-                if isinstance(worst, View):
+                while isinstance(worst, View) and worst not in self.stored:
                     views.append(worst)
                     worst = worst.base
                 self.stored.add(worst)
                 for each in views:
-                    self._reads[each], length[each] = {worst}, 0
+                    reads[each], length[each] = {worst}, 0
         return len(self.stored) > before
-
-    def _epilogues(self) -> dict[Lazy, Kernel]:
-        """The element-wise work that follows a kernel, and that it can write through."""
-        hosts, regions = dict[Lazy, Kernel](), self._regions
-        for x in reversed(self._order if options().fuse else []):
-            if not isinstance(x, Result) or x in self.exact or len(regions.get(x, ())) != 1:
-                continue
-            kernel, (region,) = x.kernel, regions[x]
-            tensor = region.writes or region.entry
-            if len(kernel.outputs) > 1 or not x.output.fuse or tensor is x or tensor in hosts:
-                continue
-            if tensor.constant != kernel.constant or present(expression(tensor).size - x.size):
-                continue
-            reads = (self._reads[tensor] - {x}) | self._reads[kernel]
-            if fits([*reads, *_written(kernel)]):
-                hosts[tensor] = kernel
-                self.stored.add(tensor)
-                self.stored.remove(x)
-        return hosts
-
-    def _jobs(self, hosts: dict[Lazy, Kernel]) -> list[Job]:
-        hosting, jobs = set(hosts.values()), []
-        for x in self._order:
-            if isinstance(x, Kernel) and x not in hosting:
-                first = x.results[0]
-                jobs.append(Job(x, None, first, self.storage_type(first), x.passes))
-            elif x in self.stored and isinstance(x, Tensor) and not isinstance(x, (Result, Alias)):
-                kernel, dtype = hosts.get(x), self.storage_type(x)
-                current().act_for(x.origin)
-                passes = kernel.passes if kernel else store_passes(x, dtype, self.has_buffer)
-                jobs.append(Job(kernel, x, x, dtype, passes))
-        return jobs
 
 
 def _spreads(x: View) -> bool:
@@ -291,8 +230,3 @@ def _is_outermost(region: Region) -> bool:
 
 def _bytes(x: Lazy) -> int:
     return present(byte_size(x.size, x.dtype)) if isinstance(x, Tensor) else 0
-
-
-def _written(kernel: Kernel) -> list[Output]:
-    """The outputs of the pass that takes the most bindings for them."""
-    return max(kernel.written, key=binding_cost, default=[])
