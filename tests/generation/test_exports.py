@@ -7,10 +7,12 @@ import onnx
 import pytest
 
 import onnxide
+from onnxide.compiler.generation.decoder import read_decoder
+from onnxide.onnx_io.read import read_model
 from onnxide_bench.models.catalogue import MODELS
 from onnxide_bench.models.feeds import CAPITAL_QUESTION
 from onnxide_bench.models.oracle import Oracle
-from tests.exports.catalogue import GENAI, OPTIMUM
+from tests.exports.catalogue import GENAI, OPTIMUM, PUBLISHED
 from tests.exports.conftest import _exported  # noqa: F401
 from tests.exports.decoding import empty_cache, past_of, token_feeds
 from tests.exports.oracle import for_the_oracle
@@ -19,8 +21,8 @@ from tests.rig.models import random_array
 
 pytestmark = pytest.mark.models
 
-_WRITERS = ("t5", "bart", "whisper", "qwen3", "vit-gpt2")
-DECODERS = [*GENAI, *(export for export in OPTIMUM if export.architecture in _WRITERS)]
+_WRITERS = ("t5", "bart", "whisper", "qwen3", "vit-gpt2", "t5-small", "whisper-base")
+DECODERS = [*GENAI, *(x for x in (*OPTIMUM, *PUBLISHED) if x.architecture in _WRITERS)]
 
 
 async def written(url, prompt, runs):
@@ -48,8 +50,11 @@ def test_greedy_tokens_are_the_oracles(gpu, export):
     if (settings := export.folder / "genai_config.json").exists():
         head_size = json.loads(settings.read_bytes())["model"]["decoder"]["head_size"]
     runs = [{"max_tokens": 5, "feeds": heard, "chunk_size": size} for size in (None, 7)]
+    decoder = read_decoder(read_model(model).graph)
+    assert decoder.single is None, "it would read a prompt token by token"
     oracle = Oracle(for_the_oracle(model))
     for tokens in gpu.call(written, f"{gpu.url(export.folder)}/model.onnx", prompt, runs):
+        assert len(tokens) == 5
         state, start, ids = empty_cache(model, 1, head_size) | heard, 0, prompt
         for token in tokens:
             feeds = token_feeds(model, 1, start, len(ids)) | step_feeds([ids], not start)

@@ -12,6 +12,7 @@ from onnxide_build.shell import ROOT
 from tests.generation import decoders
 from tests.generation.decoders import PROMPT, greedy, recomputed
 from tests.models import tiny
+from tests.rig import models
 from tests.rig.remote import raises
 
 
@@ -55,6 +56,22 @@ def test_greedy_tokens_are_the_oracles(gpu, llama, spelling):
     assert whole == chunked == expected
     if spelling in ("torch", "genai"):
         assert traces == 2, "one trace of the model serves the prompt and the steps"
+
+
+@pytest.mark.parametrize(("masks", "runs"), [(True, [3, 3, 1]), (False, [3, 1, 1, 1, 1])])
+def test_a_merged_decoder_takes_as_many_tokens_as_its_mask_allows(gpu, masks, runs):
+    async def read(model, prompt, heard):
+        fed, logits = [], []
+        feeds = {"encoder_hidden_states": lambda ids, _: fed.append(len(ids)) or heard}
+        async with await onnxide.load(model) as session:
+            options = {"feeds": feeds, "chunk_size": 3, "on_logits": lambda x, _: logits.append(x)}
+            await listed(session, prompt, 1, **options)
+        return fed, logits[0]
+
+    model, whole = tiny.switching_decoder(always_masks=masks), tiny.switching_feeds(PROMPT)
+    fed, logits = gpu.call(read, model, PROMPT, whole["encoder_hidden_states"])
+    assert fed == runs
+    np.testing.assert_allclose(logits, models.oracle(model, whole)["logits"][0, -1], atol=1e-4)
 
 
 @pytest.mark.slow
@@ -201,6 +218,7 @@ def test_every_ending_gives_the_memory_back(gpu, llama):
     [
         (lambda g, places: places, "reached 11 tokens, and the model's context holds 10"),
         (lambda g, places: g.Abs(places), "fails past 10 tokens.*out of range"),
+        (lambda g, places: g.Add(places, 2), "reached 9 tokens, and the model's context holds 8"),
     ],
 )
 def test_the_context_limit_is_a_clear_error(gpu, index, message):
@@ -214,7 +232,7 @@ def test_the_context_limit_is_a_clear_error(gpu, index, message):
             return tokens, await listed(session, prompt, 50, stop=tokens[-1])
 
     tokens, stopped = gpu.call(overflow, decoders.recurrent(positions=(10, index)), PROMPT, message)
-    assert len(tokens) == 4
+    assert len(tokens) == (2 if "holds 8" in message else 4)
     assert stopped == tokens[: tokens.index(tokens[-1])]
 
 

@@ -37,7 +37,7 @@ export class Decoder {
     Object.assign(this, { owners: [owner, feeds] });
     this.session = session;
     this.signal = signal;
-    /** @type {{roles: Record<string, string>, states: State[], vocabulary: number | null, context: number | null}} */
+    /** @type {{roles: Record<string, string>, states: State[], vocabulary: number | null, context: number | null, single: number | null}} */
     this.wiring = session.decoder;
     this.roles = new Map(Object.entries(this.wiring.roles));
     this.outputs = [LOGITS, ...this.wiring.states.map(({ output }) => output)];
@@ -86,12 +86,9 @@ export class Decoder {
 
   /** The most tokens that one run may take after `length` others. @param {number} length @param {number} wanted */
   chunk(length, wanted) {
-    if (!this.wiring.states.length) return Infinity;
-    const fed = this.session.inputs.find(({ name }) => this.roles.get(name) === "ids");
-    const embedded = this.session.inputs.find(({ name }) => this.roles.get(name) === "embeddings");
-    // The branch with a past was traced for one token, and often masks nothing.
-    const switches = length > 0 && [...this.roles.values()].includes("cached");
-    return switches || (fed?.dims?.at(-1) ?? embedded?.dims?.[1]) === 1 ? 1 : wanted;
+    const { states, single } = this.wiring;
+    if (!states.length) return Infinity;
+    return length >= (single ?? Infinity) ? 1 : wanted;
   }
 
   /** The cache before any token, for the caller to release. @returns {Cache} */
@@ -190,8 +187,10 @@ export class Decoder {
     switch (this.roles.get(input.name)) {
       case "ids":
         return idsFor(input, ids);
-      case "positions":
-        return filled(input, along(end - start), (i) => start + (i % (end - start)));
+      case "positions": {
+        const count = shape.at(-1) === 1 ? 1 : end - start;
+        return filled(input, along(count), (i) => start + (i % count));
+      }
       case "mask": {
         // One of fixed length belongs to a cache of fixed length.
         const length = typeof shape[1] === "number" ? shape[1] : end;

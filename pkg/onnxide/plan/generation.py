@@ -46,11 +46,9 @@ def _converse(
         guessed = examples.declared(info, 1, 0)
         dims = [b if a is None else a for a, b in zip(state.dims or (), guessed["dims"])]
         held[state.input] = guessed | {"dims": dims, "order": state.order and list(state.order)}
-    text = [x for x in inputs if decoder.roles.get(x.name) in ("ids", "embeddings")]
-    is_single = any(info.shape and info.shape[1:2] == (1,) for info in text)
     start = 0
     for count in counts:
-        if is_single or (start and "cached" in decoder.roles.values()):
+        if decoder.single is not None and start >= decoder.single:
             count = 1
         arrivals = [held.get(x.name) or _fed(x, decoder, start, start + count) for x in inputs]
         logits, *results = rehearsal.cover(Example(program, arrivals))

@@ -23,7 +23,8 @@ def switching_feeds(tokens=(5, 9, 200), layers=2, frames=11):
     return switching_prompt(tokens, layers, HEADS, HEAD_SIZE, frames)
 
 
-def switching_decoder(vocabulary=300, layers=2):
+def switching_decoder(vocabulary=300, layers=2, *, always_masks=False):
+    """Older exports have no causal mask in the branch with a cache."""
     g = Builder(opset=11)
     g.input("input_ids", np.int64, "batch_size", "decoder_sequence_length")
     g.input("encoder_hidden_states", np.float32, "batch_size", "encoder_sequence_length / 2", WIDTH)
@@ -50,7 +51,7 @@ def switching_decoder(vocabulary=300, layers=2):
     for name, cached in [("else_branch", False), ("then_branch", True)]:
         branch = _Branch(g, nth_weight)
         for value, (output, shape) in zip(
-            _decode(branch, vocabulary, layers, cached), shapes.items()
+            _decode(branch, vocabulary, layers, cached, always_masks), shapes.items()
         ):
             branch.output(value, output, np.float32, *shape)
         branches[name] = branch.branch(name)
@@ -72,7 +73,7 @@ class _Branch(Builder):
         return self._nth_weight(self._asked, shape, tuple(options.items()))
 
 
-def _decode(g, vocabulary, layers, cached):
+def _decode(g, vocabulary, layers, cached, always_masks):
     batch, length = dimension(g, "input_ids", 0), dimension(g, "input_ids", 1)
     start = dimension(g, "past_key_values.0.decoder.key", 2) if cached else g.constant(0)
     bounds = [g.Unsqueeze(bound, axes=[0]) for bound in (start, g.Add(start, length))]
@@ -80,6 +81,10 @@ def _decode(g, vocabulary, layers, cached):
     x = g.Gather(embedding, g.Reshape("input_ids", shape_of(g, -1, length)))
     x = g.Add(x, g.Slice(g.weight(448, WIDTH), *bounds, [0], [1]))
     mask = None if cached else _causal_mask(g, batch, length)
+    if cached and always_masks:
+        end = g.Add(start, length)
+        later = g.Greater(g.Range(0, end, 1), g.Unsqueeze(g.Range(start, end, 1), axes=[1]))
+        mask = g.Where(later, LOWEST, 0.0)
     presents = []
 
     def split(x):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from onnxide.compiler.generation.masks import masked_attentions
 from onnxide.compiler.generation.wiring import Wiring, number
 from onnxide.onnx_io.ir import Graph, Node, ValueInfo
 
@@ -46,6 +47,8 @@ class Decoder:
     states: tuple[State, ...]
     vocabulary: int | None
     context: int | None
+    single: int | None
+    """With a past of this length or more, a run takes one token. `None` if it never has to."""
 
 
 def read_decoder(graph: Graph) -> Decoder | None:
@@ -82,7 +85,33 @@ def read_decoder(graph: Graph) -> Decoder | None:
     grows = "cached" not in roles.values()
     states = tuple(_state(*pair, batch, wiring, in_place=grows) for pair in pairs.items())
     positions = [name for name, role in roles.items() if role == "positions"]
-    return Decoder(logits[0].name, roles, states, tables.get(ids), wiring.context(positions))
+    single = _single(inputs, roles, pairs, wiring)
+    return Decoder(
+        logits[0].name, roles, states, tables.get(ids), wiring.context(positions), single
+    )
+
+
+def _single(
+    inputs: Sequence[ValueInfo],
+    roles: dict[str, str],
+    pairs: dict[ValueInfo, ValueInfo],
+    wiring: Wiring,
+) -> int | None:
+    axes = {"ids": -1, "positions": -1, "embeddings": -2}
+    fixed = {
+        role
+        for x in inputs
+        if (role := roles.get(x.name)) in axes and (x.shape or ())[axes[role] :][:1] == (1,)
+    }
+    is_merged = "cached" in roles.values()
+    if fixed:  # A merged decoder's positions may belong to its second branch alone.
+        return int(is_merged and fixed == {"positions"})
+    lengths = (str(size) for present in pairs.values() for size in present.shape or ())
+    if not is_merged and not any(re.search(r"\+ ?1$", size) for size in lengths):
+        return None
+    positions = [name for name, role in roles.items() if role == "positions"]
+    masked = masked_attentions(wiring, [past.name for past in pairs], positions)
+    return None if all(masked) and (masked or not is_merged) else int(is_merged)
 
 
 def _scores_tokens(output: ValueInfo, vocabulary: int | None) -> bool:

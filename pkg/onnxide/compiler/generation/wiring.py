@@ -123,7 +123,8 @@ class Wiring:
 
     def context(self, positions: Collection[str]) -> int | None:
         """The rows of the longest table that is read by position. No sequence can be longer."""
-        rows = [rows for node, rows in self.lookups() if self._counts(node.inputs[1], positions)]
+        firsts = ((self._first(node.inputs[1], positions), rows) for node, rows in self.lookups())
+        rows = [rows - first for first, rows in firsts if first is not None]
         for node in self.nodes:
             place = _ROTARY_TABLES.get((node.domain, node.op))
             if node.op == "Slice" and len(node.inputs) > 3 and self.constant(node, 2) is None:
@@ -136,15 +137,20 @@ class Wiring:
                     rows += [table.shape[0] for table in tables if table is not None]
         return max(rows, default=None)
 
-    def _counts(self, name: str, positions: Collection[str]) -> bool:
-        """Whether a value is the positions, give or take an offset. Distances are not."""
+    def _first(self, name: str, positions: Collection[str]) -> int | None:
+        """If a value is the positions plus an offset, that offset. Distances are not."""
+        offset = 0
         for _ in range(8):
             origin, *others = self.origins(name, _RESHAPING)
             node = next(iter(self._makers.get(origin, ())), None)
             if others or node is None:
-                return origin in positions
-            varying = [x for i, x in enumerate(node.inputs) if self.constant(node, i) is None]
+                return offset if origin in positions else None
+            operands = [self.constant(node, i) for i in range(len(node.inputs))]
+            varying = [x for x, known in zip(node.inputs, operands, strict=True) if known is None]
             if node.op not in ("Add", "Sub") or len(varying) != 1:
-                return node.op in ("Range", "CumSum")
+                return {"Range": offset, "CumSum": offset + 1}.get(node.op)
+            step = operands[-1]
+            if isinstance(step, np.ndarray) and step.size == 1 and step.dtype.kind == "i":
+                offset += step.item() if node.op == "Add" else -step.item()
             name = varying[0]
-        return False
+        return None
