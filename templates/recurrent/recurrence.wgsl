@@ -1,9 +1,9 @@
 {% extends "base/kernel.wgsl" %}
-{# A workgroup takes one sequence, in one direction, through `span` steps. The group that goes on
-   from there runs in a later dispatch, and finds the states in `last`. Its memory holds
-   the gates' sums, the hidden state and one more vector; if they do not fit, `spill` does.
+{# A workgroup takes `own` units of one sequence, in one direction, through `span` steps. The next
+   round goes on from there, and finds the states in `last`. Its memory holds the hidden state,
+   one more vector and the gates' sums; if they do not fit, `spill` does.
    A cell fills `step`, in which `time` is its place in the sequence. Only while `running` may it
-   work, but it must reach each `settle()`. #}
+   work, but it must reach each `multiply` and `settle()`. #}
 {% block globals %}
 {% set formulas = {
   "relu": "relu_f32(x)",
@@ -19,18 +19,24 @@
   "softplus": "softplus_f32(x)",
 } %}
 const HIDDEN = {{ hidden }}u;
-const STATE = {{ width }}u;
-const EXTRA = STATE + HIDDEN;
+const OWN = {{ own }}u;
+const STATE = 0u;
+const EXTRA = HIDDEN;
+const SUMS = EXTRA + OWN;
 var<private> direction: u32;
 var<private> sequence: u32;
+var<private> first_own: u32;
+{% if rounds %}
+var<workgroup> rounds_done: u32;
+{% endif %}
 
 {% if spill %}
-{% set own = "sequence * %du + direction" % (backwards | length) %}
-fn recall(i: u32) -> f32 { return {{ spill.at(own, "i") }}; }
-fn keep(i: u32, value: f32) { {{ spill.write(own, "i", "value") }}; }
+{% set line = "sequence * %du + direction" % (backwards | length) %}
+fn recall(i: u32) -> f32 { return {{ spill.at(line, "i") }}; }
+fn keep(i: u32, value: f32) { {{ spill.write(line, "i", "value") }}; }
 fn settle() { storageBarrier(); }
 {% else %}
-var<workgroup> memory: array<f32, EXTRA + HIDDEN>;
+var<workgroup> memory: array<f32, {{ floats }}>;
 fn recall(i: u32) -> f32 { return memory[i]; }
 fn keep(i: u32, value: f32) { memory[i] = value; }
 fn settle() { workgroupBarrier(); }
@@ -59,8 +65,13 @@ fn incoming(time: u32, gate: u32, unit: u32) -> f32 {
   return {{ projected.at("time", "sequence", "direction", "gate * HIDDEN + unit") }};
 }
 
+// Where a unit's place in the second vector is.
+fn extra(unit: u32) -> u32 { return EXTRA + unit - first_own; }
+
+fn recalled(gate: u32, unit: u32) -> f32 { return recall(SUMS + gate * OWN + unit - first_own); }
+
 fn gate_input(time: u32, gate: u32, unit: u32) -> f32 {
-  return incoming(time, gate, unit) + recall(gate * HIDDEN + unit);
+  return incoming(time, gate, unit) + recalled(gate, unit);
 }
 
 fn emit(time: u32, unit: u32, value: f32) {
@@ -70,41 +81,75 @@ fn emit(time: u32, unit: u32, value: f32) {
 
 // The sums of some gates: the vector at `source` times the weights. Neighbouring threads read
 // neighbouring weights, and several reads are under way at once.
-fn multiply(thread: u32, source: u32, first_gate: u32, end_gate: u32) {
+fn weigh(thread: u32, source: u32, first_gate: u32, end_gate: u32) {
 {% set lanes, unrolled = weights.lanes, loads %}
 {% if quantise_state %}
   // The vector is rounded to 256 levels that span it and zero.
   var span = vec2(0.0);
   for (var k = 0u; k < HIDDEN; k += {{ unrolled }}u) {
 {% for i in range(unrolled) %}
-    span = max(span, vec2(-1.0, 1.0) * recall(source + k + {{ i }}u));
+    span = max(span, vec2(-1.0, 1.0) * recall(source + min(k + {{ i }}u, HIDDEN - 1u)));
 {% endfor %}
   }
   let level = select(div_f32(span.x + span.y, 255.0), 1.0, span.x + span.y == 0.0);
   let zero = round(div_f32(span.x, level));
   let per_level = div_f32(1.0, level);
 {% endif %}
-  for (var column = first_gate * HIDDEN + thread * {{ lanes }}u; column < end_gate * HIDDEN; column += {{ threads * lanes }}u) {
+{% set across = threads // teams %}
+  let team = thread / {{ across }}u;
+  for (var place = first_gate * OWN + thread % {{ across }}u * {{ lanes }}u; place < end_gate * OWN; place += {{ across * lanes }}u) {
+    let column = {{ "place" if own == hidden else "place / OWN * HIDDEN + min(first_own + place %% OWN, HIDDEN - %du)" % lanes }};
     var sum = {{ weights.type }}();
-    for (var k = 0u; k < HIDDEN; k += {{ unrolled }}u) {
+    for (var turn = 0u; turn < {{ (hidden + teams - 1) // teams }}u; turn += {{ unrolled }}u) {
 {% for i in range(unrolled) %}
-      let weight{{ i }} = {{ weights.at("direction", "k + %du" % i, "column") }};
+      let k{{ i }} = {{ "(turn + %du) * %du + team" % (i, teams) if teams > 1 else "turn + %du" % i }};
+      let weight{{ i }} = {{ weights.at("direction", ("min(k%d, HIDDEN - 1u)" if hidden % teams else "k%d") % i, "column") }};
 {% endfor %}
 {% for i in range(unrolled) %}
-{% set value = "recall(source + k + %du)" % i %}
-      sum += {{ "min(round(%s * per_level), 255.0 - zero)" % value if quantise_state else value }} * weight{{ i }};
+{% set value = "recall(source + k%d)" % i %}
+      {{ "if k%d < HIDDEN { " % i if hidden % teams else "" }}sum += {{ "min(round(%s * per_level), 255.0 - zero)" % value if quantise_state else value }} * weight{{ i }};{{ " }" if hidden % teams else "" }}
 {% endfor %}
     }
 {% for lane in range(lanes) %}
-    keep(column + {{ lane }}u, sum{{ "[%d]" % lane if lanes > 1 else "" }}{{ " * level" if quantise_state else "" }});
+    keep(SUMS + team * {{ gates * own }}u + place + {{ lane }}u, sum{{ "[%d]" % lane if lanes > 1 else "" }}{{ " * level" if quantise_state else "" }});
 {% endfor %}
   }
 }
+
+fn multiply(thread: u32, running: bool, source: u32, first_gate: u32, end_gate: u32) {
+  if running { weigh(thread, source, first_gate, end_gate); }
+  settle();
+{% if teams > 1 %}
+  for (var place = thread; place < {{ gates * own }}u; place += {{ threads }}u) {
+    var sum = 0.0;
+    for (var team = 0u; team < {{ teams }}u; team++) { sum += recall(SUMS + team * {{ gates * own }}u + place); }
+    keep(SUMS + place, sum);
+  }
+  settle();
+{% endif %}
+}
 {% endblock %}
 {% block body %}
-  direction = group % {{ backwards | length }}u;
-  sequence = group / {{ backwards | length }}u % {{ y.extent(2) }};
-  let start = group / {{ backwards | length }}u / {{ y.extent(2) }} * {{ span }};
+{% set parts, states = (hidden + own - 1) // own, initial | length %}
+  let part = group % {{ parts }}u;
+  first_own = part * OWN;
+  direction = group / {{ parts }}u % {{ backwards | length }}u;
+  sequence = group / {{ parts * backwards | length }}u;
+  let end_own = min(first_own + OWN, HIDDEN);
+{% if rounds %}
+  if thread == 0u {
+    let done = {{ last.at("%du" % (2 * states), "direction", "sequence", "part") }};
+    {{ last.write("%du" % (2 * states), "direction", "sequence", "part", "done + 1.0") }};
+    rounds_done = u32(done);
+  }
+  let done = workgroupUniformLoad(&rounds_done);
+  // The last round writes the first planes.
+  let plane = ({{ rounds }} - 1u - done) % 2u * {{ states }}u;
+{% else %}
+  let done = 0u;
+  let plane = 0u;
+{% endif %}
+  let start = done * {{ span }};
   let steps = {{ y.extent(0) }};
   var length = steps;
 {% if lengths %}
@@ -115,23 +160,25 @@ fn multiply(thread: u32, source: u32, first_gate: u32, end_gate: u32) {
   }
 {% endif %}
   let backwards = {{ "direction == 1u" if backwards | length == 2 else backwards[0] | lower }};
-  for (var unit = thread; unit < HIDDEN; unit += {{ threads }}u) {
 {% for state in initial %}
-    var state{{ loop.index0 }} = {{ state.at("direction", "sequence", "unit") if state else "0.0" }};
-    if start > 0u { state{{ loop.index0 }} = {{ last.at("%du" % loop.index0, "direction", "sequence", "unit") }}; }
-    keep(STATE + {{ loop.index0 }}u * HIDDEN + unit, state{{ loop.index0 }});
-{% endfor %}
+  for (var unit = {{ "thread; unit < HIDDEN" if loop.first else "first_own + thread; unit < end_own" }}; unit += {{ threads }}u) {
+    var state = {{ state.at("direction", "sequence", "unit") if state else "0.0" }};
+{% if rounds %}
+    if done > 0u { state = {{ last.at("%du - plane" % (states + loop.index0), "direction", "sequence", "unit") }}; }
+{% endif %}
+    keep({{ "STATE + unit" if loop.first else "extra(unit)" }}, state);
   }
+{% endfor %}
   settle();
 
   for (var step = start; step < min(steps, start + {{ span }}); step++) {
     let running = step < length;
     let time = select(step, length - 1u - step, backwards);
     // The loops over units that start here are empty once the sequence has ended.
-    let first_unit = select(HIDDEN, thread, running);
+    let first_unit = select(HIDDEN, first_own + thread, running);
 {% block step %}{% endblock %}
 {% if lengths %}
-    for (var unit = select(thread, HIDDEN, running); unit < HIDDEN; unit += {{ threads }}u) {
+    for (var unit = select(first_own + thread, HIDDEN, running); unit < end_own; unit += {{ threads }}u) {
       {{ y.write("step", "direction", "sequence", "unit", "0.0") }};
     }
 {% endif %}
@@ -139,9 +186,9 @@ fn multiply(thread: u32, source: u32, first_gate: u32, end_gate: u32) {
   }
 
   // As in onnxruntime, an empty sequence ends in zeros.
-  for (var unit = thread; unit < HIDDEN; unit += {{ threads }}u) {
+  for (var unit = first_own + thread; unit < end_own; unit += {{ threads }}u) {
 {% for state in initial %}
-    {{ last.write("%du" % loop.index0, "direction", "sequence", "unit", "select(0.0, recall(STATE + %du * HIDDEN + unit), length > 0u)" % loop.index0) }};
+    {{ last.write("plane + %du" % loop.index0, "direction", "sequence", "unit", "select(0.0, recall(%s), length > 0u)" % ("STATE + unit" if loop.first else "extra(unit)")) }};
 {% endfor %}
   }
 {% endblock %}

@@ -1,8 +1,7 @@
 {% extends "recurrent/recurrence.wgsl" %}
 {% block step %}
-    if running { multiply(thread, STATE, 0u, 1u); }
-    settle();
-    for (var unit = first_unit; unit < HIDDEN; unit += {{ threads }}u) {
+    multiply(thread, running, STATE, 0u, 1u);
+    for (var unit = first_unit; unit < end_own; unit += {{ threads }}u) {
       emit(time, unit, activate_f(clipped(gate_input(time, 0u, unit))));
     }
 {% endblock %}

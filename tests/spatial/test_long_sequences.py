@@ -27,3 +27,21 @@ def test_states_carry_from_one_dispatch_to_the_next(gpu, kind):
     results, dispatches = zip(*gpu.call(run, model, all_feeds))
     assert_close(list(results), [oracle(model, feeds) for feeds in all_feeds])
     assert [count - dispatches[-1] for count in dispatches] == [3, 3, 3, 4, 0]
+
+
+@pytest.mark.parametrize(("kind", "hidden"), [("LSTM", 36), ("GRU", 21), ("RNN", 64)])
+def test_workgroups_share_a_wide_layer(gpu, kind, hidden):
+    async def run(model, all_feeds):
+        debug = {"poison": True, "tuning": {"recurrent_weights": 1000}}
+        async with await onnxide.load(model, cpu_fallback=False, _debug=debug) as session:
+            results = [await session.run(feeds) for feeds in all_feeds]
+            return results, session.device._counters()["dispatches"]
+
+    all_feeds = [draw_layer(Draw(steps), kind, hidden, steps) for steps in (4, 1, 71)]
+    attributes = {"hidden_size": hidden, "direction": "bidirectional"}
+    attributes |= {"linear_before_reset": 1} if kind == "GRU" else {}
+    layer = node(kind, list(all_feeds[0]), OUTPUTS[kind], **attributes)
+    model = make_model(layer, all_feeds[0], free={"x": ["steps", 3, 6]})
+    results, dispatches = gpu.call(run, model, all_feeds)
+    assert_close(results, [oracle(model, feeds) for feeds in all_feeds])
+    assert dispatches > 76

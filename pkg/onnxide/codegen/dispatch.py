@@ -156,9 +156,8 @@ class Pass(NamedTuple):
     """Other nodes whose work it has taken over."""
     each_run: bool = False
     """Whether to do it in every run even if it reads only constants, and so to keep nothing."""
-    wave: Size = 0
-    """If not 0, the most workgroups in one dispatch, so that each sees what the one this far before
-    it wrote."""
+    rounds: Size = 1
+    """How often it is dispatched. Each round sees what the last wrote, and does `work` again."""
 
 
 class ByRows(NamedTuple):

@@ -200,7 +200,7 @@ class SegmentWriter:
             "work": add(step.work),
             "lazy": step.when != 1,
             "when": add(step.when),
-        } | ({} if step.wave == 0 else {"wave": add(step.wave)})
+        } | ({} if step.rounds == 1 else {"rounds": add(step.rounds)})
 
 
 def _reference(buffer: Buffer) -> list[Any]:

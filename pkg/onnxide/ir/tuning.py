@@ -101,6 +101,8 @@ class Tuning:
     """The most elements of a group that one team normalises. Larger ones take three dispatches."""
     recurrent_loads: int = 32
     """The loads of weights that a thread of a recurrence keeps under way."""
+    recurrent_weights: int = 1 << 17
+    """From this many weights on, workgroups share a recurrence, and each step is a dispatch."""
 
     chain_work: int = 1 << 28
     """Operations up to which kernels in a row share a dispatch. Beyond that, tiles that share
@@ -157,6 +159,7 @@ TUNINGS = {
         row_registers=0,
         chain_work=0,
         recurrent_loads=8,
+        recurrent_weights=1 << 30,
         winograd_channels=64,
     ),
 }

@@ -201,7 +201,7 @@ def GRU(
     linear_before_reset: int = 0,
     **attributes: Any,
 ) -> Outcome:
-    cell = _cell("gru", r, **attributes)
+    cell = _cell("gru", r, **attributes)._replace(in_one_product=bool(linear_before_reset))
     biases, late = _biases(cell, b), None
     if biases is not None and linear_before_reset:
         # The reset gate damps the candidate's share of the state's bias, so the kernel adds it.

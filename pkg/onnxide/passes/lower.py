@@ -275,7 +275,7 @@ class Lowering:
             words=words,
             groups=select(step.when, step.groups, 0),
             work=step.work,
-            wave=step.wave,
+            rounds=step.rounds,
             when=step.when,
             nodes=list(dict.fromkeys([*origins, *described.nodes])),
         )

@@ -82,7 +82,7 @@ class Dispatch:
     when: Size
     """Not 1 for a variant, which is compiled when this first holds, even if it has no work yet."""
     nodes: Sequence[str]
-    wave: Size
+    rounds: Size
 
 
 @dataclass

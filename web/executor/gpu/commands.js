@@ -5,7 +5,7 @@
 
 /**
  * A dispatch, or the name and arguments of a method of GPUCommandEncoder.
- * @typedef {[kind: "dispatch", GPUComputePipeline, GPUBindGroup, x: number, y: number, z: number, timing?: GPUComputePassTimestampWrites]
+ * @typedef {[kind: "dispatch", GPUComputePipeline, GPUBindGroup, x: number, y: number, z: number, times: number, timing?: GPUComputePassTimestampWrites]
  *   | [kind: "copyBufferToBuffer" | "clearBuffer" | "resolveQuerySet", ...unknown[]]} Command
  */
 
@@ -61,19 +61,18 @@ export class Encoder {
     /** @type {GPUComputePipeline | null} */
     let current = null;
     for (const command of commands) {
-      if (command[0] !== "dispatch" || command[6]) {
+      if (command[0] !== "dispatch" || command[7]) {
         pass?.end();
         pass = current = null;
       }
       if (command[0] === "dispatch") {
-        const [, pipeline, group, x, y, z, timestampWrites] = command;
+        const [, pipeline, group, x, y, z, times, timestampWrites] = command;
         pass ??= timestampWrites
           ? encoder.beginComputePass({ timestampWrites })
           : encoder.beginComputePass();
         if (pipeline !== current) pass.setPipeline((current = pipeline));
         pass.setBindGroup(0, group);
-        if (y === 1 && z === 1) pass.dispatchWorkgroups(x);
-        else pass.dispatchWorkgroups(x, y, z);
+        for (let i = 0; i < times; i++) pass.dispatchWorkgroups(x, y, z);
         if (!timestampWrites) continue;
         pass.end();
         pass = current = null;

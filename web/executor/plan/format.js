@@ -22,8 +22,7 @@
  * @property {[word: number, value: Expression][]} patches
  * @property {Expression} groups
  * @property {Expression} work Arithmetic operations, or 0 if few.
- * @property {Expression} [wave] The most workgroups that may run at once: each goes on from the one
- *   this far before it.
+ * @property {Expression} [rounds] How often it is dispatched, if not once. `work` is of one round.
  * @property {boolean} lazy Compile it only when it has work to do.
  * @property {Expression} [when] Whether this variant is the chosen one. It may have no groups yet.
  */

@@ -127,7 +127,10 @@ export class Replay {
       const prepared = this.#prepared[position];
       if (prepared) {
         for (const place of prepared.bound) stores[place] ??= find(references[place]);
-        this.#dispatch(prepared, prepared.groups.get(prepared.bound, stores), sizes, profiler);
+        const group = prepared.groups.get(prepared.bound, stores);
+        const { rounds } = prepared.step;
+        for (let left = rounds === undefined ? 1 : sizes[rounds]; left > 0;)
+          left -= this.#dispatch(prepared, group, sizes, left, profiler);
         if (++encoded >= batch) {
           stream.submit();
           batch = Math.min(batch * 3, LARGEST_BATCH);
@@ -175,17 +178,18 @@ export class Replay {
   }
 
   /**
-   * @param {Prepared} prepared @param {GPUBindGroup} group @param {Float64Array} sizes
+   * Gives how many of the `rounds` it has encoded.
+   * @param {Prepared} prepared @param {GPUBindGroup} group @param {Float64Array} sizes @param {number} rounds
    * @param {import("../gpu/profiler.js").Profiler} [profiler]
    */
-  #dispatch({ step, start, pipeline }, group, sizes, profiler) {
+  #dispatch({ step, start, pipeline }, group, sizes, rounds, profiler) {
     const { stream, counters, limits, pace } = this.device;
     const total = sizes[step.groups];
-    const work = sizes[step.work];
     const most = limits.maxComputeWorkgroupsPerDimension;
-    const slices = Math.max(Math.ceil(work / pace.work), 1);
-    const wave = step.wave === undefined ? total : sizes[step.wave];
-    const slice = Math.min(Math.ceil(total / slices), wave, most ** 3);
+    const share = pace.work / sizes[step.work];
+    const slice = Math.min(Math.ceil(total / Math.max(Math.ceil(1 / share), 1)), most ** 3);
+    const times = slice < total ? 1 : Math.min(rounds, Math.floor(share) || 1, LARGEST_BATCH);
+    const work = times * sizes[step.work];
     const isHeavy = stream.work + work > pace.work;
     const earlier = stream.work;
     const started = isHeavy ? performance.now() : 0;
@@ -199,13 +203,14 @@ export class Replay {
       const z = Math.ceil(count / (most * most));
       const y = Math.ceil(count / (most * z));
       const x = Math.ceil(count / (y * z));
-      stream.add(["dispatch", compiled, group, x, y, z, profiler?.begin(step)]);
-      counters.dispatches++;
+      stream.add(["dispatch", compiled, group, x, y, z, times, profiler?.begin(step)]);
+      counters.dispatches += times;
     }
     if (slice < total) stream.writeBuffer(uniforms, start * 4, Uint32Array.of(0, total));
     if (isHeavy) pace.observe(earlier + (slice < total ? work : 0), started);
     if (slice >= total) stream.work += work;
-    if (++stream.dispatches >= LARGEST_BATCH || stream.work >= SUBMIT_WORK) stream.submit();
+    if ((stream.dispatches += times) >= LARGEST_BATCH || stream.work >= SUBMIT_WORK) stream.submit();
+    return times;
   }
 
   close() {
