@@ -13,7 +13,7 @@ def test_every_plain_case_compiles_for_a_gpu():
     staging = 0
     for name, model, feeds in plain_cases():
         try:
-            segments = rehearse(model, feeds, Options())
+            segments = rehearse(model, feeds, Options()).segments
         except Error as error:
             # A rehearsal guesses the values that a run reads back, and may guess wrongly.
             with pytest.raises(Error) as other:

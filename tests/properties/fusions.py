@@ -1,9 +1,10 @@
 """Random networks of the motifs that rules and shared dispatches look for, and near misses."""
 
 import random
+from typing import NamedTuple
 
 import numpy as np
-from onnx import TensorProto
+from onnx import ModelProto, TensorProto
 
 from tests.rig.models import make_model, node
 
@@ -16,6 +17,7 @@ class Network:
     def __init__(self, seed):
         self.random, self._numbers = random.Random(seed), np.random.default_rng(seed)
         self.nodes, self.constants, self.widths = [], {}, {}
+        self.tolerance = 1e-4
 
     def op(self, op_type, *inputs, **attributes):
         names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
@@ -61,27 +63,62 @@ class Tokens(Network):
 
     def build(self):
         width, sizes = self.width(), [(1, 1), (1, self.random.randint(2, 9)), (2, 37)]
+        batch = "batch"
+        if self.maybe(0.3):
+            batch, sizes[-1] = 1, (1, 37)
         self.random.shuffle(sizes)
+        self.has_zero_points = self.maybe(0.3)
         if self.maybe():
             feeds = [{"x": self._numbers.integers(0, 50, size)} for size in sizes]
-            x, declared = self.op("Gather", self.normal(50, width), "x"), ["batch", "length"]
+            (x, width), declared = self.embedding(width), [batch, "length"]
         else:
             feeds = [{"x": self.normal(*size, width)} for size in sizes]
-            x, declared = "x", ["batch", "length", width]
+            x, declared = "x", [batch, "length", width]
         self.widths[x] = width
-        motifs = [self.normed_product, self.gate, self.chain, self.attention, self.rounding]
-        return feeds, declared, self.grow(x, motifs)
+        motifs = [self.normed_product, self.gate, self.chain, self.attention] * 2
+        motifs += [self.rounding, self.halves, self.experts, self.joined, self.one_node_attention]
+        outputs = self.grow(x, motifs)
+        if self.maybe(0.25):
+            outputs[-1] = self.last_position(outputs[-1], self.widths[outputs[-1]])
+        return feeds, declared, outputs
+
+    def embedding(self, width):
+        kind = self.random.choice(["plain", "plain", "4-bit", "coarse"])
+        if kind == "plain":
+            return self.op("Gather", self.normal(50, width), "x"), width
+        if kind == "4-bit":
+            steps = self.normal(50, 2, scale=0.2)
+            return self.op(
+                "GatherBlockQuantized", self.codes(50, 16), "x", steps, block_size=16, **MS
+            ), 32
+        # Rounding to bytes loses nothing of ones and minus ones.
+        signs, width = self.op("Gather", np.sign(self.normal(50, 64)), "x"), -(-width // 4) * 4
+        return self.packed_product(signs, 64, width, 32, accuracy_level=4), width
+
+    def codes(self, *shape):
+        return self._numbers.integers(0, 256, shape).astype(np.uint8)
+
+    def packed_product(self, x, k, n, block_size, **attributes):
+        blocks = -(-k // block_size)
+        weights = [
+            self.codes(n, blocks, block_size // 2),
+            self.normal(n, blocks, scale=k**-0.5 / 5),
+        ]
+        weights += [self.codes(n, -(-blocks // 2))] * self.has_zero_points
+        return self.op(
+            "MatMulNBits", x, *weights, K=k, N=n, block_size=block_size, **attributes, **MS
+        )
 
     def width(self):
         return self.random.choice([8, 16, 20, 32, 32, 64, 6])
 
     def product(self, x, k, n, kind=None):
-        kind = kind or self.random.choice(["plain", "plain", "transposed", "4-bit"])
+        kind = kind or self.random.choice(["plain", "plain", "transposed", "halves", "4-bit"])
         if kind == "4-bit":
-            blocks = -(-k // 16)
-            codes = self._numbers.integers(0, 256, (n, blocks, 8)).astype(np.uint8)
-            scales = self.normal(n, blocks, scale=k**-0.5 / 5)
-            y = self.op("MatMulNBits", x, codes, scales, K=k, N=n, block_size=16, **MS)
+            y = self.packed_product(x, k, n, 16)
+        elif kind == "halves":
+            stored = self.normal(k, n, scale=k**-0.5).astype(np.float16)
+            y = self.op("MatMul", x, self.op("Cast", stored, to=TensorProto.FLOAT))
         elif kind == "transposed":
             y = self.op("MatMul", x, self.op("Transpose", self.normal(n, k, scale=k**-0.5)))
         else:
@@ -124,7 +161,7 @@ class Tokens(Network):
         x, heads, depth = (
             self.norm(x, width),
             self.random.choice([1, 2]),
-            self.random.choice([4, 6, 8]),
+            self.random.choice([4, 6, 8, 16]),
         )
         kind = self.random.choice(["plain", "plain", "4-bit"])
         q, k, v = (
@@ -135,9 +172,50 @@ class Tokens(Network):
         scores = self.op("MatMul", q, k)
         for step in self.random.sample(["Div", "Mul", "Tanh", "Max"], self.random.randint(0, 2)):
             scores = self.op(step, scores, *[3.0] * (step != "Tanh"))
+        if masked := self.maybe(0.4):
+            # Without the diagonal, the first query sees nothing.
+            diagonal, ones = self.random.choice([0, -1]), np.ones(1, bool)
+            square = self.op("Expand", ones, self.op("Shape", scores, start=2))
+            scores = self.op("Where", self.op("Trilu", square, diagonal, upper=0), scores, -np.inf)
         weights = self.op("Softmax", scores, axis=-1 if self.maybe(0.9) else -2)
+        if masked:
+            weights = self.op("Where", self.op("IsNaN", weights), 0.0, weights)
         y = self.op("Transpose", self.op("MatMul", weights, v), perm=[0, 2, 1, 3])
         return self.op("Reshape", y, [0, 0, heads * depth]), heads * depth
+
+    def one_node_attention(self, x, width):
+        depth, kind = self.random.choice([8, 16]), self.random.choice(["plain", "4-bit"])
+        q, k, v = (self.product(x, width, n * depth, kind) for n in (2, 1, 1))
+        causal = self.random.randint(0, 1)
+        y = self.op("Attention", q, k, v, q_num_heads=2, kv_num_heads=1, is_causal=causal)
+        return y, 2 * depth
+
+    def experts(self, x, width):
+        """Each token's matrix is picked by its position, so that no last digit decides which."""
+        positions = self.op("Range", 0, self.op("Gather", self.op("Shape", x), 1), 1)
+        chosen, columns = self.op("Sub", self.op("Mod", positions, 5), 2), self.width()
+        if self.maybe():
+            picked = self.op("Gather", self.normal(3, width, columns, scale=width**-0.5), chosen)
+            y, axis = self.op("MatMul", self.op("Unsqueeze", x, [2]), picked), 2
+        else:
+            picked = self.op("Gather", self.normal(3, columns, width, scale=width**-0.5), chosen)
+            y, axis = self.op("MatMul", picked, self.op("Unsqueeze", x, [3])), 3
+        return self.op("Squeeze", y, [axis]), columns
+
+    def joined(self, x, width):
+        y, columns = self.normed_product(x, width)
+        parts = self.random.sample([x, self.activation(y)], 2)
+        return self.op("Concat", *parts, axis=-1), width + columns
+
+    def halves(self, x, width):
+        self.tolerance, columns = 2e-2, self.width()
+        weights = self.normal(width, columns, scale=width**-0.5).astype(np.float16)
+        y = self.op("MatMul", self.op("Cast", self.norm(x, width), to=TensorProto.FLOAT16), weights)
+        return self.op("Cast", y, to=TensorProto.FLOAT), columns
+
+    def last_position(self, x, width):
+        y = self.activation(self.normed_product(x, width)[0])
+        return self.op("Slice", y, [-1], [2**62], [1])
 
     def rounding(self, x, width):
         """Casts of values that are exact, so that no last digit decides which way they round."""
@@ -194,6 +272,12 @@ class Images(Network):
         return self.op("Mul", x, self.op("Sigmoid", gate)), channels
 
 
+class Sample(NamedTuple):
+    model: ModelProto
+    all_feeds: list
+    tolerance: float
+
+
 def sample(seed):
     """A model, and feeds for a few runs. Some models fix their sizes."""
     network = (Images if seed % 3 == 2 else Tokens)(seed)
@@ -201,4 +285,5 @@ def sample(seed):
     if network.maybe(0.25):
         feeds, declared = feeds[:1], feeds[0]["x"].shape
     free = {"x": declared}
-    return make_model(network.nodes, feeds[0], network.constants, outputs=outputs, free=free), feeds
+    model = make_model(network.nodes, feeds[0], network.constants, outputs=outputs, free=free)
+    return Sample(model, feeds, network.tolerance)

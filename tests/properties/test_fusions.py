@@ -4,6 +4,7 @@ Set ONNXIDE_SEEDS to a range such as 100:2000 for a longer hunt.
 """
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -12,6 +13,8 @@ import pytest
 import onnxide
 from onnxide.ir.context import Options
 from onnxide.ir.target import DEFAULT_LIMITS, Target
+from onnxide.ir.tuning import Tile, Tuning
+from onnxide.passes.rules import RULES
 from tests.properties.fusions import sample
 from tests.rig.models import assert_close, oracle
 from tests.rig.remote import device
@@ -26,10 +29,21 @@ EAGER = {
     "wide_stores": 1,
 }
 """Takes the kernels for large tensors on small ones."""
+TUNINGS = [EAGER, EAGER | {"staged_depth": 4}, EAGER | {"row_teams": False}, {}, {}]
+"""The second streams every head, and the third leaves few rows to the tiles."""
+SMALL_TILES = {
+    "product_tiles": ((Tile(8, 8, 8, 4, 4), 0),),
+    "packed_tiles": ((Tile(16, 16, 32, 4, 4), 0),),
+}
+"""What fuses does not depend on the tile, and a software adapter compiles these far sooner."""
 
 
 def seeds(usual):
     return range(*map(int, os.environ.get("ONNXIDE_SEEDS", usual).split(":")))
+
+
+def settings(seed):
+    return DEFAULT_LIMITS | LIMITS[seed % len(LIMITS)], TUNINGS[seed % len(TUNINGS)]
 
 
 async def fused_and_not(model, all_feeds, limits, tuning):
@@ -45,20 +59,35 @@ async def fused_and_not(model, all_feeds, limits, tuning):
 @pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
 @pytest.mark.parametrize("seed", seeds("0:3"))
 def test_a_fused_network_gives_what_its_nodes_give(gpu, kernels, seed):
-    (model, all_feeds), limits = sample(seed), DEFAULT_LIMITS | LIMITS[seed % 4]
-    print(onnx.printer.to_text(model.graph).rpartition(">")[2], limits)
+    (model, all_feeds, tolerance), (limits, tuning) = sample(seed), settings(seed)
+    print(onnx.printer.to_text(model.graph).rpartition(">")[2], limits, tuning)
     expected = [oracle(model, feeds) for feeds in all_feeds]
     peak = max(np.abs(y).max() for run in expected for y in run.values())
-    fused, apart = gpu.call(fused_and_not, model, all_feeds, limits, EAGER if seed % 5 < 3 else {})
+    fused, apart = gpu.call(fused_and_not, model, all_feeds, limits, tuning | SMALL_TILES)
     for actual, wanted in ((fused, expected), (apart, expected), (fused, apart)):
-        assert_close(actual, wanted, rtol=1e-4, atol=5e-5 * max(peak, 1))
+        assert_close(actual, wanted, rtol=tolerance, atol=tolerance / 2 * max(peak, 1))
 
 
-@pytest.mark.parametrize("seed", seeds("0:60"))
-def test_a_fused_network_compiles(seed):
-    """This needs no GPU, so it can try many more."""
-    model, all_feeds = sample(seed)
-    options = Options(Target.of(DEFAULT_LIMITS | LIMITS[seed % 4]), cpu_fallback=False)
-    (segment,) = rehearse(model.SerializeToString(), all_feeds[0], options, defer=True)
+def compiled(seed):
+    """The dispatches of a first run, and what the rules said. This needs no GPU."""
+    (model, all_feeds, _), (limits, tuning) = sample(seed), settings(seed)
+    target = Target.of(limits, ["packed_4x8_integer_dot_product"])
+    options = Options(replace(target, tuning=Tuning(**tuning)), cpu_fallback=False)
+    rehearsal = rehearse(model.SerializeToString(), all_feeds[0], options, defer=True)
+    (segment,), (placements,) = rehearsal.segments, rehearsal.compiler.placements.values()
     steps = [step for step in segment["main"]["steps"] if "shader" in step]
-    assert 0 < max(len(step["bindings"]) for step in steps) <= options.target.bindings
+    assert 0 < max(len(step["bindings"]) for step in steps) <= target.bindings
+    return steps, {verdict for row in placements for verdict in row.rewrites}
+
+
+@pytest.mark.parametrize("seed", seeds("0:1"))
+def test_a_fused_network_compiles(seed):
+    compiled(seed)
+
+
+def test_the_networks_meet_every_rule_and_their_kernels():
+    steps, verdicts = zip(*map(compiled, range(80)), strict=True)
+    applied = {f"{rule.function.__name__} applied" for rules in RULES.values() for rule in rules}
+    assert applied <= set().union(*verdicts)
+    labels = {step["label"] for each in steps for step in each}
+    assert {"separable", "nbits_packed", "plane_slices", "concat", "attention_decode"} <= labels

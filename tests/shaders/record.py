@@ -22,7 +22,7 @@ from tests.models import tiny
 
 
 def rehearse(model, feeds, options, *, defer=False):
-    """The segments that a run of `model`, which is bytes, would trace."""
+    """A dry run of `model`, which is bytes."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         path.write_bytes(model)
@@ -30,7 +30,7 @@ def rehearse(model, feeds, options, *, defer=False):
     rehearsal = Rehearsal(Compiler(read, options, defer=defer))
     program = (tuple(feeds), tuple(info.name for info in read.graph.outputs), ())
     rehearsal.cover(Example(program, [from_array(np.asarray(x)) for x in feeds.values()]))
-    return rehearsal.segments
+    return rehearsal
 
 
 def plain_cases():
@@ -57,7 +57,7 @@ def _models():
 def _entry(model, feeds, tuning):
     options, started = Options(Target(tuning=TUNINGS[tuning])), time.process_time()
     try:
-        segments = rehearse(model, feeds, options, defer=True)
+        segments = rehearse(model, feeds, options, defer=True).segments
     except Error as error:  # A rehearsal guesses the values that a run reads back.
         return {"dispatches": [type(error).__name__], "shaders": [], "seconds": 0}
     steps = [step for segment in segments for step in segment["main"]["steps"]]
