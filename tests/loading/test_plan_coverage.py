@@ -1,10 +1,6 @@
-"""A saved plan takes every run that its session made, and the dry run agrees with the executor.
-
-Set ONNXIDE_SEEDS to a range such as 100:2000 for a longer hunt.
-"""
+"""A saved plan takes every run that its session made, and the dry run agrees with the executor."""
 
 import itertools
-import os
 
 import numpy as np
 import pytest
@@ -20,8 +16,9 @@ from tests.operators import test_control_growth as growth
 from tests.properties import graphs
 from tests.rig.models import assert_close, make_model, node, oracle, random_array
 from tests.rig.remote import raises
+from tests.rig.seeds import seeds
 
-SEEDS = range(*map(int, os.environ.get("ONNXIDE_SEEDS", "0:6").split(":")))
+SEEDS = seeds(6)
 
 
 async def run_and_save(model, all_feeds):

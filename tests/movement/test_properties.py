@@ -1,17 +1,11 @@
-"""Seeded random uses of every movement operator, against onnxruntime.
-
-Set ONNXIDE_SEEDS to try more of them than CI does.
-"""
-
-import os
+"""Seeded random uses of every movement operator, against onnxruntime."""
 
 import pytest
 
 from tests.movement.draws import DRAWS
 from tests.movement.helpers import expected
 from tests.rig.models import assert_close, make_model
-
-SEEDS = range(int(os.environ.get("ONNXIDE_SEEDS", "5")))
+from tests.rig.seeds import seeds
 
 
 async def run_twice(model, feeds):
@@ -22,7 +16,7 @@ async def run_twice(model, feeds):
         return [await session.run(feeds), await session.run(feeds)]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(5))
 @pytest.mark.parametrize("name", DRAWS)
 def test_agrees_with_the_oracle(gpu, name, seed):
     """Seeds take turns: fixed shapes, everything fed at free shapes, and everything constant."""

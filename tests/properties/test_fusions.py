@@ -1,9 +1,5 @@
-"""Networks that are built to fuse: fused and not, against onnxruntime, on the kernels for GPUs.
+"""Networks that are built to fuse: fused and not, against onnxruntime, on the kernels for GPUs."""
 
-Set ONNXIDE_SEEDS to a range such as 100:2000 for a longer hunt.
-"""
-
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +14,7 @@ from onnxide.passes.rules import RULES
 from tests.properties.fusions import sample
 from tests.rig.models import assert_close, oracle
 from tests.rig.remote import device
+from tests.rig.seeds import seeds
 from tests.shaders.record import rehearse
 
 LIMITS = [{}, {"maxStorageBuffersPerShaderStage": 4}, {}, {"maxStorageBufferBindingSize": 32768}]
@@ -38,10 +35,6 @@ SMALL_TILES = {
 """What fuses does not depend on the tile, and a software adapter compiles these far sooner."""
 
 
-def seeds(usual):
-    return range(*map(int, os.environ.get("ONNXIDE_SEEDS", usual).split(":")))
-
-
 def settings(seed):
     return DEFAULT_LIMITS | LIMITS[seed % len(LIMITS)], TUNINGS[seed % len(TUNINGS)]
 
@@ -57,7 +50,7 @@ async def fused_and_not(model, all_feeds, limits, tuning):
 
 
 @pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
-@pytest.mark.parametrize("seed", seeds("0:3"))
+@pytest.mark.parametrize("seed", seeds(3))
 def test_a_fused_network_gives_what_its_nodes_give(gpu, kernels, seed):
     (model, all_feeds, tolerance), (limits, tuning) = sample(seed), settings(seed)
     print(onnx.printer.to_text(model.graph).rpartition(">")[2], limits, tuning)
@@ -80,7 +73,7 @@ def compiled(seed):
     return steps, {verdict for row in placements for verdict in row.rewrites}
 
 
-@pytest.mark.parametrize("seed", seeds("0:1"))
+@pytest.mark.parametrize("seed", seeds(1))
 def test_a_fused_network_compiles(seed):
     compiled(seed)
 

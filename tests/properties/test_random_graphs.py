@@ -1,9 +1,4 @@
-"""Random graphs against onnxruntime: one session at several sizes, with poisoned buffers.
-
-Set ONNXIDE_SEEDS to a range such as 100:2000 for a longer hunt.
-"""
-
-import os
+"""Random graphs against onnxruntime: one session at several sizes, with poisoned buffers."""
 
 import onnx
 import pytest
@@ -12,8 +7,8 @@ from onnxide.ir.target import DEFAULT_LIMITS
 from tests.properties.graphs import inside_a_loop, sample
 from tests.rig.models import assert_close
 from tests.rig.remote import device
+from tests.rig.seeds import seeds
 
-SEEDS = range(*map(int, os.environ.get("ONNXIDE_SEEDS", "0:48").split(":")))
 FEW_BINDINGS = {
     "maxStorageBuffersPerShaderStage": 4,
     "maxComputeWorkgroupsPerDimension": 2,
@@ -39,7 +34,7 @@ async def run_at_each_size(model, all_feeds, limits, fuse):
         return [await session.run(feeds) for feeds in all_feeds]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(48))
 def test_random_graph(gpu, seed):
     limits, fuse, most_bytes = SETTINGS[seed % len(SETTINGS)]
     drawn = sample(seed, most_bytes)

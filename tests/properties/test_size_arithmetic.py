@@ -8,12 +8,8 @@ from onnx import TensorProto, helper
 
 import onnxide
 from tests.rig.models import assert_close, make_model, node
+from tests.rig.seeds import seeds
 
-BATCH = 12
-SEEDS = [
-    pytest.param(first, marks=[pytest.mark.slow] if first else [])
-    for first in range(0, 1200, BATCH)
-]
 RUNS = [(3, 5), (0, 1), (1, 1), (40_000, 7), (2, 3_000_000)]
 INTEGERS = [0, 1, -1, 2, 3, -7, 1000, 65_536, 1103515245, 2**31 - 1, -(2**31)]
 CONSTANTS = {
@@ -104,36 +100,29 @@ async def run_all(model, all_feeds):
         return [await session.run(feeds) for feeds in all_feeds]
 
 
-def check(results, expected, seed):
-    assert_close(results, expected, rtol=0, atol=0, name=f"seed {seed}")
-
-
-@pytest.mark.parametrize("first", SEEDS)
-def test_free_sizes(gpu, first):
+@pytest.mark.parametrize("seed", seeds(12, slow=1200))
+def test_free_sizes(gpu, seed):
     # An empty third axis lets the other two be large at no cost.
     all_feeds = [{"x": np.zeros((*sizes, 0), np.uint8)} for sizes in RUNS]
-    for seed in range(first, first + BATCH):
-        program = Program(seed, np.array(RUNS, np.int64))
-        nodes = [node("Shape", "x", "n", end=2), *program.nodes]
-        values = program.values
-        model = make_model(nodes, all_feeds[0], program.constants, outputs=values, free=True)
-        expected = [{name: x[run] for name, x in values.items()} for run in range(len(RUNS))]
-        check(gpu.call(run_all, model, all_feeds), expected, seed)
+    program = Program(seed, np.array(RUNS, np.int64))
+    nodes, values = [node("Shape", "x", "n", end=2), *program.nodes], program.values
+    model = make_model(nodes, all_feeds[0], program.constants, outputs=values, free=True)
+    expected = [{name: x[run] for name, x in values.items()} for run in range(len(RUNS))]
+    assert_close(gpu.call(run_all, model, all_feeds), expected, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("first", SEEDS)
-def test_loop_counters(gpu, first):
+@pytest.mark.parametrize("seed", seeds(6, slow=600))
+def test_loop_counters(gpu, seed):
     info, feeds = helper.make_tensor_value_info, {"trips": np.array(6, np.int64)}
-    for seed in range(first, first + BATCH // 2):
-        program = Program(-1 - seed, np.arange(6, dtype=np.int64))
-        values = {name: x for name, x in program.values.items() if name != "n"}
-        body = helper.make_graph(
-            [*program.nodes, node("Identity", "go", "on")],
-            "body",
-            [info("n", TensorProto.INT64, []), info("go", TensorProto.BOOL, [])],
-            [helper.make_empty_tensor_value_info(name) for name in ("on", *values)],
-        )
-        expected = {f"all_{name}": x for name, x in values.items()}
-        loop = node("Loop", ["trips", ""], list(expected), body=body)
-        model = make_model(loop, feeds, program.constants)
-        check(gpu.call(run_all, model, [feeds]), [expected], seed)
+    program = Program(-1 - seed, np.arange(6, dtype=np.int64))
+    values = {name: x for name, x in program.values.items() if name != "n"}
+    body = helper.make_graph(
+        [*program.nodes, node("Identity", "go", "on")],
+        "body",
+        [info("n", TensorProto.INT64, []), info("go", TensorProto.BOOL, [])],
+        [helper.make_empty_tensor_value_info(name) for name in ("on", *values)],
+    )
+    expected = {f"all_{name}": x for name, x in values.items()}
+    loop = node("Loop", ["trips", ""], list(expected), body=body)
+    model = make_model(loop, feeds, program.constants)
+    assert_close(gpu.call(run_all, model, [feeds]), [expected], rtol=0, atol=0)
