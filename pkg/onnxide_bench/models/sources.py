@@ -132,8 +132,22 @@ def export_python() -> Path:
         if not stamp.exists() or stamp.read_text() != wanted:
             venv.create(home, with_pip=True)
             run(python, "-m", "pip", "install", "--no-compile", *EXPORT_REQUIREMENTS)
+            _suit_torchvision(python)
             stamp.write_text(wanted)
     return python
+
+
+def _suit_torchvision(python: Path) -> None:
+    """PyPI's torchvision is built for CUDA, and fails to import beside a torch that is not.
+
+    Only its compiled operators are missing, so the module that describes those is left out.
+    """
+    if subprocess.run(
+        [python, "-c", "import torchvision"], capture_output=True, check=False
+    ).returncode:
+        packages = run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))")
+        line = "import sys; sys.modules['torchvision._meta_registrations'] = type(sys)('unused')"
+        Path(packages.strip(), "torchvision_without_operators.pth").write_text(line)
 
 
 def kokoro_voice() -> Path:
