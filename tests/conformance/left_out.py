@@ -17,14 +17,6 @@ REASONS = {
     ),
     "Its layout is left to the hardware": "DequantizeBFP QuantizeBFP",
     "The old TensorFlow attention wrapper, which today's converters spell out": "AttnLSTM",
-    "Block-sparse attention for Phi-3-small, which needs its cache to be overwritten in place": (
-        "SparseAttention"
-    ),
-    "Not implemented. Only onnxruntime's GPU providers run it, so there is no oracle to check it "
-    "against, and onnxruntime-genai's builder does not write it": (
-        "DynamicSparseAttention PackedSparseAttentionIndexer PackedSparseAttentionIndexerMerge "
-        "SparseAttentionIndexer SparsePagedAttention"
-    ),
     "Neither onnxruntime's CPU provider nor its WebGPU provider runs it. Export or optimise the "
     "model for one of those": (
         "ConvStateReplay DecoderAttention DecoderMaskedSelfAttention GatedDeltaNetStateReplay "

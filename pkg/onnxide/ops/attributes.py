@@ -39,7 +39,9 @@ FORWARDED = {
     **dict.fromkeys(("hidden_size", "input_forget", "opset"), "int"),
     **dict.fromkeys(("transA", "transB", "transBatchA", "transBatchB"), "int"),
     **dict.fromkeys(("alpha", "beta", "clip", "high", "low", "mean", "scale", "seed"), "float"),
-    **dict.fromkeys(("auto_pad", "direction"), "str"),
+    **dict.fromkeys(("compress_ratio", "index_topk", "token_budget"), "int"),
+    **dict.fromkeys(("epsilon", "head_weight_scale"), "float"),
+    **dict.fromkeys(("auto_pad", "direction", "policy_mode"), "str"),
     "activations": "list[str]",
 }
 """Annotations for the attributes that families of operators pass on as `**keywords`."""

@@ -23,14 +23,15 @@ from onnxide.kernels.attention.fused import (
 )
 from onnxide.kernels.attention.heads import (
     join_heads,
+    normed,
     rotate,
     scale_step,
     split_heads,
+    split_projections,
 )
 from onnxide.kernels.attention.spans import extend, hiding_steps, rotary_positions, slide, span_of
 from onnxide.kernels.checks import require_choice
 from onnxide.kernels.movement.rearrange import conform
-from onnxide.kernels.reduce.rows import normalize
 from onnxide.ops.registry import HostSize, op
 
 
@@ -111,9 +112,9 @@ def GroupQueryAttention(
             fresh[1] = _verified(fresh[1], apply("equal", span.start, cached))
             span = span._replace(start=cached)
         if q_norm_weight is not None and k_norm_weight is not None:
-            queries = _normed(queries, q_norm_weight, q_norm_epsilon or qk_norm_epsilon)
+            queries = normed(queries, q_norm_weight, q_norm_epsilon or qk_norm_epsilon)
             fresh[:1] = [
-                _normed(k, k_norm_weight, k_norm_epsilon or qk_norm_epsilon) for k in fresh[:1]
+                normed(k, k_norm_weight, k_norm_epsilon or qk_norm_epsilon) for k in fresh[:1]
             ]
         if do_rotary:
             if cos_cache is None or sin_cache is None:
@@ -164,18 +165,14 @@ def _heads(
     query: Tensor, key: Tensor | None, value: Tensor | None, heads: int, key_heads: int
 ) -> tuple[Tensor, list[Tensor]]:
     """The queries, and the new keys and values; none if the node borrows another's cache."""
-    require((key is None) == (value is None), "key and value go together")
-    if key is None or value is None:
-        packed = split_heads(query, heads + 2 * key_heads)
-        new = [narrow(packed, 1, heads + i * key_heads, key_heads) for i in (0, 1)]
-        return narrow(packed, 1, 0, heads), new
-    q = split_heads(query, heads)
-    require(key.rank == 3, f"expected [batch, positions, hidden], got {list(key.shape)}")
-    if not decide(equal(key.shape[1], q.shape[2])):
-        require(equal(key.size + value.size, 0), "there must be as many keys as queries, or none")
-        return q, []
-    shape = (*query.shape[:2], key_heads * q.shape[3])
-    return q, [split_heads(conform(x, shape), key_heads) for x in (key, value)]
+    if key and value:
+        require(key.rank == query.rank == 3, "query and key must be [batch, positions, hidden]")
+        if not decide(equal(key.shape[1], query.shape[1])):
+            none = equal(key.size + value.size, 0)
+            require(none, "there must be as many keys as queries, or none")
+            return split_heads(query, heads), []
+    q, *new = split_projections(query, key, value, heads, key_heads)
+    return q, new
 
 
 def _coding(
@@ -211,7 +208,3 @@ def _verified(x: Tensor, holds: Tensor) -> Tensor:
     return per_element(
         "attention/verified.wgsl", x.shape, x.dtype, x=once(x), holds=each, fault=fault
     )
-
-
-def _normed(x: Tensor, gain: Tensor, epsilon: float) -> Tensor:
-    return apply("mul", normalize(x, [3], epsilon, centre=False), gain)

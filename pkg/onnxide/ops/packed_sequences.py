@@ -9,16 +9,13 @@ from onnxide.errors import ModelError, UnsupportedError
 from onnxide.ir.elementwise import apply, where
 from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor
-from onnxide.ir.symbolic import all_of, equal, less_equal
 from onnxide.ir.views import broadcast_to, narrow, permute, reshape, unsqueeze
-from onnxide.kernels.attention.caches import Coding
 from onnxide.kernels.attention.fused import attend, capped, masked
-from onnxide.kernels.attention.heads import per_batch, rotate, scale_step, split_heads
+from onnxide.kernels.attention.heads import per_batch, scale_step
+from onnxide.kernels.attention.pages import write_pages
 from onnxide.kernels.checks import require_choice, shaped
 from onnxide.kernels.movement.ragged import Ragged
-from onnxide.kernels.movement.rearrange import concat, gather, iota
-from onnxide.kernels.movement.scatter import scatter
-from onnxide.kernels.reduce.rows import normalize
+from onnxide.kernels.movement.rearrange import gather, iota
 from onnxide.ops.registry import op
 
 
@@ -106,69 +103,23 @@ def PagedAttention(
 ) -> tuple[Tensor, ...]:
     """The caches come out as copies, since a tensor never changes."""
     del attention_metadata, k_cache_dtype, v_cache_dtype, v_head_size
-    if (
-        kv_cache_layout != "SEPARATE"
-        or rotary_offset
-        or (key_cache and key_cache.dtype is dtypes.UINT8)
-    ):
+    if kv_cache_layout != "SEPARATE" or (key_cache and key_cache.dtype is dtypes.UINT8):
         raise UnsupportedError("a latent or 4-bit paged cache is not implemented")
-    if not (key_cache and value_cache and offsets and past_seqlens and block_table):
-        raise ModelError("both caches, the offsets, past_seqlens and block_table are needed")
-    require((query.rank, key_cache.rank, block_table.rank) == (2, 4, 2), "a rank is wrong")
-    if key and value:
-        q, k, v = (
-            split_heads(unsqueeze(x, 0), heads)
-            for x, heads in ((query, num_heads), (key, kv_num_heads), (value, kv_num_heads))
-        )
-    else:
-        packed = split_heads(unsqueeze(query, 0), num_heads + 2 * kv_num_heads)
-        q = narrow(packed, 1, 0, num_heads)
-        k, v = (narrow(packed, 1, num_heads + i * kv_num_heads, kv_num_heads) for i in (0, 1))
-    tokens, depth = q.shape[2:]
-    ragged, (blocks, block_size) = Ragged.of(offsets, tokens), key_cache.shape[:2]
-    (batch, pages), slots = block_table.shape, blocks * block_size
-    fits = all_of(equal(batch, ragged.starts.size), equal(past_seqlens.size, batch))
-    require(
-        all_of(fits, less_equal(1, slots)), "the inputs disagree on the batch, or have no block"
+    q, ragged, past, _, table, caches, codings = write_pages(
+        (query, key, value),
+        (num_heads, kv_num_heads),
+        [(key_cache, k_quant_type, k_scale), (value_cache, v_quant_type, v_scale)],
+        (offsets, past_seqlens, block_table, slot_mapping),
+        tables=(cos_cache, sin_cache) if do_rotary else None,
+        norms=(q_norm_weight, k_norm_weight, qk_norm_epsilon),
+        interleaved=bool(rotary_interleaved),
+        offset=rotary_offset,
     )
-    at = apply("add", ragged.position, gather(past_seqlens, ragged.sequence, 0))
-    if q_norm_weight and k_norm_weight:
-        q, k = (
-            apply("mul", normalize(x, [3], qk_norm_epsilon, centre=False), gain)
-            for x, gain in ((q, q_norm_weight), (k, k_norm_weight))
-        )
-    if do_rotary:
-        if cos_cache is None or sin_cache is None:
-            raise ModelError("do_rotary needs both tables")
-        q, k = (
-            rotate(x, cos_cache, sin_cache, at, interleaved=bool(rotary_interleaved))
-            for x in (q, k)
-        )
-
-    if slot_mapping is None:
-        page = gather(iota(pages, dtypes.INT32), apply("div", at, block_size), 0)
-        page = apply("add", apply("mul", ragged.sequence, pages), page)
-        block = gather(reshape(block_table, (batch * pages,)), page, 0)
-        slot_mapping = apply("add", apply("mul", block, block_size), apply("mod", at, block_size))
-    # A row after the last takes what is not to be stored. Any later one is an error.
-    wanted = where(apply("less", slot_mapping, 0), slots, slot_mapping)
-    places = gather(iota(slots + 1, dtypes.UINT32), shaped("slot_mapping", wanted, (tokens,)), 0)
-    keys, starts = iota(pages * block_size, dtypes.INT32), per_batch(past_seqlens)
-    ends = apply("add", starts, per_batch(ragged.lengths))
-    caches, seen = [], []
-    for new, cache, kind, steps in (
-        (k, key_cache, k_quant_type, k_scale),
-        (v, value_cache, v_quant_type, v_scale),
-    ):
-        require((kind == "NONE") == (steps is None), "a quant_type and a scale go together")
-        channels = (kv_num_heads, 1, depth) if kind == "PER_CHANNEL" else ()
-        coding = Coding(cache.dtype, steps and reshape(steps, channels))
-        shape, width = (blocks, block_size, kv_num_heads, depth), kv_num_heads * depth
-        old = reshape(shaped("a cache", cache, shape), (slots, width))
-        rows = reshape(permute(coding.encode(new), (0, 2, 1, 3)), (tokens, width))
-        written = scatter(concat([old, narrow(old, 0, 0, 1)], 0), places, rows)
-        caches.append(reshape(narrow(written, 0, 0, slots), shape))
-        own = gather(caches[-1], apply("max", block_table, 0), 0)
+    (tokens, depth), (batch, pages) = q.shape[2:], table.shape
+    keys, starts = iota(pages * caches[0].shape[1], dtypes.INT32), per_batch(past)
+    ends, seen = apply("add", starts, per_batch(ragged.lengths)), []
+    for cache, coding in zip(caches, codings, strict=True):
+        own = gather(cache, apply("max", table, 0), 0)
         own = permute(reshape(own, (batch, keys.size, kv_num_heads, depth)), (0, 2, 1, 3))
         filled = apply("less", unsqueeze(keys, 1), ends)
         seen.append(where(filled, coding.decode(own, q.dtype), 0.0))

@@ -10,10 +10,11 @@ from onnxide.ir.elementwise import apply, cast
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.primitives import Step
-from onnxide.ir.symbolic import Size, all_of, divides, equal, less_equal, real
-from onnxide.ir.views import broadcast_to, permute, reshape
+from onnxide.ir.symbolic import Real, Size, all_of, divides, equal, less_equal, real
+from onnxide.ir.views import broadcast_to, narrow, permute, reshape
 from onnxide.kernels.attention.fused import masked, positions, scaled
-from onnxide.kernels.movement.rearrange import concat
+from onnxide.kernels.movement.rearrange import concat, conform
+from onnxide.kernels.reduce.rows import normalize
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
@@ -35,8 +36,26 @@ def extend_cache(past: Tensor | None, new: Tensor, output: int | None) -> Tensor
     return new if past is None else concat([past, new], 2, growing=output in current().kept)
 
 
+def split_projections(
+    query: Tensor, key: Tensor | None, value: Tensor | None, heads: int, key_heads: int
+) -> list[Tensor]:
+    """The heads of each. Without `key` and `value`, `query` holds all three."""
+    require((key is None) == (value is None), "key and value go together")
+    if key is None or value is None:
+        packed = split_heads(query, heads + 2 * key_heads)
+        parts = ((0, heads), (heads, key_heads), (heads + key_heads, key_heads))
+        return [narrow(packed, 1, *part) for part in parts]
+    q = split_heads(query, heads)
+    shape = (*query.shape[:2], key_heads * q.shape[3])
+    return [q, *(split_heads(conform(x, shape), key_heads) for x in (key, value))]
+
+
+def default_scale(scale: float | None, depth: Size) -> Real:
+    return scale or real("quotient", 1, real("sqrt", depth))
+
+
 def scale_step(scale: float | None, depth: Size) -> Step:
-    return scaled(scale or real("quotient", 1, real("sqrt", depth)))
+    return scaled(default_scale(scale, depth))
 
 
 def window_steps(
@@ -82,3 +101,39 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, where: Tensor, *, interleaved: b
         interleaved=interleaved,
         out_of_range=Fault("a position lies outside the cosine and sine tables"),
     )
+
+
+def normed(x: Tensor, gain: Tensor, epsilon: float) -> Tensor:
+    """The RMS norm of each head."""
+    return apply("mul", normalize(x, [x.rank - 1], epsilon, centre=False), gain)
+
+
+def normed_and_rotated(
+    q: Tensor,
+    k: Tensor,
+    where: Tensor,
+    tables: tuple[Tensor | None, Tensor | None] | None,
+    norms: tuple[Tensor | None, Tensor | None, float] = (None, None, 0.0),
+    *,
+    interleaved: bool,
+    offset: int = 0,
+) -> tuple[Tensor, Tensor]:
+    """`norms` are two gains and an epsilon. The values of a head turn from `offset` on."""
+    first, second, epsilon = norms
+    require((first is None) == (second is None), "the two head norms go together")
+    if first and second:
+        q, k = normed(q, first, epsilon), normed(k, second, epsilon)
+    if tables is None:
+        return q, k
+    cos, sin = tables
+    if cos is None or sin is None:
+        raise ModelError("do_rotary needs both tables")
+    require(offset >= 0 and less_equal(offset, q.shape[3]), f"a head has no value {offset}")
+
+    def turned(x: Tensor) -> Tensor:
+        rest = narrow(x, 3, offset, x.shape[3] - offset)
+        return concat(
+            [narrow(x, 3, 0, offset), rotate(rest, cos, sin, where, interleaved=interleaved)], 3
+        )
+
+    return turned(q), turned(k)
