@@ -1,5 +1,6 @@
 // Loads a model into a session: its weights go to the GPU, and its graph to the compiler.
 
+import { takeBreak } from "../common/breaks.js";
 import { throwIfCancelled } from "../common/errors.js";
 import { readData, readModel } from "../loader/model.js";
 import { checkHeaders } from "../loader/remote.js";
@@ -76,10 +77,12 @@ class Opening {
     if (loss) throw loss;
     const setting = { device: { limits, features, info }, options: loading.options };
     const { request } = compilation.assumeDone({ method: "open", ...setting });
-    const plans = (this.#plans = await PlanCache.open(loading.build, request));
-    if (!plans || plans.isEmpty) this.#meanwhile(compilation.wake());
+    const [file, plans] = await Promise.all([
+      this.#openFile(loading.model, this.signal),
+      this.#openPlans(request),
+    ]);
 
-    const { name, nodes, model, weights } = await this.#readModel();
+    const { name, nodes, model, weights } = await this.#readModel(file);
     const graph = [nodes, model];
     await plans?.include([...graph, JSON.stringify(weights)]);
     /** @type {(Place & DataFile)[]} */
@@ -96,13 +99,21 @@ class Opening {
     return summary;
   }
 
-  async #readModel() {
+  /** @param {string} setting */
+  async #openPlans(setting) {
+    const plans = (this.#plans = await PlanCache.open(this.loading.build, setting));
+    if (!plans || plans.isEmpty) this.#meanwhile(this.compilation.wake());
+    return plans;
+  }
+
+  /** @param {import("../loader/files.js").OpenFile} file */
+  async #readModel(file) {
     /** @type {Beginning} */
     let beginning = { name: "", head: NOTHING };
     /** @type {Uint8Array} */
     let nodes = NOTHING;
     const { size, ...stripped } = await readModel(
-      await this.#openFile(this.loading.model, this.signal),
+      file,
       this.reading,
       async (found) => {
         beginning = found;
@@ -117,8 +128,9 @@ class Opening {
   /** Unknown operators are refused before the weights download. @param {string} name @param {Outline} outline */
   async #checkOutline(name, { nodes, before, after, afterLength }) {
     if (await this.#plans?.recognise([before, nodes], this.session.device)) return;
-    const message = { name, unread: after ? 0 : (afterLength ?? null) };
-    const checked = this.compilation.ask("outline", message, [nodes, before, after ?? NOTHING]);
+    const tail = await after();
+    const message = { name, unread: tail ? 0 : (afterLength ?? null) };
+    const checked = this.compilation.ask("outline", message, [nodes, before, tail ?? NOTHING]);
     // The download does not wait for Python to start.
     if (this.loading.isRunning()) await this.#unlessStopped(checked);
     else this.#meanwhile(checked);
@@ -140,7 +152,7 @@ class Opening {
   }
 
   /** @param {Source} source @param {AbortSignal} signal */
-  #openFile(source, signal) {
+  async #openFile(source, signal) {
     const { cache } = this.loading;
     // Headers are for the model's origin or, if it has none, for that of the first file that has.
     this.#home ??= source.origin;
@@ -159,6 +171,7 @@ class Opening {
    */
   async #tell(method, message, blobs) {
     const known = await this.#plans?.answer();
+    await takeBreak();
     if (known) {
       const request = JSON.stringify({ method, ...message });
       this.compilation.assume({ request, blobs, answer: [known, []] });

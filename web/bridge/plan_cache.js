@@ -3,12 +3,13 @@
 // A key is a digest of all that the compiler was told: its build, the device, the options, then
 // the graph, then the small tensors of data files. It never sees weights, so they are in no key.
 
-import { compileAhead, restore } from "./restore.js";
+import { compileAhead, restore, traced } from "./restore.js";
 import { Shelf, digest } from "./shelf.js";
 
 /** @import { Device } from "../executor/gpu/device.js" */
 /** @import { Session } from "../executor/run/session.js" */
 /** @import { Compilation, Exchange } from "./compilation.js" */
+/** @import { Traced } from "./restore.js" */
 /** @import { Part } from "./shelf.js" */
 
 /** A run that meets no cached plan has all of them traced again first, so there are not many. */
@@ -19,6 +20,8 @@ export class PlanCache {
   #key;
   /** The key of the model's nodes alone, which arrive before its weights. @type {string | null} */
   #outlineKey = null;
+  /** The plans that were read last. @type {{key: string, exchanges: Exchange[], segments: Traced} | undefined} */
+  #read;
 
   /** Gives null where there is no storage. @param {string | null} build @param {string} setting */
   static async open(build, setting) {
@@ -47,7 +50,7 @@ export class PlanCache {
     this.#outlineKey = await digest([this.settingKey, "outline", ...outline]);
     const [key] = (await this.#shelf.get(this.#outlineKey)) ?? [];
     if (!key) return false;
-    compileAhead(device, await this.#stored(`${key}`));
+    await compileAhead(device, (await this.#stored(`${key}`)).segments);
     return true;
   }
 
@@ -72,10 +75,9 @@ export class PlanCache {
   async attach(session, compilation) {
     const shelf = this.#shelf;
     const key = await digest([this.#key, "plans"]);
-    const exchanges = await this.#stored(key);
+    const { exchanges, segments } = await this.#stored(key);
     exchanges.forEach((exchange) => compilation.assume(exchange));
-    restore(session, exchanges);
-    if (exchanges.length) shelf.put(key, exchanges.flatMap(toParts));
+    await restore(session, segments);
     shelf.put(this.settingKey, []);
     if (this.#outlineKey) shelf.put(this.#outlineKey, [key]);
     compilation.onContradiction = () => shelf.delete(key);
@@ -91,7 +93,13 @@ export class PlanCache {
 
   /** @param {string} key */
   async #stored(key) {
-    return fromParts((await this.#shelf.get(key)) ?? []);
+    if (this.#read?.key !== key) {
+      const parts = await this.#shelf.get(key);
+      if (parts) this.#shelf.put(key, parts); // What was used last is evicted last.
+      const exchanges = fromParts(parts ?? []);
+      this.#read = { key, exchanges, segments: await traced(exchanges) };
+    }
+    return this.#read;
   }
 }
 

@@ -1,5 +1,6 @@
 // Puts the segments of an earlier visit into a session, as if it had just traced them.
 
+import { takeBreak } from "../common/breaks.js";
 import { programKey } from "../executor/plan/format.js";
 
 /** @import { Device } from "../executor/gpu/device.js" */
@@ -8,13 +9,16 @@ import { programKey } from "../executor/plan/format.js";
 /** @import { Exchange } from "./compilation.js" */
 
 /**
- * The segments, with their variants filled in, and what each was traced for.
- * @param {Exchange[]} exchanges
+ * By id, the segments, with their variants filled in, and what each was traced for.
+ * @typedef {Map<number, {segment: Segment, request: any, blobs: Uint8Array[]}>} Traced
  */
-function traced(exchanges) {
-  /** @type {Map<number, {segment: Segment, request: any, blobs: Uint8Array[]}>} */
+
+/** @param {Exchange[]} exchanges */
+export async function traced(exchanges) {
+  /** @type {Traced} */
   const found = new Map();
   for (const { request: json, answer } of exchanges) {
+    await takeBreak();
     const [{ request, segment: id, positions }, { reply }] = [json, answer[0]].map((text) =>
       JSON.parse(text),
     );
@@ -31,9 +35,8 @@ function traced(exchanges) {
   return found;
 }
 
-/** @param {Session} session @param {Exchange[]} exchanges */
-export function restore({ workspace, device }, exchanges) {
-  const found = traced(exchanges);
+/** @param {Session} session @param {Traced} found */
+export async function restore({ workspace }, found) {
   // A shader comes with whichever answer needed it first, which may be a later segment's.
   for (const { segment } of found.values()) {
     for (const [id, shader] of Object.entries(segment.shaders)) workspace.shaders.set(+id, shader);
@@ -41,7 +44,7 @@ export function restore({ workspace, device }, exchanges) {
   for (const { segment, request, blobs } of found.values()) {
     // This visit may never need it.
     if (segment.id) for (const step of segment.main.steps) if ("shader" in step) step.lazy = true;
-    device.checked("validation", () => workspace.install(segment, blobs));
+    await workspace.install(segment, blobs);
     const parent = found.get(request.parent)?.segment;
     if (!parent) {
       const key = programKey(request.feeds, request.outputs, request.keep);
@@ -54,14 +57,15 @@ export function restore({ workspace, device }, exchanges) {
   }
 }
 
-/** Start compiling the shaders that the first run needed. @param {Device} device @param {Exchange[]} exchanges */
-export function compileAhead(device, exchanges) {
-  const all = [...traced(exchanges).values()];
+/** Start compiling the shaders that the first run needed. @param {Device} device @param {Traced} found */
+export async function compileAhead(device, found) {
+  const all = [...found.values()];
   const shaders = Object.assign({}, ...all.map(({ segment }) => segment.shaders));
   for (const [i, { segment, request }] of all.entries()) {
     if (i && !("parent" in request)) return;
     for (const step of [...segment.setup.steps, ...segment.main.steps]) {
       if ("shader" in step) device.pipelines.get(shaders[step.shader], step.label);
+      await takeBreak();
     }
   }
 }

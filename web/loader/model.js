@@ -33,7 +33,6 @@ export const STRIPPING = {
 };
 const HEAD_BYTES = 256;
 const PROGRESS_INTERVAL_MS = 50;
-const LONGEST_TASK_MS = 10;
 const PARALLEL_FILES = 4;
 
 /**
@@ -117,21 +116,13 @@ async function withFile(opened, use) {
   }
 }
 
-/**
- * Report progress, but not so often that it slows the download. Bytes that are in memory already
- * never make the reader wait, so this is also where the page gets its turn.
- * @param {Reading["onProgress"]} onProgress
- */
+/** Report progress, but not so often that it slows the download. @param {Reading["onProgress"]} onProgress */
 function paced(onProgress) {
-  let [reported, yielded] = [-Infinity, performance.now()];
+  let reported = -Infinity;
   return async (/** @type {number} */ loaded, /** @type {number | undefined} */ total) => {
     if (performance.now() - reported >= PROGRESS_INTERVAL_MS) {
       await onProgress(loaded, total && total >= loaded ? total : undefined);
       reported = performance.now();
-    }
-    if (performance.now() - yielded >= LONGEST_TASK_MS) {
-      await /** @type {any} */ (globalThis).scheduler?.yield?.();
-      yielded = performance.now();
     }
   };
 }

@@ -1,5 +1,6 @@
 /** Send stretches of a file to the GPU or to memory, as the file goes by. */
 
+import { takeBreak } from "../common/breaks.js";
 import { OnnxideError } from "../common/errors.js";
 import { count } from "./files.js";
 
@@ -78,10 +79,12 @@ export async function readRanges(file, ranges, signal) {
     while (waiting.length && waiting[waiting.length - 1].offset < end) {
       const range = /** @type {Range} */ (waiting.pop());
       active.push({ range, sink: await range.open() });
+      await takeBreak();
     }
     for (const { range, sink } of active) {
       const from = range.offset - start;
       await sink(chunk.subarray(Math.max(from, 0), from + range.length));
+      await takeBreak();
     }
     active = active.filter(({ range }) => range.offset + range.length > end);
   }

@@ -3,6 +3,7 @@
  * model in which each of them has a number in place of its data.
  */
 
+import { takeBreak } from "../common/breaks.js";
 import { OnnxideError } from "../common/errors.js";
 import { count } from "./files.js";
 import { gpuSink } from "./ranges.js";
@@ -26,7 +27,7 @@ import { gpuSink } from "./ranges.js";
  * @typedef {object} Outline
  * @property {Uint8Array} nodes The main graph so far. It is left out of the stripped model.
  * @property {Uint8Array} before The model's fields before the graph.
- * @property {Uint8Array | undefined} after Those after it, if the file lets us jump there.
+ * @property {() => Promise<Uint8Array | undefined>} after Those after it, if the file lets us jump there.
  * @property {number | undefined} afterLength Their length, if that is known.
  */
 
@@ -71,7 +72,7 @@ export async function stripModel(file, constants, options) {
     outlined = true;
     const afterLength = file.size === undefined || file.size < end ? undefined : file.size - end;
     const near = afterLength && afterLength <= MAX_TAIL_BYTES;
-    const after = near ? await file.tail(end) : undefined;
+    const after = async () => (near ? file.tail(end) : undefined);
     const [before, nodes] = [output.slice(0, graphAt), output.slice(start)];
     output.length = start;
     await options.onOutline({ nodes, before, after, afterLength });
@@ -98,6 +99,7 @@ export async function stripModel(file, constants, options) {
     let dataType = 0;
     let isConstant = false;
     while (depth ? input.position < end : await input.more()) {
+      await takeBreak();
       const at = input.position;
       const tag = await input.varint();
       const [field, wireType] = [Math.floor(tag / 8), tag % 8];
@@ -198,6 +200,7 @@ class Input {
       this.#at += piece.length;
       this.position += piece.length;
       await sink(piece);
+      if (this.position < end) await takeBreak();
     }
   }
 

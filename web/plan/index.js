@@ -102,13 +102,7 @@ async function fill(source, { device, cache, headers, signal, onProgress }, sess
     }
     // A segment uses the shaders and constants of those that were traced before it.
     const segments = allSegments(programs.flatMap((program) => program.segments));
-    for (const segment of segments.sort((a, b) => a.id - b.id)) workspace.install(segment);
-    for (const { setup } of segments) {
-      for (const step of setup.steps) {
-        const shader = "shader" in step && !step.lazy && workspace.shaders.get(step.shader);
-        if (shader) session.device.pipelines.get(shader, step.label);
-      }
-    }
+    for (const segment of segments.sort((a, b) => a.id - b.id)) await workspace.install(segment);
 
     let total = dataStart;
     const ranges = data.map(([id, length, offset = total - dataStart]) => {

@@ -1,14 +1,20 @@
 // A session's weights and other constants, on the GPU.
 
+import { takeBreak } from "../../common/breaks.js";
 import { OnnxideError } from "../../common/errors.js";
 import { Store } from "../gpu/pool.js";
 
 const UPLOAD_WINDOW = 64 << 20;
+/** A browser blocks the thread that gets several times this far ahead of its GPU process. */
+const HANDOVER_WINDOW = 4 << 20;
 
 export class Constants {
   /** @type {Map<number, Store>} */
   stores = new Map();
   #unconfirmed = 0;
+  #unacknowledged = 0;
+  /** Settles when the GPU's process has taken the window before this one. @type {Promise<OnnxideError | null> | null} */
+  #acknowledged = null;
   #closed = false;
 
   /** @param {import("../gpu/device.js").Device} device */
@@ -41,7 +47,18 @@ export class Constants {
     const store = this.get(id);
     this.device.checked("validation", () => this.device.stream.write(store, offset, bytes));
     this.#unconfirmed += bytes.length;
+    this.#unacknowledged += bytes.length;
     if (this.#unconfirmed > UPLOAD_WINDOW) await this.confirm();
+    else if (this.#unacknowledged >= HANDOVER_WINDOW) await this.#keepPace();
+    await takeBreak();
+  }
+
+  async #keepPace() {
+    const earlier = this.#acknowledged;
+    this.#unacknowledged = 0;
+    this.#acknowledged = this.device.settled();
+    const error = earlier && (await this.device.whileAlive(earlier));
+    if (error) throw error;
   }
 
   /** Wait for the uploads so far, and raise if any failed. */
@@ -51,7 +68,9 @@ export class Constants {
     const done = device.stream.waiter.hasten(
       device.gpu.queue.onSubmittedWorkDone().catch(() => {}),
     );
-    const [error] = await device.whileAlive(Promise.all([device.settled(), done]));
+    const checks = [this.#acknowledged, device.settled(), done];
+    this.#acknowledged = null;
+    const error = (await device.whileAlive(Promise.all(checks))).find(Boolean);
     if (error) throw error;
   }
 

@@ -43,11 +43,17 @@ export class Frame {
   }
 
   /**
-   * Encode a segment. The caller opens the error scope.
+   * Encode a segment, or a stretch of its steps. The caller opens the error scope.
    * @param {Segment} segment @param {Replay} replay @param {Float64Array} sizes
-   * @param {{profiler?: Profiler, steady?: boolean}} options
+   * @param {{profiler?: Profiler, steady?: boolean, from?: number, to?: number}} options
    */
   execute(segment, replay, sizes, options) {
+    if (!options.from) this.#begin(segment, replay, sizes);
+    replay.encode(sizes, this.#find, options);
+  }
+
+  /** @param {Segment} segment @param {Replay} replay @param {Float64Array} sizes */
+  #begin(segment, replay, sizes) {
     const { workspace, suspects } = this;
     const { slots } = segment.main;
     // Uploads first: each one would otherwise cut the commands before it into a submit.
@@ -60,7 +66,6 @@ export class Frame {
       if (!suspects.size) workspace.device.stream.clear(workspace.status, 4);
       suspects.set(segment, sizes);
     }
-    replay.encode(sizes, this.#find, options);
   }
 
   /** @param {number} id */

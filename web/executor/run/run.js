@@ -1,10 +1,12 @@
 // One run: walks a plan's tree of segments, and asks the compiler where it has no branch.
 
+import { takeBreak } from "../../common/breaks.js";
 import { OnnxideError, throwIfCancelled } from "../../common/errors.js";
 import { Frame, throwIfFaulted } from "./frame.js";
 import { branch, repeat } from "./loop.js";
 import { Replay } from "./replay.js";
 import { act, listed } from "./sequences.js";
+import { STEPS_AT_ONCE } from "./setup.js";
 import { isLarge } from "./visits.js";
 import {
   byteLength,
@@ -116,7 +118,9 @@ export class Run {
         });
         release(answers.splice(0));
         frame.lastStores = state.lastStores;
-        if (segment.main.steps.length || segment.values.length)
+        if (state.warm !== state.replay && segment.main.steps.length)
+          await this.#executeFirst(frame, segment, state, sizes);
+        else if (segment.main.steps.length || segment.values.length)
           this.device.checked("validation", () =>
             frame.execute(segment, state.replay, sizes, this.options),
           );
@@ -140,6 +144,21 @@ export class Run {
       release(answers);
       frame.clear();
     }
+  }
+
+  /**
+   * A segment's first run makes all of its bind groups, which is too much for one task.
+   * @param {Frame} frame @param {Segment} segment
+   * @param {import("./workspace.js").Installed} state @param {Float64Array} sizes
+   */
+  async #executeFirst(frame, segment, state, sizes) {
+    const { profiler } = this.options;
+    for (let from = 0; from < segment.main.steps.length; from += STEPS_AT_ONCE) {
+      await takeBreak();
+      const options = { profiler, from, to: from + STEPS_AT_ONCE };
+      this.device.checked("validation", () => frame.execute(segment, state.replay, sizes, options));
+    }
+    state.warm = state.replay;
   }
 
   /** @param {Segment[]} candidates @param {any[]} arrivals @param {number[]} symbols */
@@ -172,7 +191,7 @@ export class Run {
     const request = { ...origin, symbols, seed: symbols[0] };
     const { segment, blobs } = await (await this.#awake(this.compiler)).trace(request, arrivals);
     this.options.check?.();
-    this.device.checked("validation", () => this.workspace.install(segment, blobs));
+    await this.workspace.install(segment, blobs);
     // The newest goes last, so that a run's path never changes: a saved plan then has the same.
     candidates.push(segment);
     if (this.#choose([segment], arrivals, symbols)) return segment;

@@ -5,6 +5,9 @@ import { evaluate } from "../plan/expressions.js";
 import { Store } from "../gpu/pool.js";
 import { Replay } from "./replay.js";
 
+/** The most steps that are encoded for the first time in one task. */
+export const STEPS_AT_ONCE = 128;
+
 /**
  * Each weight goes as soon as its repacked form exists, so memory never holds both forms of all.
  * What is done can therefore not be done again: after a failure, `run` goes on where it stopped.
@@ -55,7 +58,12 @@ export class Setup {
 
   /** @param {number} end @param {Replay} replay */
   async #runTo(end, replay) {
-    if (end <= this.#steps) return;
+    while (this.#steps < end)
+      await this.#runStretch(Math.min(end, this.#steps + STEPS_AT_ONCE), replay);
+  }
+
+  /** @param {number} end @param {Replay} replay */
+  async #runStretch(end, replay) {
     const { device, constants, replaced } = this.workspace;
     /** @type {Set<number>} */
     const made = new Set();

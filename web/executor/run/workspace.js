@@ -1,5 +1,6 @@
 // What a session keeps on one device between runs: plans, constants and temporary buffers.
 
+import { takeBreak } from "../../common/breaks.js";
 import { Constants } from "./constants.js";
 import { evaluate } from "../plan/expressions.js";
 import { Store, sizeClass } from "../gpu/pool.js";
@@ -15,6 +16,7 @@ import { Setup } from "./setup.js";
  * @property {number[]} symbols Their values when `sizes` was evaluated.
  * @property {Float64Array | null} sizes
  * @property {Map<number, Store>} lastStores What each value had in the last run.
+ * @property {Replay} [warm] The replay that was encoded last, and so has its bind groups.
  * @property {Float64Array | true} [noted] Set once a run has been through it: to its sizes, if small.
  */
 
@@ -57,19 +59,26 @@ export class Workspace {
    * Take in a segment and start compiling it. The caller adds it to its list of candidates.
    * @param {Segment} segment @param {Uint8Array[]} [blobs] The bytes of its small constants.
    */
-  install(segment, blobs = []) {
+  async install(segment, blobs = []) {
     for (const [id, shader] of Object.entries(segment.shaders)) this.shaders.set(+id, shader);
     for (const [code, message] of Object.entries(segment.faults)) this.faults.set(+code, message);
-    for (const { id, bytes, blob } of segment.constants)
+    for (const { id, bytes, blob } of segment.constants) {
+      await takeBreak();
       if (blob !== undefined)
         this.device.stream.write(this.constants.create(id, bytes), 0, blobs[blob]);
+    }
+    // A shader that does not compile is reported by the run that needs it.
+    for (const step of [...segment.setup.steps, ...segment.main.steps]) {
+      const shader = "shader" in step && !step.lazy && this.shaders.get(step.shader);
+      if (shader) this.device.pipelines.get(shader, step.label);
+      await takeBreak();
+    }
     const reads = segment.expressions.filter(([op]) => op === "symbol").map((row) => row[1]);
     const replay = new Replay(this.device, segment.main, this.shaders);
     this.installed.set(segment, { replay, reads, symbols: [], sizes: null, lastStores: new Map() });
     if (segment.constants.some(({ blob }) => blob === undefined))
       this.unprepared.push(new Setup(this, segment));
-    // A shader that does not compile is reported by the run that needs it.
-    replay.compile(null)?.catch(() => {});
+    await takeBreak();
   }
 
   /** The segment's expressions. The same array comes back while their symbols stay the same. @param {Segment} segment @param {number[]} symbols */

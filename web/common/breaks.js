@@ -1,0 +1,22 @@
+// Long work on a page's main thread stops now and then, so that the page can paint and respond.
+
+const LONGEST_TASK_MS = 8;
+let resumed = 0;
+
+/**
+ * Await this between the steps of such work. It gives a promise only when a break is due.
+ * @returns {Promise<void> | undefined}
+ */
+export function takeBreak() {
+  if (!globalThis.document || performance.now() - resumed < LONGEST_TASK_MS) return;
+  // A hidden tab slows timers down, and `scheduler.yield` goes before the page's own tasks.
+  const { port1, port2 } = new MessageChannel();
+  port2.postMessage(0);
+  return new Promise((resolve) => {
+    port1.onmessage = () => {
+      port1.close();
+      resumed = performance.now();
+      resolve();
+    };
+  });
+}
