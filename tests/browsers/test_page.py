@@ -56,6 +56,7 @@ def site(dist, tmp_path_factory):
     plan = export(tmp_path_factory.mktemp("plan"), negative, "--keep", "y")
     (folder / "negative.plan").write_bytes(plan)
     (folder / "ink.onnx").write_bytes(ink.model().SerializeToString())
+    (folder / "ink.plan").write_bytes(export(tmp_path_factory.mktemp("plan"), ink.model()))
     with Server({"/": folder, "/dist": dist}, handler=NoHead) as server:
         yield server.url
 
@@ -175,7 +176,8 @@ navigator.gpu.requestAdapter = async (options) => {
     const { limits } = await (await request(options)).requestDevice();
     const lessened = { features: { value: features }, limits: { value: limits } };
     return Object.defineProperties(adapter, lessened);
-};"""
+};
+Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", { value: false });"""
 
 
 def test_compatibility_mode(visit):
@@ -192,14 +194,14 @@ def test_compatibility_mode(visit):
             mode: [features.has("core-features-and-limits"), threads],
             ok: (await full.support()).ok,
             shown: [...(await (await session.device.fromImage(canvas)).getData())],
-            saved: await plan.loadPlan("negative.plan").catch((error) => error.message),
+            saved: [...(await (await plan.loadPlan("ink.plan")).run({ picture })).drawing.data],
         };
     }"""
     found = visit(ONLY_COMPATIBILITY).evaluate(script, picture.ravel().tolist())
     assert (found["ok"], found["mode"]) == (True, [False, 128])
-    assert re.search(r"256 \(it has 128\).*compatibility mode", found["saved"])
     expected = oracle(ink.model(), {"picture": picture})["drawing"].ravel()
     np.testing.assert_allclose(found["shown"], expected, atol=1 / 255)
+    np.testing.assert_allclose(found["saved"], expected, atol=1e-4)
 
 
 @pytest.mark.slow

@@ -53,6 +53,6 @@ export function deviceFor(gpu, { limits, features, pageBytes, subgroupSizes }) {
   throw new OnnxideError(
     "unsupported",
     `the saved plan does not cover this device, which lacks ${lacks.join(", ")}. ` +
-      "A portable plan, which is the default, runs on every device that is not limited to compatibility mode",
+      "A portable plan, which is the default, runs on every device",
   );
 }

@@ -28,7 +28,8 @@ import { peek } from "../loader/files.js";
  * @property {Record<string, any>} metadata
  * @property {Needs} device
  * @property {Digests} [digests] Version 1 has none.
- * @property {Compiled} [software] For an adapter that runs on the CPU.
+ * @property {Compiled & {limits?: Needs["limits"]}} [software] For an adapter that runs on the CPU,
+ *   or has only the limits of compatibility mode.
  */
 
 /** @typedef {Common & Compiled} Description */

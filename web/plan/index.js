@@ -22,6 +22,7 @@ export { cachedFiles, clearCache } from "../loader/store.js";
 /** @import { PlanOptions, PlanSession, Source } from "../npm/plan.js" */
 
 const PROGRESS_INTERVAL_MS = 50;
+const CORE_THREADS = 256;
 
 /**
  * @param {Source} source
@@ -91,12 +92,15 @@ async function fill(source, { device, cache, headers, signal, onProgress }, sess
   let complete = false;
   try {
     const { description, dataStart, file } = await readDescription(opened);
-    const session = sessionOn(deviceFor(gpu, description.device));
+    const { software, device: needs } = description;
+    const isLesser = gpu.limits.maxComputeInvocationsPerWorkgroup < CORE_THREADS;
+    const limits = (isLesser && software?.limits) || needs.limits;
+    const session = sessionOn(deviceFor(gpu, { ...needs, limits }));
     const { workspace, constants } = session;
     const { inputs, outputs, decoder = null } = /** @type {any} */ (description);
     Object.assign(session, { inputs, outputs, decoder });
-    const { software = description } = description;
-    const { programs, data } = session.device.info.isFallbackAdapter ? software : description;
+    const isPlain = isLesser || session.device.info.isFallbackAdapter;
+    const { programs, data } = (isPlain && software) || description;
     for (const { feeds, outputs, keep, segments } of programs) {
       workspace.programs.set(programKey(feeds, outputs, keep), segments);
     }

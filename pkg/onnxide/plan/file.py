@@ -19,6 +19,7 @@ from onnxide.compiler.support import foresee_fallback
 from onnxide.dtypes import Array
 from onnxide.errors import REFUSALS, InputError, UnsupportedError
 from onnxide.ir.context import Options
+from onnxide.ir.target import DEFAULT_LIMITS
 from onnxide.ir.tuning import TUNINGS
 from onnxide.onnx_io import ir, tensors, write
 from onnxide.plan import examples
@@ -32,6 +33,8 @@ Constant = Array | ir.WeightInfo
 
 _MOST_SEGMENTS = 128
 """Past this many more than were asked for, no more sizes are tried unasked."""
+_THREADS = "maxComputeInvocationsPerWorkgroup"
+_COMPATIBILITY_THREADS = 128
 
 
 class Digests:
@@ -87,7 +90,12 @@ def compile_plan(
     if not any_adapter:
         return _laid_out(model, rehearsal, None)
     # The adapter is unknown, and one without a GPU would take minutes over a GPU's kernels.
-    software = replace(options, target=replace(device, tuning=TUNINGS["software"]))
+    # These kernels hardly use large workgroups, so they can serve compatibility mode too.
+    limits = dict(device.limits)
+    if limits[_THREADS] == DEFAULT_LIMITS[_THREADS]:
+        limits[_THREADS] = _COMPATIBILITY_THREADS
+    plain = replace(device, limit_items=tuple(limits.items()), tuning=TUNINGS["software"])
+    software = replace(options, target=plain)
     return _laid_out(model, rehearsal, _rehearsed(model, software, wanted, visits, keep))
 
 
@@ -184,7 +192,8 @@ def _laid_out(model: ir.Model, rehearsal: Rehearsal, software: Rehearsal | None)
     constants = list(stored.values())
     if software:
         data = _share(_stored(model, software), constants)
-        description["software"] = {"programs": _programs(software), "data": data}
+        limits = dict(software.compiler.options.target.limits)
+        description["software"] = {"programs": _programs(software), "data": data, "limits": limits}
     return Plan(description, constants)
 
 
