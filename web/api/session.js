@@ -5,6 +5,7 @@ import { defaultDevice, deviceById } from "../bridge/devices.js";
 import { Model } from "../bridge/model.js";
 import { OnnxideError, throwIfCancelled } from "../common/errors.js";
 import { Proxyable, workThroughProxies } from "../common/proxies.js";
+import { profilePublic } from "../executor/run/averaging.js";
 import { canReread, sourceOf } from "../loader/sources.js";
 import { compilerHost } from "../python/hosts.js";
 import { BUILD } from "../python/start.js";
@@ -55,7 +56,7 @@ class Session extends Proxyable {
 
   /** @type {api.Session["profile"]} */
   async profile(feeds, options) {
-    const dispatches = await this.#inner.profile(feeds, options).finally(() => this);
+    const dispatches = await profilePublic(this.#inner, feeds, options).finally(() => this);
     return {
       dispatches,
       milliseconds: dispatches.reduce((sum, { milliseconds }) => sum + milliseconds, 0),

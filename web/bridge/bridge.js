@@ -3,7 +3,7 @@
 import { OnnxideError } from "../common/errors.js";
 import { requestDevice } from "../executor/gpu/device.js";
 import { providePictureShaders } from "../executor/gpu/pictures/kit.js";
-import { execute } from "../executor/run/averaging.js";
+import { executeProfiled } from "../executor/run/averaging.js";
 import { Cancellation } from "../executor/run/cancellation.js";
 import { readTensor } from "../executor/run/feeds.js";
 import { withSnapshot } from "../executor/run/snapshot.js";
@@ -105,7 +105,7 @@ const queries = {
   compilationOf: ({ session }) => modelById(session).compilation.id,
   placement: ({ session }) => modelById(session).placement(),
   shaders: ({ session, node }) => modelById(session).shaders(node),
-  visits: ({ session }) => modelById(session).session.visits.all(),
+  visits: ({ session }) => modelById(session).visits.all(),
   closeSession({ session }) {
     models.get(session)?.close();
     models.delete(session);
@@ -149,8 +149,11 @@ export const methods = {
     const values = new Map(
       feeds.map((/** @type {[string, any]} */ [name, feed]) => [name, marshal.revive(feed, blobs)]),
     );
+    const execute = options.profile
+      ? executeProfiled.bind(null, session)
+      : session.execute.bind(session);
     await withSnapshot(session.device, values, (snapshot) =>
-      execute(session, snapshot, { ...options, signal }, (names, results) => {
+      execute(snapshot, { ...options, signal }, (names, results) => {
         const repeatable = session.routines.has(options.form);
         const fill = options.profile ? null : reserve?.(id, names, results, repeatable);
         return (fetched, timings) => {

@@ -2,6 +2,7 @@
 
 import { OnnxideError, throwIfCancelled } from "../common/errors.js";
 import { Session } from "../executor/run/session.js";
+import { Visits } from "../executor/run/visits.js";
 import { Compilation } from "./compilation.js";
 import { defaultDevice } from "./devices.js";
 import { open } from "./open.js";
@@ -35,6 +36,7 @@ export class Model {
   /** @param {Device} device */
   constructor(device) {
     this.session = new Session(device);
+    this.visits = this.session.visits = new Visits();
   }
 
   get compilation() {
@@ -129,7 +131,7 @@ export class Model {
       let step = await compilation.ask("save", {
         job,
         portable,
-        visits: this.session.visits.all(),
+        visits: this.visits.all(),
       });
       while (step.reply !== null) {
         throwIfCancelled(signal);

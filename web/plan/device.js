@@ -1,6 +1,7 @@
 // Finds a device for a saved plan, or says what this one lacks.
 
-import { Device, requestDevice } from "../executor/gpu/device.js";
+import { findAdapter } from "../executor/gpu/adapter.js";
+import { Device, deviceOf } from "../executor/gpu/device.js";
 import { OnnxideError } from "../common/errors.js";
 
 /** @import { Needs } from "./file.js" */
@@ -17,7 +18,7 @@ const wrappers = new WeakMap();
 /** The device of all plans that are given none. After a loss, it is a new one. */
 export function sharedDevice() {
   if (shared) return shared;
-  const requested = requestDevice().then(({ gpu }) => gpu);
+  const requested = findAdapter().then(deviceOf);
   const forget = () => void (shared === requested && (shared = null));
   requested.then((gpu) => gpu.lost.then(forget), forget);
   return (shared = requested);

@@ -99,7 +99,7 @@ async function fill(source, { device, cache, headers, signal, onProgress }, sess
     const { workspace, constants } = session;
     const { inputs, outputs, decoder = null } = /** @type {any} */ (description);
     Object.assign(session, { inputs, outputs, decoder });
-    const isPlain = isLesser || session.device.info.isFallbackAdapter;
+    const isPlain = isLesser || Boolean(session.device.info.isFallbackAdapter);
     const { programs, data } = (isPlain && software) || description;
     for (const { feeds, outputs, keep, segments } of programs) {
       workspace.programs.set(programKey(feeds, outputs, keep), segments);

@@ -40,6 +40,17 @@ export async function requestDevice({ limits, features } = {}) {
   for (const name of features ?? [])
     if (!adapter.features.has(name) && !navigator.gpu.wgslLanguageFeatures?.has(name))
       throw new OnnxideError("unsupported", `this adapter does not have the feature ${name}`);
+  const gpu = await deviceOf(adapter, { limits, features });
+  const device = new Device(gpu, { limits, features });
+  device.info.subgroupMatrix = await findFragment(adapter, gpu);
+  // `gpu.lost` settles a moment late, and a run that began in between could not recover.
+  gpu.destroy = () => void device.destroy();
+  return device;
+}
+
+/** By default it has all of the adapter that onnxide can use. @param {GPUAdapter} adapter @param {DeviceOptions} [options] */
+export async function deviceOf(adapter, { limits, features } = {}) {
+  const available = /** @type {Record<string, any>} */ (adapter.limits);
   // WebGPU never goes below its defaults; the compiler keeps to the lower figure by itself.
   const requiredLimits = Object.fromEntries(
     Object.keys(LEAST).map((name) => [name, Math.min(available[name], limits?.[name] ?? Infinity)]),
@@ -48,12 +59,7 @@ export async function requestDevice({ limits, features } = {}) {
     [...(features ?? FEATURES), CORE].filter((name) => adapter.features.has(name))
   );
   try {
-    const gpu = await adapter.requestDevice({ requiredLimits, requiredFeatures });
-    const device = new Device(gpu, { limits, features });
-    device.info.subgroupMatrix = await findFragment(adapter, gpu);
-    // `gpu.lost` settles a moment late, and a run that began in between could not recover.
-    gpu.destroy = () => void device.destroy();
-    return device;
+    return await adapter.requestDevice({ requiredLimits, requiredFeatures });
   } catch (error) {
     throw new OnnxideError(
       "device",

@@ -4,20 +4,35 @@
 // a few a whole tick. A dispatch meets a tick in proportion to its length: the mean of runs is right.
 
 import { release, retain } from "../../common/values.js";
+import { Profiler } from "../gpu/profiler.js";
+import { GpuTensor } from "./feeds.js";
+import { runPublic } from "./public.js";
 
 /** @import { Timing } from "../gpu/profiler.js" */
-/** @import { Expect, Session } from "./session.js" */
+/** @import { Expect, RunOptions, Session } from "./session.js" */
 
 const [MOST_RUNS, MOST_MILLISECONDS] = [100, 500];
 
 /**
- * `session.execute`, after earlier runs if it is to give a profile.
+ * The GPU time of each dispatch of a run with JavaScript's tensors.
+ * @param {Session} session @param {Record<string, any>} feeds @param {RunOptions} [options]
+ */
+export async function profilePublic(session, feeds, options = {}) {
+  const { outputs, timings } = await runPublic(session, feeds, options, executeProfiled);
+  for (const output of Object.values(outputs).flat())
+    if (output instanceof GpuTensor) output.close();
+  return timings;
+}
+
+/**
+ * `session.execute` with timings, after as many earlier runs as those need.
  * @template T
  * @param {Session} session @param {Parameters<Session["execute"]>[0]} feeds
- * @param {Parameters<Session["execute"]>[1]} options @param {Expect<T>} expect
+ * @param {Parameters<Session["execute"]>[1]} untimed @param {Expect<T>} expect
  */
-export function execute(session, feeds, options, expect) {
-  if (!options.profile) return session.execute(feeds, options, expect);
+export function executeProfiled(session, feeds, untimed, expect) {
+  /** @type {typeof untimed} */
+  const options = { ...untimed, timed: (device) => new Profiler(device) };
   const values = [...feeds.values()];
   /** @returns {Promise<Timing[]>} */
   const time = () => session.execute(feeds, options, () => (_, timings) => timings ?? []);

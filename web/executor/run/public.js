@@ -2,14 +2,17 @@
 
 import { OnnxideError } from "../../common/errors.js";
 import { checkNames, expectPublic, fromPublic } from "./feeds.js";
-import { execute } from "./averaging.js";
 import { formOf } from "./captured_run.js";
 import { withSnapshot } from "./snapshot.js";
 import { tensorsIn } from "../../common/values.js";
 
 const RUN_OPTIONS = ["outputs", "keep", "seed", "signal"];
 
-/** @param {import("./session.js").Session} session @param {Record<string, any>} feeds @param {import("./session.js").RunOptions} options @param {boolean} profile */
+/**
+ * @param {import("./session.js").Session} session @param {Record<string, any>} feeds
+ * @param {import("./session.js").RunOptions} options
+ * @param {typeof import("./averaging.js").executeProfiled} [profile] Takes the place of `execute`.
+ */
 export async function runPublic(session, feeds, options, profile) {
   if (!feeds || typeof feeds !== "object")
     throw new OnnxideError("input", "feeds must be an object of tensors by name");
@@ -46,6 +49,8 @@ export async function runPublic(session, feeds, options, profile) {
     if (repeated) return repeated;
   }
   return withSnapshot(session.device, values, (snapshot) =>
-    execute(session, snapshot, { ...options, profile, form }, expect),
+    profile
+      ? profile(session, snapshot, { ...options }, expect)
+      : session.execute(snapshot, { ...options, form }, expect),
   );
 }

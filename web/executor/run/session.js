@@ -1,17 +1,16 @@
 // A model on a device: queues runs, and hands their results over.
 
 import { OnnxideError } from "../../common/errors.js";
-import { GpuTensor, checkFeeds, checkNames, listed } from "./feeds.js";
+import { checkFeeds, checkNames, listed } from "./feeds.js";
 import { programKey } from "../plan/format.js";
-import { Profiler } from "../gpu/profiler.js";
 import { runPublic } from "./public.js";
 import { Routine } from "./captured_run.js";
 import { Run } from "./run.js";
 import { mapTensors, release, retain, tensorsIn } from "../../common/values.js";
-import { Visits } from "./visits.js";
 import { Workspace } from "./workspace.js";
 
 /** @typedef {import("../gpu/device.js").Device} Device */
+/** @typedef {import("../gpu/profiler.js").Profiler} Profiler */
 /** @typedef {import("../plan/format.js").Declared} Declared */
 /** @typedef {import("../../common/values.js").Value} Value */
 /** @typedef {{outputs?: string[] | null, keep?: string[] | null, seed?: number | null, signal?: AbortSignal}} RunOptions */
@@ -42,8 +41,8 @@ export class Session {
   /** By the `form` of the run that each came from, oldest first. @type {Map<string | number, Routine>} */
   routines = new Map();
   closed = false;
-  /** What its runs have been through, for a saved plan to cover. */
-  visits = new Visits();
+  /** What its runs have been through, if it can be saved. @type {import("./visits.js").Visits | null} */
+  visits = null;
   /** Loads the model onto a new device after a loss, if that can be done. @type {(() => Promise<void>) | null} */
   recover = null;
   /** Whether `workspace` lacks weights, because a recovery has not finished. */
@@ -89,15 +88,7 @@ export class Session {
    * @param {Record<string, any>} feeds @param {RunOptions} [options]
    */
   run(feeds, options = {}) {
-    return runPublic(this, feeds, options, false).then(({ outputs }) => outputs);
-  }
-
-  /** The GPU time of each dispatch of one run. @param {Record<string, any>} feeds @param {RunOptions} [options] */
-  async profile(feeds, options = {}) {
-    const { outputs, timings } = await runPublic(this, feeds, options, true);
-    for (const output of Object.values(outputs).flat())
-      if (output instanceof GpuTensor) output.close();
-    return timings;
+    return runPublic(this, feeds, options).then(({ outputs }) => outputs);
   }
 
   /**
@@ -147,10 +138,10 @@ export class Session {
    * Queue a run. With a `form`, it leaves a routine under that key if it can.
    * @template T
    * @param {Map<string, Value>} feeds
-   * @param {RunOptions & {profile?: boolean, form?: string | number, declared?: Declared[]}} options
+   * @param {RunOptions & {timed?: (device: Device) => Profiler, form?: string | number, declared?: Declared[]}} options
    * @param {Expect<T>} expect
    */
-  async execute(feeds, { outputs, keep, seed, signal, profile, form, declared }, expect) {
+  async execute(feeds, { outputs, keep, seed, signal, timed, form, declared }, expect) {
     this.#checkOpen();
     const { names, values } = checkFeeds(declared ?? this.inputs, feeds);
     const wanted = checkNames("outputs", outputs) ?? this.outputs.map(({ name }) => name);
@@ -187,11 +178,11 @@ export class Session {
         started = true;
         device = this.device;
         failures = device.failures;
-        if (profile) profiler = new Profiler(device);
+        profiler = timed?.(device);
         const run = new Run(this.workspace, this.compiler, {
           signal,
           profiler,
-          visits: this.compiler && this.visits,
+          visits: this.visits,
           check: () => this.#checkOpen(),
         });
         results = await this.#runProgram(
