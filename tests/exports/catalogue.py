@@ -56,6 +56,7 @@ OPTIMUM = [
     )
     for precision in ("fp32", "fp16", "q8", "q4", "q4f16", "bnb4")
 ]
+OPTIMUM += [Export("optimum_onnx", "bert", f"fused-{each}") for each in ("fp32", "fp16", "q8")]
 
 PUBLISHED = [
     Export("optimum_onnx", name, "fp32") for name in ("t5-small", "whisper-base", "detr-resnet-50")

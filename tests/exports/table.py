@@ -43,7 +43,7 @@ NAMES = {
     **{name: f"{name} (published)" for name in ("t5-small", "whisper-base", "detr-resnet-50")},
 }
 EXPORTERS = {"webgpu": "genai, `webgpu`", "cpu": "genai, `cpu`", "": "optimum"}
-EXPORTERS |= {"dynamo": "torch", "script": "torch, `dynamo=False`"}
+EXPORTERS |= {"dynamo": "torch", "script": "torch, `dynamo=False`", "fused": "optimum, fused"}
 COLUMNS = {"fp32": "fp32", "optimised": "optimised", "fp16": "fp16", "q8": "q8", "qdq": "QDQ"}
 COLUMNS |= {
     "qlinear": "QOperator",

@@ -34,7 +34,7 @@ def check(gpu, export, sizes, agreement):
 
 @pytest.mark.parametrize("export", OPTIMUM, ids=str)
 def test_export(gpu, export):
-    check(gpu, export, SIZES, AGREEMENTS[export.variant])
+    check(gpu, export, SIZES, AGREEMENTS[export.variant.removeprefix("fused-")])
 
 
 @pytest.mark.parametrize("export", PUBLISHED, ids=str)

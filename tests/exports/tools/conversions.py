@@ -10,6 +10,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.optimizer import optimize_model
 
 # Weights have seven bits: the oracle's 8-bit kernels saturate on processors without VNNI.
 _WEIGHTS = {"per_channel": True, "reduce_range": True}
@@ -48,7 +49,7 @@ def eight_bit(source, target):
         source,
         target,
         weight_type=QuantType.QUInt8 if convolves else QuantType.QInt8,
-        extra_options={"EnableSubgraph": True},
+        extra_options={"EnableSubgraph": True, "DefaultTensorType": onnx.TensorProto.FLOAT},
         **_WEIGHTS,
     )
 
@@ -74,6 +75,11 @@ def optimised(source, target):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(target)
     onnxruntime.InferenceSession(onnx.load(source).SerializeToString(), options)
+
+
+def fused(source, target):
+    """The optimiser for transformers, which finds attention, embeddings and norms."""
+    optimize_model(str(source), "bert", opt_level=0).save_model_to_file(str(target))
 
 
 class _Calibration(quantization.CalibrationDataReader):

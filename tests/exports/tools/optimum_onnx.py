@@ -1,5 +1,6 @@
 """optimum's exporter, then the conversions that transformers.js publishes, by their names there.
 
+A variant with `fused-` in front has been through onnxruntime's optimiser for transformers first.
 A model with an encoder has that in `encoder.onnx`, and its merged decoder in `model.onnx`.
 """
 
@@ -112,8 +113,13 @@ def _export(architecture, folder):
 def export(architecture, variant, folder):
     if variant == "fp32":
         return _export(architecture, folder)
-    for file in source_of(export, architecture, "fp32").glob("*.onnx"):
-        conversions.convert(CONVERSIONS[variant], file, folder / file.name)
+    fused, dash, precision = variant.rpartition("-")
+    if precision == "fp32":
+        source, conversion = "fp32", conversions.fused
+    else:
+        source, conversion = f"{fused}{dash}fp32", CONVERSIONS[precision]
+    for file in source_of(export, architecture, source).glob("*.onnx"):
+        conversions.convert(conversion, file, folder / file.name)
 
 
 serve(export)
