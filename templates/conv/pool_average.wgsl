@@ -1,11 +1,11 @@
 {% extends "conv/pool.wgsl" %}
 {# With `after`, padding counts towards the divisor, but what ceil_mode adds past it does not. #}
 {% block begin %}
-  var sum = 0.0;
+  var sum = {{ x.type }}();
   var count = 0u;
 {% endblock %}
 {% block take %}
-    sum += value;
+    sum = add_{{ x.kind }}(sum, value);
     count++;
 {% endblock %}
 {% block end %}
@@ -17,5 +17,5 @@
   count *= min({{ size }}u, (room{{ i }} + {{ dilations[i] }} - 1u) / {{ dilations[i] }});
 {% endfor %}
 {% endif %}
-  return div_f32(sum, f32(max(count, 1u)));
+  return div_{{ x.kind }}(sum, u32_to_{{ x.kind }}(max(count, 1u)));
 {% endblock %}

@@ -1,9 +1,9 @@
 {% extends "conv/pool.wgsl" %}
 {% block begin %}
-  var sum = 0.0;
+  var sum = {{ x.type }}();
 {% endblock %}
 {% block take %}
-    sum += value;
+    sum = add_{{ x.kind }}(sum, value);
 {% endblock %}
 {% block end %}
   return sum;

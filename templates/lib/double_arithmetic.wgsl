@@ -166,3 +166,13 @@ fn relu_f64(x: vec2<u32>) -> vec2<u32> { return select(x, vec2(0u), less_f64(x, 
 fn prelu_f64(x: vec2<u32>, slope: vec2<u32>) -> vec2<u32> {
   return select(x, mul_f64(slope, x), less_f64(x, vec2(0u)));
 }
+
+fn softsign_f64(x: vec2<u32>) -> vec2<u32> { return div_f64(x, add_f64(one_f64(), abs_f64(x))); }
+
+fn hard_sigmoid_f64(x: vec2<u32>, alpha: vec2<u32>, beta: vec2<u32>) -> vec2<u32> {
+  return min_f64(relu_f64(add_f64(mul_f64(alpha, x), beta)), one_f64());
+}
+
+fn hard_swish_f64(x: vec2<u32>) -> vec2<u32> {
+  return mul_f64(x, hard_sigmoid_f64(x, f32_to_f64(0.16666667), f32_to_f64(0.5)));
+}

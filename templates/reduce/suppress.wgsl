@@ -3,6 +3,8 @@
    falling score, a block at a time. All threads test a block against the boxes selected so far and
    against itself; then one thread settles it from those bits. `y` gets each box's number plus 1. #}
 {% block globals %}
+{% from "reduce/rounds.wgsl" import rounds with context %}
+{{ rounds() }}
 struct Box { low: vec2<f32>, high: vec2<f32> }
 
 var<workgroup> suppressed: atomic<u32>;
@@ -39,7 +41,10 @@ fn is_candidate(row: u32, rank: u32) -> bool {
   let batch = group / {{ classes }};
   let own = thread % {{ block }}u;
   let helper = thread / {{ block }}u;
-  for (var first = 0u; first < {{ ranking.extent(1) }}; first += {{ block }}u) {
+  if thread == 0u { selected = {{ counts.at("group") }}; }
+  let start = begin_round(group, thread);
+  let end = min(start + {{ span }}, ({{ ranking.extent(1) }} + {{ block - 1 }}u) / {{ block }}u) * {{ block }}u;
+  for (var first = start * {{ block }}u; first < end; first += {{ block }}u) {
     if is_candidate(group, first + own) {
       let box = box_at(batch, {{ ranking.at("group", "first + own") }});
       for (var i = helper; i < selected; i += {{ threads // block }}u) {
@@ -66,7 +71,12 @@ fn is_candidate(row: u32, rank: u32) -> bool {
           selected++;
         }
       }
-      finished = u32(selected == {{ y.extent(1) }} || !is_candidate(group, first + {{ block }}u));
+      {{ counts.write("group", "selected") }};
+      finished = u32(selected == {{ y.extent(1) }});
+{% if least_score %}
+      // A NaN comes first, and is no candidate, but says nothing of the scores after it.
+      finished |= u32(less_equal_f32({{ scores.at("group", ranking.at("group", "min(first + %du, %s - 1u)" % (block, ranking.extent(1)))) }}, {{ least_score.at() }}));
+{% endif %}
     }
     storageBarrier();
     if workgroupUniformLoad(&finished) != 0u { break; }

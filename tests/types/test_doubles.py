@@ -137,7 +137,34 @@ def test_convolutions_and_scatters(gpu):
     nodes = [node("Conv", "x w"), node("ConvTranspose", "x w", "larger")]
     nodes += [node("ScatterElements", "row at updates", "sums", reduction="add")]
     model = make_model(nodes, feeds)
-    assert_close(gpu.run(model, feeds, cpu_fallback=True), reference(model, feeds), rtol=1e-12)
+    assert_close(gpu.run(model, feeds), reference(model, feeds), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        node("Conv", "x w three", group=3, pads=[1, 0, 2, 1], strides=[2, 1], dilations=[1, 2]),
+        node("AveragePool", "x", kernel_shape=[2, 3], pads=[1, 1, 0, 1]),
+        node("LpPool", "x", kernel_shape=[2, 2]),
+        node("BatchNormalization", "x six six six six"),
+        node("InstanceNormalization", "x six six"),
+        *(node(op, "x") for op in ("GlobalAveragePool", "HardSigmoid", "Softsign")),
+        node("LpNormalization", "x"),
+    ],
+    ids=lambda layer: layer.op_type,
+)
+def test_layers_of_arithmetic_keep_every_digit(gpu, layer):
+    shapes = {"x": (2, 6, 5, 7), "w": (3, 2, 2, 3), "three": (3,), "six": (6,)}
+    feeds = {name: random_array(shapes[name], np.float64) + 1.5 for name in layer.input}
+    model = make_model(layer, feeds)
+    assert_close(gpu.run(model, feeds), reference(model, feeds), rtol=1e-11, atol=1e-13)
+
+
+def test_a_fed_range(gpu):
+    feeds = dict(zip("abc", np.array([1.7e9, 1.7e9 + 2, 0.25])))
+    check(gpu, node("Range", "a b c"), feeds, rtol=0, atol=0)
+    with pytest.raises(onnxide.Error, match="delta cannot be 0"):
+        gpu.run(make_model(node("Range", "a b c"), feeds), feeds | {"c": np.float64(0)})
 
 
 def test_an_export_narrows_only_when_asked_to(tmp_path, capsys):

@@ -21,6 +21,7 @@ TEMPLATES = next(
 _FUNCTION = re.compile(r"^(?://.*\n)*fn (\w+)", re.MULTILINE)
 _PARAMETER = re.compile(r": *([\w<>]+)")
 _EXACT = {f"{x}_f64" for x in ("add", "sub", "mul", "div", "reciprocal", "sqrt", "half_power")}
+_EXACT |= {"hard_sigmoid_f64", "hard_swish_f64", "softsign_f64"}
 """Arithmetic on doubles, which takes hundreds of integer operations."""
 _INEXACT = {f"{x}_f64" for x in ("cos", "exp", "expm1", "log", "log1p", "pow", "sigmoid", "sin")}
 _INEXACT |= {"softplus_f64", "tanh_f64"}

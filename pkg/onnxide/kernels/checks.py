@@ -4,11 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from onnxide import dtypes
 from onnxide.errors import ModelError, UnsupportedError
+from onnxide.ir.elementwise import cast
 from onnxide.ir.guards import require, same_shape
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import Size
 from onnxide.ir.views import reshape
+
+
+def widened(x: Tensor) -> Tensor:
+    """A float as float32, unless it is a double."""
+    require(x.dtype.is_float, f"expected a floating-point tensor, got {x}")
+    return x if x.dtype is dtypes.FLOAT64 else cast(x, dtypes.FLOAT32)
 
 
 def require_float32(*tensors: Tensor | None) -> None:

@@ -91,7 +91,9 @@ def Range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -
             raise UnsupportedError(f"the GPU computes a range of {dtype} in float32")
         given = [cast(x, dtypes.FLOAT32) for x in given]
     elif any(fixed_values(x) is None for x in given):
-        raise UnsupportedError("the GPU cannot compute a range of float64")
+        steps = apply("ceil", apply("div", apply("sub", given[1], given[0]), given[2]))
+        count = where(apply("equal", given[2], 0), -1, apply("max", cast(steps, dtypes.INT64), 0))
+        return Read([count], lambda counted: _counted_range(given[0], given[2], _item(counted)))
     return Read(given, lambda *known: _real_range(dtype, *known), as_bits=True)
 
 
@@ -110,6 +112,11 @@ def _steps(start: Tensor, delta: Tensor, count: Size) -> Tensor:
         # As a vector it has a uniform of its own, even when it happens to equal the start.
         steps = apply("mul", steps, reshape(delta, (1,)))
     return steps if first is not None and first == 0 else apply("add", steps, start)
+
+
+def _counted_range(start: Tensor, delta: Tensor, count: Size) -> Tensor:
+    require(less(-1, count), "delta cannot be 0")
+    return _steps(start, delta, count)
 
 
 def _whole_range(given: list[Tensor], known: tuple[Tensor, ...]) -> Outcome:

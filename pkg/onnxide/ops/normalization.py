@@ -20,7 +20,7 @@ from onnxide.ir.views import (
     narrow,
     reshape,
 )
-from onnxide.kernels.checks import require_float32, shaped
+from onnxide.kernels.checks import require_float32, shaped, widened
 from onnxide.kernels.movement.rearrange import gather
 from onnxide.kernels.reduce.planes import normalize_planes, unfolded
 from onnxide.kernels.reduce.rows import mean, normalize, reduce, to_unit_length
@@ -33,15 +33,10 @@ class _Moments(NamedTuple):
     variance: Tensor
 
 
-def _wide(x: Tensor) -> Tensor:
-    require_float32(x)
-    return cast(x, dtypes.FLOAT32)
-
-
 def _moments(x: Tensor, axes: Sequence[int]) -> _Moments:
-    """In float32. The variance is taken around the mean, so that a large mean cancels nothing."""
-    average = mean(_wide(x), axes)
-    centred = apply("sub", _wide(x), average)
+    """The variance is taken around the mean, so that a large mean cancels nothing."""
+    average = mean(widened(x), axes)
+    centred = apply("sub", widened(x), average)
     return _Moments(average, centred, mean(apply("mul", centred, centred), axes))
 
 
@@ -74,12 +69,7 @@ def _typed_by_scale(
     if dtypes.FLOAT64 not in (x.dtype, scale.dtype):
         return retype(_layer_norm(x, scale, bias, axis, epsilon, centre=centre), scale.dtype)
     axes = range(axis_index(axis, x.rank), x.rank)
-    if x.dtype is dtypes.FLOAT64:
-        x = apply("sub", x, mean(x, axes)) if centre else x
-        x = apply("mul", x, _inverse_deviation(mean(apply("mul", x, x), axes), epsilon))
-    else:
-        x = normalize(x, axes, epsilon, centre=centre)
-    return _affine(cast(x, scale.dtype), scale, bias)
+    return _affine(cast(normalize(x, axes, epsilon, centre=centre), scale.dtype), scale, bias)
 
 
 def _layer_statistics(
@@ -90,7 +80,7 @@ def _layer_statistics(
     if centre:
         average, _, variance = _moments(x, axes)
     else:
-        variance = mean(apply("mul", _wide(x), _wide(x)), axes)
+        variance = mean(apply("mul", widened(x), widened(x)), axes)
         average = full(variance.shape, 0.0, dtypes.FLOAT32)
     return average, _inverse_deviation(variance, epsilon)
 
@@ -215,12 +205,11 @@ def BatchNormalization(
     opset: int,
     outputs: int,
 ) -> tuple[Tensor, ...]:
-    require_float32(x)
     require(x.rank > 0, "the input must have a batch axis")
-    data = reshape(x, (x.size, 1)) if x.rank == 1 else x
+    data, wide = reshape(x, (x.size, 1)) if x.rank == 1 else x, widened(x).dtype
 
     def spread(name: str, values: Tensor) -> Tensor:
-        values = _wide(values)
+        values = cast(values, wide)
         return _per_channel(name, values, data) if spatial else shaped(name, values, data.shape[1:])
 
     def factor(variance: Tensor) -> Tensor:
@@ -232,7 +221,7 @@ def BatchNormalization(
         return (reshape(_affine(data, gain, shift), x.shape),)
 
     def running(old: Tensor, new: Tensor) -> Tensor:
-        kept = apply("mul", _wide(old), momentum)
+        kept = apply("mul", cast(old, wide), momentum)
         blend = apply("add", kept, apply("mul", reshape(new, old.shape), 1 - momentum))
         return retype(blend, old.dtype)
 
@@ -335,7 +324,6 @@ def MeanVarianceNormalization(
 @op()
 def LpNormalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     require(p in (1, 2), f"p is {p}, not 1 or 2")
-    require_float32(x)
     return to_unit_length(x, axis, p)
 
 

@@ -9,13 +9,13 @@ from typing import Any
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Fault, Output, each, i32, launch, once, per_element, u32
 from onnxide.dtypes import DType
-from onnxide.ir.elementwise import apply, cast, retype
+from onnxide.ir.elementwise import apply, retype
 from onnxide.ir.functions import check_call
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import all_of, less_equal, product
 from onnxide.ir.views import memory_order, reshape
-from onnxide.kernels.checks import require_float32, shaped
+from onnxide.kernels.checks import require_float32, shaped, widened
 from onnxide.kernels.conv.overlap import transposed_window
 from onnxide.kernels.conv.window import Window, window
 from onnxide.kernels.reduce.rows import mean, reduce
@@ -27,7 +27,7 @@ def _pool(template: str, x: Tensor, sliding: Window, dtype: DType, /, **params: 
         template,
         (*x.shape[:2], *sliding.outputs),
         dtype,
-        cost=8 * math.prod(sliding.kernel),
+        cost=(128 if x.dtype is dtypes.FLOAT64 else 8) * math.prod(sliding.kernel),
         order=memory_order(x),
         x=x,
         kernel=sliding.kernel,
@@ -71,7 +71,7 @@ def AveragePool(
     opset: int = 18,
     **geometry: Any,
 ) -> Tensor:
-    require_float32(x)
+    check_call(f"div_{widened(x).dtype.kind}", [x.dtype] * 2)
     sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
     if _covers_plane(x, sliding):
         return GlobalAveragePool(x)
@@ -98,9 +98,8 @@ def MaxpoolWithMask(
 
 
 def _powers(x: Tensor, p: float) -> Tensor:
-    require_float32(x)
     require(p > 0, f"p is {p}, and must be positive")
-    x = cast(x, dtypes.FLOAT32)
+    x = widened(x)
     if p == 2:
         return apply("mul", x, x)
     return apply("abs", x) if p == 1 else apply("pow", apply("abs", x), float(p))
@@ -113,13 +112,14 @@ def _root(total: Tensor, p: float) -> Tensor:
 @op()
 def LpPool(x: Tensor, *, kernel_shape: Sequence[int], p: float = 2, **geometry: Any) -> Tensor:
     sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
-    total = _pool("conv/pool_sum.wgsl", _powers(x, p), sliding, dtypes.FLOAT32)
+    powers = _powers(x, p)
+    total = _pool("conv/pool_sum.wgsl", powers, sliding, powers.dtype)
     return retype(_root(total, p), x.dtype)
 
 
 @op()
 def GlobalAveragePool(x: Tensor) -> Tensor:
-    require_float32(x)
+    require(x.dtype.is_float, f"expected a floating-point tensor, got {x}")
     return mean(x, _plane_axes(x))
 
 

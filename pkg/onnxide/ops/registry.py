@@ -121,6 +121,8 @@ class _Signature:
     """The annotation of each."""
     required: list[str] = field(default_factory=list)
     special: list[str] = field(default_factory=list)
+    floats: dict[str, float] = field(default_factory=dict)
+    """Defaults, rounded to float32 as every attribute is. Arithmetic on doubles can tell."""
     open_ended: bool = False
     reads: bool = False
     """Whether an input may have to be read back."""
@@ -146,6 +148,8 @@ class Operator:
                     found.special.append(name)
                 elif parameter.default is _REQUIRED:
                     found.required.append(name)
+                elif isinstance(parameter.default, float):
+                    found.floats[name] = float(np.float32(parameter.default))
             elif parameter.kind is parameter.VAR_KEYWORD:
                 found.open_ended = True
             elif parameter.kind is parameter.VAR_POSITIONAL:
@@ -183,7 +187,7 @@ class Operator:
             unknown = [name for name in given if name not in signature.attributes]
             raise UnsupportedError(f"the GPU operator has no attribute {', '.join(unknown)}")
         try:
-            return self.function(*arguments, **given)
+            return self.function(*arguments, **signature.floats | given)
         except TypeError as error:
             # Attributes that are passed on as `**keywords` meet their schema only further in.
             found = _MISMATCH.search(str(error)) if signature.open_ended else None

@@ -14,11 +14,12 @@ from onnxide.ir.elementwise import apply, cast
 from onnxide.ir.guards import require, same_shape
 from onnxide.ir.nodes import Tensor, literal
 from onnxide.ir.outcomes import Outcome
-from onnxide.ir.symbolic import Size, all_of, clamp, less_equal, minimum, product
+from onnxide.ir.symbolic import Size, all_of, ceil_div, clamp, less_equal, minimum, product
 from onnxide.ir.views import axis_index, move_axis, narrow, permute, reshape
 from onnxide.kernels.movement.on_host import decided, is_sortable, sort
 from onnxide.kernels.movement.rearrange import as_scalar, concat, iota, take, zero
 from onnxide.kernels.movement.scatter import claims
+from onnxide.kernels.reduce.rounds import in_rounds
 from onnxide.kernels.reduce.scan import compact, ranks
 from onnxide.kernels.reduce.sort import argsort, sort_keys, sorting_order, top_few
 from onnxide.ops.registry import HostSize, HostSizes, UniformTensor, op
@@ -144,7 +145,7 @@ def NonMaxSuppression(
     limits = max_output_boxes_per_class or [0]
     require(len(limits) == 1, "max_output_boxes_per_class must be one value")
     rows, most = batch * classes, clamp(limits[0], 0, count)
-    threads = target().threads
+    threads, block = target().threads, min(target().threads, 32)
     y = Output((rows, most), dtypes.UINT32, zeroed=True)
     params = {
         "boxes": boxes,
@@ -154,12 +155,12 @@ def NonMaxSuppression(
         "least_score": _threshold(score_threshold),
         "classes": u32(classes),
         "centred": bool(center_point_box),
-        "block": min(threads, 32),
+        "block": block,
         "y": y,
+        "counts": Output((rows,), dtypes.UINT32, zeroed=True),
     }
-    step = Pass(
-        "reduce/suppress.wgsl", rows * minimum(most, 1), threads, params, work=rows * count * most
-    )
+    step = Pass("reduce/suppress.wgsl", rows * minimum(most, 1), threads, params)
+    step = in_rounds(step, ceil_div(count, block), 32 * block * most, rows)
     selected = reshape(launch(y, step), (rows * most,))
 
     def finish(positions: Tensor) -> Tensor:

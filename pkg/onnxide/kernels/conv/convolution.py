@@ -6,17 +6,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from onnxide.codegen.dispatch import Output, Reading, each, i32, launch, u32, vector
-from onnxide.errors import UnsupportedError
+from onnxide.codegen.dispatch import Output, Reading, each, i32, launch, per_element, u32, vector
 from onnxide.ir.functions import check_call
 from onnxide.ir.guards import require, specialize
 from onnxide.ir.nodes import Tensor, View
 from onnxide.ir.primitives import Conv, MatMul, compute
 from onnxide.ir.symbolic import Size, ceil_div, equal, less_equal, product
-from onnxide.ir.views import contiguous, move_axis, reshape
+from onnxide.ir.views import contiguous, move_axis, permute, reshape
 from onnxide.kernels.conv.separable import depthwise_rows
 from onnxide.kernels.conv.window import Window
-from onnxide.kernels.matmul.product import Problem, matmul_kernel, multiply
+from onnxide.kernels.matmul.product import Problem, matmul, matmul_kernel, multiply
 from onnxide.kernels.matmul.weights import repack
 
 _NARROW = 8
@@ -26,8 +25,6 @@ _NARROW = 8
 def convolve(x: Tensor, w: Tensor, window: Window, groups: int = 1) -> Tensor:
     """`x` is [batch, channels, ...] and `w` [maps, channels / groups, ...], of one kind."""
     check_call(f"mul_{x.dtype.kind}", [x.dtype, w.dtype])
-    if x.dtype.bits > 32:
-        raise UnsupportedError(f"the GPU has no convolution for {x.dtype}")
     maps, depth = (specialize(n, "the kernel is built around it") for n in w.shape[:2])
     require(groups > 0 and maps % groups == 0, f"{maps} maps cannot form {groups} groups")
     message = f"the input has {x.shape[1]} channels, but the weights expect {depth * groups}"
@@ -35,7 +32,27 @@ def convolve(x: Tensor, w: Tensor, window: Window, groups: int = 1) -> Tensor:
     pixels = move_axis(reshape(x, (x.shape[0], depth * groups, *x.shape[2:])), 1, -1)
     geometry = window.kernel, window.strides, window.dilations, window.before, window.outputs
     conv = Conv(pixels, reshape(w, (maps, depth, *window.kernel)), groups, *geometry)
-    return move_axis(compute(conv), -1, 1)
+    return move_axis(_by_windows(conv) if x.dtype.bits > 32 else compute(conv), -1, 1)
+
+
+def _by_windows(conv: Conv) -> Tensor:
+    """A plain product of the windows, for the types that the tiles cannot hold."""
+    (batch, *plane, _), (maps, depth, *_), groups = conv.x.shape, conv.w.shape, conv.groups
+    taps = math.prod(conv.kernel)
+    windows = per_element(
+        "conv/windows.wgsl",
+        (batch, groups, *conv.outputs, taps, depth),
+        conv.x.dtype,
+        cost=2,
+        x=reshape(conv.x, (batch, *plane, groups, depth)),
+        **_geometry(conv),
+    )
+    weights = permute(reshape(conv.w, (groups, maps // groups, depth, taps)), (0, 3, 2, 1))
+    y = matmul(
+        reshape(windows, (batch, groups, product(conv.outputs), taps * depth)),
+        reshape(weights, (groups, taps * depth, maps // groups)),
+    )
+    return reshape(move_axis(y, 1, 2), conv.shape)
 
 
 def conv_kernel(conv: Conv) -> Tensor:

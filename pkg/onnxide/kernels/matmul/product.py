@@ -50,7 +50,10 @@ from onnxide.kernels.conv.separable import pointwise_rows
 from onnxide.kernels.matmul.prologue import can_fold, with_prologue
 from onnxide.kernels.matmul.tiles import Problem as Problem
 from onnxide.kernels.matmul.tiles import Variant, by_thread, on_matrix_units, one_row, tiled
+from onnxide.kernels.movement.store import paced
 
+_WIDE_TERM = 256
+"""About the operations of one product and sum of 64 bits."""
 Operands = Callable[[Callable[[Size], int]], dict[str, Any]]
 """Gives the template's operands, from a function that tells the lanes an extent allows."""
 
@@ -100,7 +103,8 @@ def matmul_kernel(op: MatMul) -> Tensor:
     right = _matrices(op.b, op.outer if stacked else op.b.shape[:-2], batch, k, n)
     small = stacked and all_of(less_equal(m * n, 16), less_equal(k, 64)) == 1
     if dtype.bits == 64 or small or _is_thin(problem):
-        return per_element("matmul/dot.wgsl", (batch, m, n), dtype, cost=32, a=left, b=right)
+        y = per_element("matmul/dot.wgsl", (batch, m, n), dtype, cost=32, a=left, b=right)
+        return paced(y, _WIDE_TERM * y.size * k) if dtype.bits == 64 else y
     special = []
     if target().tuning.row_teams:
         row = _one_row(op)

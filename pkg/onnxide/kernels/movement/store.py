@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Element, Output, Pass, each, once, vector
+from onnxide.codegen.dispatch import Element, Output, Pass, each, launch, once, vector
 from onnxide.dtypes import DType
 from onnxide.ir.context import target
 from onnxide.ir.guards import present
@@ -40,6 +40,12 @@ def store_pass(x: Tensor, dtype: DType, lanes: int = 1) -> Pass:
     # A cache's values can be appended beside its keys.
     own = ("x",) if isinstance(x, Append) else ()
     return step._replace(work=count * x.cost if x.cost > 64 else 0, own=own)
+
+
+def paced(x: Tensor, work: Size) -> Tensor:
+    """`x` from a dispatch of its own, which the executor can slice by its `work`."""
+    step = store_pass(x, x.dtype)
+    return reshape(launch(step.params["y"].output, step._replace(work=work)), x.shape)
 
 
 def store_passes(x: Tensor, dtype: DType, has_buffer: Callable[[Tensor], bool]) -> list[Pass]:

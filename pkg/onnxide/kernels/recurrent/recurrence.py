@@ -16,9 +16,8 @@ from onnxide.ir.elementwise import cast
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import ceil_div, maximum, minimum
 from onnxide.ir.views import narrow, reshape
+from onnxide.kernels.reduce.rounds import BARRIER_WORK
 
-_BARRIER_WORK = 1 << 14
-"""A step's waits take about as long as this many operations, however narrow the layer is."""
 _OWN_UNITS = 8
 """The units of a workgroup that shares a layer: their weights for a gate fill a memory sector."""
 
@@ -66,7 +65,7 @@ def recur(
     threads = min(target().threads, -(-max(width // lanes, hidden) // 32) * 32)
     threads = threads if own == hidden else cell.gates * own // lanes * teams
     parts, step_work = -(-hidden // own), 2 * hidden * width
-    span = max(target().tuning.group_work // (step_work + _BARRIER_WORK), 1) if parts == 1 else 1
+    span = max(target().tuning.group_work // (step_work + BARRIER_WORK), 1) if parts == 1 else 1
     rounds = maximum(ceil_div(steps, span), 1)
     y = Output((steps, directions, batch, hidden), projected.dtype)
     # Rounds write the states to two places in turn, and each workgroup counts them in a third.

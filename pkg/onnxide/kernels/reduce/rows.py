@@ -9,7 +9,7 @@ from onnxide import dtypes
 from onnxide.codegen.dispatch import Output, Pass, f32, launch, once, u32, vector, worth_baking
 from onnxide.errors import ModelError, UnsupportedError
 from onnxide.ir.context import per_target, target
-from onnxide.ir.elementwise import apply, cast, retype, scalar
+from onnxide.ir.elementwise import apply, cast, retype, scalar, where
 from onnxide.ir.functions import check_call
 from onnxide.ir.nodes import Tensor, literal
 from onnxide.ir.primitives import Norm, Reduce, Softmax, compute
@@ -159,12 +159,19 @@ def normalize(x: Tensor, axes: Sequence[int], epsilon: float, *, centre: bool = 
 
     A scale and a bias applied to the result fuse into its writes.
     """
+    if x.dtype is dtypes.FLOAT64:
+        x = apply("sub", x, mean(x, axes)) if centre else x
+        return apply("div", x, apply("sqrt", apply("add", mean(apply("mul", x, x), axes), epsilon)))
     view, strided = _float_rows(x, axes)
     return view.restore(compute(Norm(view.matrix, epsilon, centre, strided)), reduced=False)
 
 
 def to_unit_length(x: Tensor, axis: int, power: int) -> Tensor:
     """`x` over its L1 or L2 norm along `axis`."""
+    if x.dtype is dtypes.FLOAT64:
+        total = reduce(apply("abs", x) if power == 1 else apply("mul", x, x), [axis], "add")
+        norm = total if power == 1 else apply("sqrt", total)
+        return where(apply("equal", norm, 0), 0, apply("div", x, norm))
     view, strided = _float_rows(x, [axis])
     rows = _whole_rows("reduce/unit_length.wgsl", view.matrix, strided, power=power)
     return view.restore(rows, reduced=False)
