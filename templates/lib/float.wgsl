@@ -90,6 +90,8 @@ fn min_f32(a: f32, b: f32) -> f32 { return select(min(a, b), nan_f32(), either_i
 
 fn max_f32(a: f32, b: f32) -> f32 { return select(max(a, b), nan_f32(), either_is_nan(a, b)); }
 
+fn opaque_f32(x: f32, zero: u32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ zero); }
+
 fn add_f32(a: f32, b: f32) -> f32 { return a + b; }
 
 fn sub_f32(a: f32, b: f32) -> f32 { return a - b; }

@@ -6,6 +6,15 @@
 {% from "reduce/rounds.wgsl" import rounds with context %}
 {{ across_team("team_pivot", "vec2<u32>", "max_u64") }}
 {{ rounds() }}
+// Bits that order as the magnitude does: of a double, the upper ones.
+fn magnitude(x: {{ a.type }}) -> u32 { return {{ "magnitude_bits(x)" if a.kind == "f32" else "abs_f64(x).y | u32(x.x != 0u)" }}; }
+
+// Takes from a cell what clears its line in column k.
+fn reduce_cell(row: u32, line: u32, column: u32, k: u32) {
+  let factor = div_{{ a.kind }}({{ a.at("row", "line", "k") }}, {{ a.at("row", "k", "k") }});
+  let step = mul_{{ a.kind }}(factor, {{ a.at("row", "k", "column") }});
+  {{ a.write("row", "line", "column", "sub_%s(%s, step)" % (a.kind, a.at("row", "line", "column"))) }};
+}
 {% endblock %}
 {% block work %}
   let n = {{ a.extent(1) }};
@@ -16,10 +25,9 @@
   }
   for (var k = start; k < min(n, start + {{ span }}); k++) {
     storageBarrier();
-    // A magnitude's bits order as it does, so they and the line make one key.
     var best = vec2(k, 0u);
     for (var line = k + member; live && line < n; line += {{ team }}) {
-      best = max_u64(best, vec2(line, magnitude_bits({{ a.at("row", "line", "k") }})));
+      best = max_u64(best, vec2(line, magnitude({{ a.at("row", "line", "k") }})));
     }
     let chosen = team_pivot(best, first, member).x;
     storageBarrier();
@@ -29,7 +37,6 @@
       {{ a.write("row", "chosen", "column", "upper") }};
     }
     storageBarrier();
-    let pivot = {{ a.at("row", "k", "k") }};
 {% block eliminate %}{% endblock %}
   }
   storageBarrier();

@@ -8,7 +8,6 @@ REASONS = {
     ),
     "It wraps a binary that was compiled for another runtime": "EPContext Snpe",
     "It is for training": "BitmaskBiasDropout BitmaskDropout IsAllFinite",
-    "It works on text": "Tokenizer",
     "It takes a sparse tensor, which cannot be fed": "SparseToDenseMatMul",
     "Its weights are packed for one CPU's kernels. MatMulNBits replaced it": "MatMulFpQ4",
     "Its operands are in cuBLASLt's layouts": (

@@ -52,7 +52,7 @@ In `com.microsoft`:
 
 {microsoft}
 
-The rest of `com.microsoft` is refused at load:
+Tokenizer runs on the CPU. The rest of `com.microsoft` is refused at load:
 
 | Operators | Why |
 |---|---|
@@ -173,6 +173,7 @@ def _absent():
     """A row for each reason why schemas of the installed onnxruntime have no operator."""
     names = {each.name for each in get_all_operator_schema() if each.domain == "com.microsoft"}
     names -= {name for domain, name in registry.operators() if domain == "com.microsoft"}
+    names.remove("Tokenizer")
     groups = {reason: names & set(some.split()) for reason, some in left_out.REASONS.items()}
     groups[left_out.OTHERWISE] = names.difference(*groups.values())
     return "".join(

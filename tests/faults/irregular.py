@@ -172,3 +172,22 @@ def constant_and_initializer_of_one_name(rng):
     w = normal(rng, 3)
     nodes = [op("Constant", "", "w", value=numpy_helper.from_array(w)), op("Add", "x w", "y")]
     return model(nodes, {"x": normal(rng, 2, 3)}, {"y": F32}, {"w": w})
+
+
+@case
+def many_concats_in_a_row(rng):
+    """Fused into one shader, their branches nest deeper than a driver may follow."""
+    names = ["x", *(f"c{i}" for i in range(99)), "y"]
+    nodes = [op("Concat", f"{a} x", b, axis=0) for a, b in pairwise(names)]
+    return model(nodes, {"x": normal(rng, 2)}, {"y": F32})
+
+
+@case
+def terms_that_cancel_on_paper(rng):
+    """Rounding by a large number, the error of a sum, and a test for what is finite."""
+    nodes = [op("Add", "x large", "up"), op("Sub", "up large", "rounded")]
+    nodes += [op("Sub", "x w", "less"), op("Sub", "less x", "kept"), op("Sub", "x x", "zeros")]
+    nodes += [op("Add", "w less", "back")]
+    feeds = {"x": F32([1.3, 2.5, 1e8, np.inf]), "w": F32([1e8, 3, 1, 2])}
+    outputs = dict.fromkeys(["rounded", "kept", "zeros", "back"], F32)
+    return model(nodes, feeds, outputs, {"large": F32(1.5 * 2**23)})

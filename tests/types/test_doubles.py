@@ -160,6 +160,13 @@ def test_layers_of_arithmetic_keep_every_digit(gpu, layer):
     assert_close(gpu.run(model, feeds), reference(model, feeds), rtol=1e-11, atol=1e-13)
 
 
+def test_a_matrix_that_is_singular_in_float32(gpu):
+    x = np.array([[1, 1, 0], [1, 1 + 2.0**-40, 0], [4, 0, 2]])
+    nodes = [node("Inverse", "x", domain="com.microsoft"), node("Det", "x", "det")]
+    results = gpu.run(make_model(nodes, {"x": x}), {"x": x})
+    assert_close(results, {"y": np.linalg.inv(x), "det": np.float64(2.0**-39)}, atol=0)
+
+
 def test_a_fed_range(gpu):
     feeds = dict(zip("abc", np.array([1.7e9, 1.7e9 + 2, 0.25])))
     check(gpu, node("Range", "a b c"), feeds, rtol=0, atol=0)

@@ -67,6 +67,8 @@ def _own_results(node: Node, inputs: Sequence[Any], weights: write.Downloaded) -
             for name, value in node.attributes.items()
         }
         return function(*inputs, **attributes)
+    if on_text := cpu_fallback_text.OPERATORS.get((node.domain, node.op)):
+        return on_text(*inputs, **node.attributes)
     if node.domain or node.op not in ("Cast", "CastLike"):
         return None
     source, *like = (dtypes.from_numpy(x.dtype) for x in inputs)

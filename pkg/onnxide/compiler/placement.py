@@ -140,7 +140,7 @@ class _Placing:
 
     def _fall_back(self, reason: str) -> Outcome:
         node = self.node
-        if not schemas.is_known(replace(node, opset=0)):
+        if not schemas.has_fallback(replace(node, opset=0)):
             raise UnsupportedError(f"it cannot run on the GPU, and has no CPU fallback: {reason}")
         weights = map(from_constant, write.weights_in(node))
         values = [*self.values, *self.captures.values(), *weights]

@@ -21,12 +21,12 @@ def check_operators(nodes: Sequence[Node]) -> None:
     strangers = [node for node in nodes if registry.find(node) is None]
     if not strangers:
         return
-    from onnxide.onnx_io.schemas import is_known
+    from onnxide.onnx_io.schemas import has_fallback
 
     unknown = Counter(
         f"{node.domain}.{node.op}" if node.domain else node.op
         for node in strangers
-        if not is_known(node)
+        if not has_fallback(node)
     )
     if any(node.domain == "com.microsoft.nchwc" for node in strangers):
         raise UnsupportedError(

@@ -13,6 +13,11 @@ def is_known(node: ir.Node) -> bool:
     return find(node) is not None
 
 
+def has_fallback(node: ir.Node) -> bool:
+    """Whether the CPU can run it: scikit-learn's text pipelines need one that ONNX lacks."""
+    return (node.domain, node.op) == ("com.microsoft", "Tokenizer") or is_known(node)
+
+
 def find(node: ir.Node) -> Any:
     """The node's `onnx.defs.OpSchema`, or `None`."""
     newest = limits.NEWEST_OPSETS.get(node.domain)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from onnxide import dtypes
 from onnxide.codegen.dispatch import Output, launch, once
+from onnxide.ir.functions import check_call
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import equal, product
 from onnxide.ir.views import reshape
-from onnxide.kernels.checks import require_float32
+from onnxide.kernels.checks import widened
 from onnxide.kernels.reduce.rounds import in_rounds
 from onnxide.kernels.reduce.rows import rows_pass, team_size
 from onnxide.ops.registry import op
@@ -16,15 +16,16 @@ from onnxide.ops.registry import op
 
 def _eliminate(template: str, x: Tensor, *, inverts: bool) -> Tensor:
     require(x.rank >= 2 and equal(x.shape[-2], x.shape[-1]), "the matrices must be square")
-    require_float32(x)
+    wide = widened(x).dtype
+    check_call(f"div_{wide.kind}", [wide] * 2)
     count, n = product(x.shape[:-2]), x.shape[-1]
     y = Output((count, n, n) if inverts else (count,), x.dtype)
-    work = Output((count, n, 2 * n if inverts else n), dtypes.FLOAT32, fuse=False)
+    work = Output((count, n, 2 * n if inverts else n), wide, fuse=False)
     team = team_size(count, n * n, strided=False)
     matrices = once(reshape(x, (count, n, n)))
     step = rows_pass(template, count, team, strided=False, x=matrices, a=work, y=y)
-    # Each cell takes a correctly rounded division.
-    result = launch(y, in_rounds(step, n, 32 * n * work.shape[2], count))
+    cell_work = 32 if wide.bits == 32 else 1024
+    result = launch(y, in_rounds(step, n, cell_work * n * work.shape[2], count))
     return reshape(result, x.shape if inverts else x.shape[:-2])
 
 

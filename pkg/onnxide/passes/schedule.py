@@ -37,6 +37,8 @@ REREAD = 3
 """Work above this cost is stored before a consumer that reads it many times."""
 LONGEST = 80
 """The most operations in one fused expression."""
+_ELEMENT = 3
+"""What a template counts for. Their branches nest, and past 80 levels lavapipe gives zeros."""
 
 _LEAVES = (Input, Weight, Literal)
 
@@ -199,7 +201,8 @@ class Schedule:
                 reads[x] = {STATUS} if x.faults else set()
                 for part in operands:
                     reads[x] |= reads[part] if part in fused else {part}
-                length[x] = int(not isinstance(x, View)) + sum([length[part] for part in fused])
+                own = _ELEMENT if isinstance(x, Element) else int(not isinstance(x, View))
+                length[x] = own + sum([length[part] for part in fused])
                 crowded = not fits([*reads[x], *written])
                 if crowded:
                     fused = [part for part in fused if len(reads[part]) > 1]

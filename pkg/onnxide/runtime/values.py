@@ -33,7 +33,16 @@ def describe(value: Any, blobs: list[Array]) -> Any:
 
 
 def _plain(item: Any) -> Any:
-    return item.item() if isinstance(item, (np.generic, np.ndarray)) else item
+    """A map's key or value. A number that JavaScript's JSON would lose goes as text in a list."""
+    item = item.item() if isinstance(item, (np.generic, np.ndarray)) else item
+    fits = isinstance(item, str) or abs(item) < (np.inf if isinstance(item, float) else 2**53)
+    return item if fits else [repr(item)]
+
+
+def _exact(item: Any, number: type[int | float]) -> Any:
+    if isinstance(item, list):
+        return int(item[0]) if item[0].lstrip("-").isdigit() else float(item[0])
+    return item if isinstance(item, str) else number(np.nan if item is None else item)
 
 
 def revive(described: list[Any], blobs: list[Array], like: list[Any] | None = None) -> list[Any]:
@@ -61,5 +70,5 @@ def _on_host(described: dict[str, Any], blobs: list[Array]) -> Any:
     if "blob" in described:
         return dtypes.unpack(blobs[described["blob"]], dtype, shape)
     if dtype is dtypes.OBJECT:
-        return dict(described["literal"][0])
+        return {_exact(key, int): _exact(item, float) for key, item in described["literal"][0]}
     return np.array(described["literal"], dtype.numpy).reshape(shape)

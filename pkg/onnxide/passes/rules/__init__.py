@@ -2,6 +2,7 @@
 
 from onnxide.passes.rewrite import table
 from onnxide.passes.rules.attention import fuse_attention
+from onnxide.passes.rules.cancellation import keep_cancelling_terms
 from onnxide.passes.rules.experts import product_of_picked_matrices
 from onnxide.passes.rules.gelu import multiply_before_erf
 from onnxide.passes.rules.norms import recognise_norm
@@ -14,6 +15,7 @@ from onnxide.passes.rules.winograd import convolve_by_tiles
 RULES = table(
     recognise_norm,
     multiply_before_erf,
+    keep_cancelling_terms,
     fuse_attention,
     product_of_picked_matrices,
     merge_projections,
