@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from tests.faults.cases import F32, case, i64, normal, op
+from tests.faults.cases import F32, case, graph, i64, normal, op
 from tests.faults.forms import i32, model, ms, u8
 
 
@@ -191,3 +191,24 @@ def terms_that_cancel_on_paper(rng):
     feeds = {"x": F32([1.3, 2.5, 1e8, np.inf]), "w": F32([1e8, 3, 1, 2])}
     outputs = dict.fromkeys(["rounded", "kept", "zeros", "back"], F32)
     return model(nodes, feeds, outputs, {"large": F32(1.5 * 2**23)})
+
+
+@case
+def slice_backwards_to_the_largest_integer(rng):
+    consts = {"start": i64(-1, 2), "end": i64(2**63 - 1, 2**31 - 1), "step": i64(-1, -2)}
+    node = op("Slice", "x start end _ step", "y")
+    return model([node], {"x": normal(rng, 4, 5)}, {"y": F32}, consts)
+
+
+@case
+def resize_too_slight_for_a_small_picture(rng):
+    feeds = [{"x": normal(rng, 1, 1, n, n)} for n in (12, 3)]
+    node, scales = op("Resize", "x _ s", "y", mode="linear"), {"s": F32([1, 1, 1.125, 1.25])}
+    return graph([node], feeds[0], "y", scales, dims={"x": [1, 1, "n", "n"]})[0], feeds
+
+
+@case
+def mean_of_nothing(rng):
+    feeds = [{"x": normal(rng, 2, n)} for n in (3, 0)]
+    node = op("ReduceMean", "x last", "y")
+    return graph([node], feeds[0], "y", {"last": i64(1)}, dims={"x": [2, "n"]})[0], feeds

@@ -12,6 +12,7 @@ from onnxide.ir.guards import decide, present, require
 from onnxide.ir.nodes import Input, Tensor, View, literal
 from onnxide.ir.symbolic import (
     Size,
+    any_of,
     ceil_div,
     clamp,
     divides,
@@ -110,6 +111,8 @@ def Slice(
             count = ceil_div(maximum(clamp(last, 0, extent) - first, 0), clamp(step, 1, 2**31))
         else:
             first = clamp(first, 0, extent - 1)
+            # onnxruntime takes the largest int32 or int64 for "no end" in either direction.
+            last = select(any_of(equal(end, 2**31 - 1), less(2**62, end)), -1, last)
             count = ceil_div(
                 maximum(first - clamp(last, -1, extent - 1), 0), clamp(-step, 1, 2**31)
             )

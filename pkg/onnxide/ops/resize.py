@@ -8,7 +8,18 @@ from functools import partial, reduce
 
 from onnxide.ir.guards import decide, present, require
 from onnxide.ir.nodes import Tensor
-from onnxide.ir.symbolic import Expr, Real, Size, any_of, equal, less, less_equal, real, whole
+from onnxide.ir.symbolic import (
+    Expr,
+    Real,
+    Size,
+    all_of,
+    any_of,
+    equal,
+    less,
+    less_equal,
+    real,
+    whole,
+)
 from onnxide.ir.views import axis_index
 from onnxide.kernels.checks import require_choice
 from onnxide.kernels.sampling.resize import Sampling, Stretch, in_float32, resize
@@ -46,6 +57,10 @@ def _by_scales(x: Tensor, axes: Sequence[int], scales: Sequence[Real]) -> list[S
             extent = whole("trunc", in_float32("mul", scale, x.shape[axis]))
             require(less_equal(0, extent), f"the scale of axis {axis} is negative")
         stretches.append(Stretch(axis, extent, scale))
+    # As in onnxruntime, scales that are too slight to change any extent change nothing.
+    slight = all(not isinstance(scale, Expr) and 1 <= scale < 2 for scale in scales)
+    if slight and decide(all_of(*(equal(x.shape[each.axis], each.extent) for each in stretches))):
+        return [Stretch(axis, x.shape[axis], 1) for axis in axes]
     return stretches
 
 

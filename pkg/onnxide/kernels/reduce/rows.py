@@ -107,7 +107,7 @@ def reduce_kernel(op: Reduce) -> Tensor:
     (rows, length), dtype = matrix.shape, op.dtype
     if function == "mean":
         total = reduce_kernel(op._replace(function="add"))
-        return apply("div", total, scalar(real("round32", length), dtype))
+        return apply("div", total, scalar(real("round32", maximum(length, 1)), dtype))
     y = Output((rows,), dtype)
     shared = {"combine": function, "identity": _IDENTITY[function]}
 
@@ -136,10 +136,10 @@ def drop_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def mean(x: Tensor, axes: Sequence[int], *, keepdims: bool = True) -> Tensor:
-    """The mean along `axes`, in the type of `x`."""
+    """The mean along `axes`, in the type of `x`. That of nothing is 0, as in onnxruntime."""
     if x.dtype.kind == "f32":
         return retype(_reduced(x, axes, "mean", keepdims), x.dtype)
-    count = literal(product(x.shape[axis] for axis in axes), dtypes.INT64)
+    count = literal(maximum(product(x.shape[axis] for axis in axes), 1), dtypes.INT64)
     return apply("div", reduce(x, axes, "add", keepdims=keepdims), cast(count, x.dtype))
 
 
