@@ -36,6 +36,7 @@ def module(ort, model, device):
     ort.set_default_logger_verbosity(0)
     ort.disable_telemetry_events()
     kinds = (ort.GraphOptimizationLevel, ort.ExecutionMode, ort.ExecutionOrder)
+    kinds += (ort.OrtAllocatorType, ort.OrtMemType, ort.OrtExecutionProviderDevicePolicy)
     return {
         "version": [ort.__version__, ort.get_version_string()],
         "providers": [CPU[0] in ort.get_available_providers(), CPU[0] in ort.get_all_providers()],
@@ -62,6 +63,27 @@ def options(ort, model, device):
     run.terminate = False
     seen["again"] = loaded.run(["y"], {"x": X}, run)
     return seen
+
+
+def hardware(ort, model, device):
+    arena = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = ort.OrtMemoryInfo("Cpu", arena, 0, ort.OrtMemType.DEFAULT)
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg(0, -1, -1, -1))
+    chosen = [each for each in ort.get_ep_devices() if each.ep_name == CPU[0]]
+    asked = ort.SessionOptions()
+    before = asked.has_providers()
+    asked.add_provider_for_devices(chosen, {})
+
+    class Wrapper(ort.InferenceSession):
+        def __init__(self):
+            super().__init__(model, asked)
+            self.session = "its own"
+
+    return {
+        "memory": [memory.name, str(memory.allocator_type), ort.package_name],
+        "chosen": [before, asked.has_providers(), [str(each.device.type) for each in chosen]],
+        "run": Wrapper().run(["y"], {"x": X}),
+    }
 
 
 def running(ort, model, device):

@@ -5,7 +5,7 @@ import asyncio
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
 from onnxide import InputError, UnsupportedError, compat
 from tests.desktop import script
@@ -71,6 +71,35 @@ def test_it_describes_and_runs_a_model_as_onnxruntime_does(gpu, model):
     assert_close(results, [real.run(names, FEEDS) for names in (None, ["twice", "negated"])])
 
 
+@pytest.mark.parametrize("batch", [1, "batch"])
+def test_outputs_that_the_model_leaves_vague_are_described(gpu, batch):
+    tensor = helper.make_tensor_value_info
+    number = helper.make_tensor_type_proto(TensorProto.FLOAT, [])
+    chances = helper.make_sequence_type_proto(helper.make_map_type_proto(TensorProto.INT64, number))
+    labels = {"classlabels_int64s": range(2000), "domain": "ai.onnx.ml"}
+    nodes = [node("MatMul", "x w", "y"), node("Shape", "y", "dims"), node("NonZero", "y", "at")]
+    graph = helper.make_graph(
+        [*nodes, node("ZipMap", "y", "maps", **labels), node("Neg", "y", "named")],
+        "vague",
+        [tensor("x", TensorProto.FLOAT, [batch, 3])],
+        [
+            tensor("y", TensorProto.FLOAT, None),
+            ValueInfoProto(name="dims"),
+            tensor("at", TensorProto.INT64, None),
+            helper.make_value_info("maps", chances),
+            tensor("named", TensorProto.FLOAT, [batch, "classes"]),
+        ],
+        [numpy_helper.from_array(random_array((3, 2000)), "w")],
+    )
+    imports = [helper.make_opsetid("", 20), helper.make_opsetid("ai.onnx.ml", 3)]
+    model = helper.make_model(graph, opset_imports=imports, ir_version=9).SerializeToString()
+
+    async def use(model):
+        return describe(await compat.InferenceSession.create(model))[0]
+
+    assert gpu.call(use, model) == describe(onnxruntime.InferenceSession(model))[0]
+
+
 @pytest.mark.runtimes("chromium", "node")
 def test_calls_block_with_jspi_and_name_the_async_call_without(gpu, model):
     async def use(model):
@@ -117,6 +146,7 @@ def affine():
     [
         script.module,
         script.options,
+        script.hardware,
         script.running,
         script.overrides,
         script.errors,

@@ -169,5 +169,14 @@ def test_install_stands_in_for_onnxruntime(script):
         session = InferenceSession("negation.onnx")
         assert (session.run(None, {"x": X})[0] == -1).all()
         assert isinstance(failure(session.run, None, {"x": X.T}), InvalidArgument)
-        assert isinstance(failure(__import__, "onnxruntime.quantization"), ImportError)
+
+        # Its tools in plain Python are its own, and run on onnxide.
+        from onnxruntime import backend, datasets, quantization
+
+        iris = InferenceSession(datasets.get_example("logreg_iris.onnx"))
+        assert iris.run(None, {"float_input": X[:, :2]})[0].tolist() == [0, 0, 0]
+        assert backend.prepare("negation.onnx")._session.session.outputs[0].name == "y"
+        assert quantization.QuantType.QInt8
+        sys.path.clear()
+        assert "install onnxruntime" in str(failure(__import__, "onnxruntime.tools"))
     """)

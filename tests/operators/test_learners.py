@@ -55,6 +55,11 @@ def test_linear_classifiers(rows, classes, transform):
     compare("LinearClassifier", "y p", random_array((9, 3)), **weights, **labels)
 
 
+def test_a_linear_classifier_with_spare_coefficients():
+    weights = {"coefficients": numbers(12, 1), "intercepts": numbers(3, 2)}
+    compare("LinearClassifier", "y p", random_array((9, 2)), classlabels_ints=range(3), **weights)
+
+
 def forest(kind, targets, weights, *, tensors=False):
     """Two trees of two forks each. Each leaf has a weight for each of `targets`."""
     leaves = list(itertools.product([0, 1], [2, 3, 4], targets))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import warnings
-from importlib.machinery import ModuleSpec
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -12,6 +13,8 @@ VERSION = "1.32.0"
 """Of the onnxruntime that the tests hold this interface to."""
 
 _CAPI = ("_pybind_state", "onnxruntime_pybind11_state", "onnxruntime_inference_collection")
+_TOOLS = ("backend", "datasets", "quantization", "tools", "transformers")
+"""The real package's subpackages of plain Python. Libraries import them, if only for a helper."""
 
 
 def install() -> None:
@@ -35,7 +38,18 @@ def install() -> None:
     public = {name: x for name, x in vars(compat).items() if not name.startswith("_")}
     for name in _CAPI:
         _module(capi, f"onnxruntime.capi.{name}", public)
-    sys.meta_path.insert(0, _Metadata())
+    sys.meta_path.insert(0, _Finder())
+    vars(compat)["__getattr__"] = _tool
+
+
+def _tool(name: str) -> ModuleType:
+    """`from onnxruntime import x` would look for the submodule under this package's own name."""
+    if name not in _TOOLS:
+        raise AttributeError(f"onnxide, in place of onnxruntime, has no {name!r}")
+    try:
+        return import_module(f"onnxruntime.{name}")
+    except ModuleNotFoundError as error:
+        raise AttributeError(str(error)) from error
 
 
 def _module(parent: ModuleType, name: str, contents: dict[str, Any]) -> ModuleType:
@@ -45,11 +59,19 @@ def _module(parent: ModuleType, name: str, contents: dict[str, Any]) -> ModuleTy
     return module
 
 
-class _Metadata:
+class _Finder:
     """Makes it count as installed: libraries ask for its version, and micropip would fetch it."""
 
-    def find_spec(self, *ignored: object) -> None:
-        return None
+    def find_spec(self, name: str, *ignored: object) -> ModuleSpec | None:
+        package, _, part = name.partition(".")
+        if package != "onnxruntime" or part not in _TOOLS:
+            return None
+        real = PathFinder.find_spec(package)
+        found = real and PathFinder.find_spec(name, real.submodule_search_locations or [])
+        if not found:
+            message = f"{name} is a tool of onnxruntime's own: install onnxruntime beside onnxide"
+            raise ModuleNotFoundError(message, name=name)
+        return found
 
     def find_distributions(self, context: Any = None) -> list[Any]:
         from importlib.metadata import Distribution

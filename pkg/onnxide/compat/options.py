@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 from onnxide.compat.errors import invalid
+from onnxide.compat.hardware import Choice
 from onnxide.compat.values import OrtValue
 from onnxide.runtime.calls import Call
 
 
-class GraphOptimizationLevel(enum.IntEnum):
+class GraphOptimizationLevel(Choice):
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -20,12 +20,12 @@ class GraphOptimizationLevel(enum.IntEnum):
     ORT_ENABLE_ALL = 99
 
 
-class ExecutionMode(enum.IntEnum):
+class ExecutionMode(Choice):
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
-class ExecutionOrder(enum.IntEnum):
+class ExecutionOrder(Choice):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
@@ -58,6 +58,7 @@ class SessionOptions(_Options):
     inter_op_num_threads = intra_op_num_threads = 0
     optimized_model_filepath = ""
     profile_file_prefix = "onnxruntime_profile_"
+    _has_providers = False
 
     add_session_config_entry = _Options._add_entry
     get_session_config_entry = _Options._entry
@@ -86,6 +87,16 @@ class SessionOptions(_Options):
     ) -> None:
         for name, buffer, length in zip(names, buffers, lengths, strict=True):
             self.data_files[name] = memoryview(buffer).cast("B")[:length]
+
+    def add_provider(self, *described: object, **named: object) -> None:
+        """Every provider means WebGPU."""
+        self._has_providers = True
+
+    add_provider_for_devices = set_provider_selection_policy = add_provider
+    set_provider_selection_policy_delegate = add_provider
+
+    def has_providers(self) -> bool:
+        return self._has_providers
 
     def register_custom_ops_library(self, path: str) -> None:
         """A model that does use its operators is refused at load, with their names."""

@@ -16,15 +16,15 @@ import onnxide
 from onnxide.compat import errors
 from onnxide.compat.binding import IOBinding
 from onnxide.compat.blocking import block, translating
-from onnxide.compat.descriptions import ModelMetadata, NodeArg, node_arg
+from onnxide.compat.descriptions import ModelMetadata, NodeArg, describe
 from onnxide.compat.editing import prepared
+from onnxide.compat.hardware import PROVIDERS
 from onnxide.compat.options import RunOptions, SessionOptions
 from onnxide.compat.profiling import Recording
 from onnxide.compat.values import OrtValue
 from onnxide.errors import Error
 from onnxide.runtime.calls import Call
 
-PROVIDERS = ("WebGpuExecutionProvider", "CPUExecutionProvider")
 _AWAIT_RUN = "outputs = await session.run_async(None, feeds)"
 _TERMINATED = "the run was stopped, as its options' terminate flag is set"
 
@@ -79,11 +79,13 @@ class InferenceSession:
         fallback = options.config.get("session.disable_cpu_ep_fallback") != "1"
         try:
             model, files, self._sizes = prepared(source, options)
-            self.session = await onnxide.load(model, external_data=files, cpu_fallback=fallback)
+            loaded = await onnxide.load(model, external_data=files, cpu_fallback=fallback)
+            self._described = await describe(loaded, self._sizes)
         except Error as error:
             missing = {"load": errors.NoSuchFile} if is_path and not os.path.exists(source) else {}
             raise errors.translated(error, errors.LOADING | missing) from error.__cause__
-        self._required = [each.name for each in self.session.inputs if not each.optional]
+        self.session = self._loaded = loaded  # A subclass may have a `session` of its own.
+        self._required = [each.name for each in loaded.inputs if not each.optional]
         if recording:
             recording.add("session_initialization", 0)
 
@@ -158,17 +160,17 @@ class InferenceSession:
             raise Error(_TERMINATED)
         recording = self._recording
         started = recording.now() if recording else 0
-        run = self.session.run(feeds, outputs=names, keep=keep, seed=next(_seeds))
+        run = self._loaded.run(feeds, outputs=names, keep=keep, seed=next(_seeds))
         outputs: dict[str, Any] = await (_stoppable(run, options) if options else run)
         if recording:
             recording.add("model_run", started)
-            if "timestamp-query" in self.session.device.features:
-                profile = await self.session.profile(feeds, outputs=names, keep=keep)
-                recording.add_dispatches(started, profile, self.session.placement())
+            if "timestamp-query" in self._loaded.device.features:
+                profile = await self._loaded.profile(feeds, outputs=names, keep=keep)
+                recording.add_dispatches(started, profile, self._loaded.placement())
         return outputs
 
     def _check_sizes(self, feeds: Feeds) -> None:
-        for info in self.session.inputs if self._sizes else ():
+        for info in self._loaded.inputs if self._sizes else ():
             feed = feeds.get(info.name)
             shape = () if feed is None or info.sequence else np.shape(feed)
             for name, size in zip(info.shape or (), shape):
@@ -179,16 +181,16 @@ class InferenceSession:
                     )
 
     def get_inputs(self) -> list[NodeArg]:
-        return [node_arg(value, self._sizes) for value in self.session.inputs]
+        return list(self._described.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return [node_arg(value, self._sizes) for value in self.session.outputs]
+        return list(self._described.outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [node_arg(value, self._sizes) for value in self.session.defaults]
+        return list(self._described.defaults)
 
     def get_modelmeta(self) -> ModelMetadata:
-        fields = dict(self.session.metadata)
+        fields = dict(self._loaded.metadata)
         return ModelMetadata(custom_metadata_map=dict(fields.pop("props", {})), **fields)
 
     def get_session_options(self) -> SessionOptions:
@@ -207,6 +209,9 @@ class InferenceSession:
         """There is no other provider to try a failed run on."""
 
     disable_fallback = enable_fallback
+
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        """They are about power saving on an NPU."""
 
     def get_profiling_start_time_ns(self) -> int:
         return self._profiling_start

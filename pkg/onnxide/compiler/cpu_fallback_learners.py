@@ -83,7 +83,9 @@ def LinearClassifier(
     x: Array, *, post_transform: str = "NONE", **given: Any
 ) -> tuple[Array, Array]:
     labels, rows = _labels(given), _rows(x)
-    weights = np.reshape(given["coefficients"], (-1, rows.shape[1]))
+    # onnxruntime ignores spare coefficients, and the model of its own tutorial has some.
+    needed = len(given.get("intercepts", ())) * rows.shape[1]
+    weights = np.reshape(given["coefficients"][: needed or None], (-1, rows.shape[1]))
     scores = rows @ weights.T + given.get("intercepts", 0)
     if len(weights) > 1:
         return labels[scores.argmax(1)], _transformed(scores, post_transform).astype(np.float32)

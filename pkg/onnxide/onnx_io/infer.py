@@ -1,4 +1,4 @@
-"""The element type of every value, known before anything runs."""
+"""What is known before anything runs: every value's element type, and the outputs' shapes."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ import numpy as np
 
 from onnxide import dtypes
 from onnxide.dtypes import DType
+from onnxide.errors import UnsupportedError
 from onnxide.onnx_io import ir, order, schemas, write
 
 _SEED = "#seed"
+_DEFAULT_OPSET = 13
 
 # onnx has no schemas for other vendors' operators. Their outputs take the type of their first
 # input, except for those listed here with the input that decides.
@@ -30,14 +32,49 @@ _FIXED_OUTPUTS = {("EmbedLayerNormalization", 1): dtypes.INT32}
 
 def value_types(model: ir.Model) -> dict[str, DType]:
     """By name, in subgraphs too; for a sequence, its tensors'. Unknown ones are left out."""
+    graph = _skeleton(model.graph, model.opsets.get("", _DEFAULT_OPSET))
+    graph.inputs.append(ir.ValueInfo(_SEED, dtypes.FLOAT32, None))
+    found = {**dict(_declared(_inferred(model, graph))), **dict(_constant_types(model.graph))}
+    del found[_SEED]
+    return found
+
+
+def completed(
+    model: ir.Model, inputs: list[ir.ValueInfo], outputs: list[ir.ValueInfo]
+) -> list[ir.ValueInfo]:
+    """`outputs`, with the types and sizes that ONNX's inference finds for these `inputs`."""
+    constants, names = model.graph.constants, {info.name for info in inputs}
+    small = {name: x for name, x in constants.items() if not isinstance(x, ir.WeightInfo)}
+    large = [
+        ir.ValueInfo(name, x.dtype, x.shape)
+        for name, x in constants.items()
+        if isinstance(x, ir.WeightInfo) and name not in names
+    ]
+    try:
+        graph = _inferred(model, ir.Graph(model.graph.nodes, [*inputs, *large], outputs, small))
+    except UnsupportedError:  # A subgraph or an attribute has a weight, which only the GPU holds.
+        return outputs
+    # Inference makes names up for the sizes that it cannot find.
+    given = {size for info in (*inputs, *outputs) for size in info.shape or ()}
+
+    def merged(info: ir.ValueInfo, tensor: Any) -> ir.ValueInfo:
+        if not tensor.elem_type:
+            return info
+        sizes = (getattr(dim, dim.WhichOneof("value") or "dim_param") for dim in tensor.shape.dim)
+        shape = tuple(size if isinstance(size, int) or size in given else "?" for size in sizes)
+        dtype = dtypes.from_onnx(tensor.elem_type)
+        return replace(info, dtype=dtype, shape=shape if tensor.HasField("shape") else None)
+
+    return [merged(info, found.type.tensor_type) for info, found in zip(outputs, graph.output)]
+
+
+def _inferred(model: ir.Model, graph: ir.Graph) -> Any:
     import onnx
     import onnx.shape_inference
 
-    opsets = {"": 13, **model.opsets}
+    opsets = {"": _DEFAULT_OPSET, **model.opsets}
     for node in order.all_nodes(model.graph):
         opsets.setdefault(node.domain, node.opset)
-    graph = _skeleton(model.graph, opsets[""])
-    graph.inputs.append(ir.ValueInfo(_SEED, dtypes.FLOAT32, None))
     proto = onnx.helper.make_model(
         write.graph_to_proto(graph),
         opset_imports=[onnx.helper.make_opsetid(*item) for item in opsets.items()],
@@ -45,9 +82,7 @@ def value_types(model: ir.Model) -> dict[str, DType]:
     # If the model is at fault, the trace will find that out, and name the node.
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         proto = onnx.shape_inference.infer_shapes(proto)
-    found = {**dict(_declared(proto.graph)), **dict(_constant_types(model.graph))}
-    del found[_SEED]
-    return found
+    return proto.graph
 
 
 def _skeleton(graph: ir.Graph, opset: int) -> ir.Graph:

@@ -32,6 +32,8 @@ class ValueInfo:
     """A free dimension is its name, or "?" if it has none. `None` if the rank is undeclared."""
     sequence: bool = False
     optional: bool = False
+    mapping: tuple[DType, DType] | None = None
+    """The types of the keys and values of a map of numbers or strings."""
 
 
 @dataclass(eq=False)

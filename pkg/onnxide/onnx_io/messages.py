@@ -64,12 +64,17 @@ class ContainerType:
     elem_type: Type | None = None
 
 
+class MapType:
+    key_type: int = 0
+    value_type: Type | None = None
+
+
 class Type:
     tensor_type: TensorType | None = None
     sparse_tensor_type: TensorType | None = None
     sequence_type: ContainerType | None = None
     optional_type: ContainerType | None = None
-    map_type: memoryview | None = None
+    map_type: MapType | None = None
     opaque_type: memoryview | None = None
 
 
@@ -165,10 +170,11 @@ FIELDS: dict[type, dict[int, tuple[str, Any]]] = {
     Shape: {1: ("dim", Dimension)},
     TensorType: {1: ("elem_type", INT), 2: ("shape", Shape)},
     ContainerType: {1: ("elem_type", Type)},
+    MapType: {1: ("key_type", INT), 2: ("value_type", Type)},
     Type: {
         1: ("tensor_type", TensorType),
         4: ("sequence_type", ContainerType),
-        5: ("map_type", BYTES),
+        5: ("map_type", MapType),
         7: ("opaque_type", BYTES),
         8: ("sparse_tensor_type", TensorType),
         9: ("optional_type", ContainerType),

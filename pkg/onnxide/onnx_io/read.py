@@ -402,10 +402,13 @@ def _value_info(name: str, proto: messages.Type | None) -> ir.ValueInfo:
     if proto and proto.sequence_type:
         sequence, proto = True, proto.sequence_type.elem_type
     tensor = (proto.tensor_type or proto.sparse_tensor_type) if proto else None
+    what = f"the value {name!r}"
+    if proto and proto.map_type and (item := _value_info(name, proto.map_type.value_type).dtype):
+        mapping = tensors.element_type(proto.map_type.key_type, what), item
+        return ir.ValueInfo(name, dtypes.OBJECT, None, sequence, optional, mapping)
     if tensor is None:
         declared = proto is not None and bool(vars(proto))
         return ir.ValueInfo(name, dtypes.OBJECT if declared else None, None, sequence, optional)
-    what = f"the value {name!r}"
     dtype = tensors.element_type(tensor.elem_type, what) if tensor.elem_type else None
     shape = None
     if tensor.shape is not None:
