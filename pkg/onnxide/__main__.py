@@ -39,7 +39,7 @@ def _limits(text: str) -> dict[str, int]:
 
 def _arrays(path: str) -> dict[str, Array]:
     try:
-        with np.load(path, allow_pickle=False) as archive:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
             return dict(archive)
     except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise argparse.ArgumentTypeError(f"cannot read {path} as an .npz file: {error}") from None

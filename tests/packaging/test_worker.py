@@ -6,7 +6,7 @@ import pytest
 from onnxide_build.server import Server
 from tests.loading.plans import encoder, tokens
 from tests.packaging import live
-from tests.rig.models import assert_close, make_model, node, oracle
+from tests.rig.models import assert_close, make_model, node, oracle, random_array
 
 pytestmark = pytest.mark.runtimes("chromium")
 
@@ -113,3 +113,39 @@ def test_the_package_may_be_on_another_origin(package, tmp_path, browser, blobs)
         page.load("encoder.onnx")
         check(page, 2, 3)
         assert page.evaluate("started") == (0 if blobs else 1)
+
+
+# Each of these calls takes a millisecond by the page's clock, which otherwise stands still.
+COUNT_CALLS = """() => {
+    let [now, inTask] = [0, 0];
+    performance.now = () => now;
+    window.calls = { all: 0, mostInTask: 0 };
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => (inTask = 0);
+    for (const name of ["createBuffer", "createBindGroup", "createShaderModule"]) {
+        const original = GPUDevice.prototype[name];
+        GPUDevice.prototype[name] = function (...args) {
+            if (!inTask++) port2.postMessage(0);
+            now++;
+            calls = { all: calls.all + 1, mostInTask: Math.max(calls.mostInTask, inTask) };
+            return original.apply(this, args);
+        };
+    }
+}"""
+
+
+def test_the_work_that_stays_on_the_page_comes_in_short_tasks(site, browser):
+    layers, feeds = 500, {"v0": random_array((2, 8))}
+    nodes = [node("MatMul", f"v{i} w{i}", f"v{i + 1}") for i in range(layers)]
+    turns = {f"w{i}": np.linalg.qr(random_array((8, 8), seed=i))[0] for i in range(layers)}
+    model = make_model(nodes, feeds, turns)
+    site.put("deep.onnx", model)
+    with browser.new_context() as context:
+        for _ in ("compiled", "cached"):
+            with site.visit(context) as page:
+                page.evaluate(COUNT_CALLS)
+                page.load("deep.onnx")
+                assert_close(page.run(feeds), oracle(model, feeds), atol=1e-3)
+                calls = page.evaluate("calls")
+            assert calls["all"] > 2 * layers
+            assert calls["mostInTask"] < layers * 0.6, calls

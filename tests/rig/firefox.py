@@ -26,13 +26,17 @@ PREFERENCES = {
 }
 
 
+def command(profile, url):
+    """The arguments and the environment of a Firefox that shows `url`."""
+    lines = [f'user_pref("{name}", {json.dumps(on)});\n' for name, on in PREFERENCES.items()]
+    Path(profile, "user.js").write_text("".join(lines))
+    arguments = [find_firefox(), "--headless", "--no-remote", "--profile", profile, url]
+    return {"args": arguments, "env": os.environ | driver_settings() | {"HOME": str(profile)}}
+
+
 def serve(url):
     with tempfile.TemporaryDirectory() as profile:
-        lines = [f'user_pref("{name}", {json.dumps(on)});\n' for name, on in PREFERENCES.items()]
-        Path(profile, "user.js").write_text("".join(lines))
-        options = ["--headless", "--no-remote", "--profile", profile]
-        command = [find_firefox(), *options, f"{url}/rig/firefox.html"]
-        return subprocess.call(command, env=os.environ | driver_settings() | {"HOME": profile})
+        return subprocess.call(**command(profile, f"{url}/rig/firefox.html"))
 
 
 if __name__ == "__main__":
