@@ -23,6 +23,11 @@ const apart = (filter, path) => ({
   name: `apart: ${path}`,
   setup: (bundler) => bundler.onResolve({ filter }, () => ({ path, external: true })),
 });
+/** @param {RegExp} filter @param {string} file @returns {import("esbuild").Plugin} */
+const instead = (filter, file) => ({
+  name: `instead: ${file}`,
+  setup: (bundler) => bundler.onResolve({ filter }, () => ({ path: resolve(file) })),
+});
 /** A shader that is imported as text loses its comments and spare spaces. @type {import("esbuild").Plugin} */
 const smallShaders = {
   name: "small shaders",
@@ -37,6 +42,7 @@ const smallShaders = {
   },
 };
 const RUNTIME = /\/onnxide\.js$/;
+const TOKENS = /^\.\/tokens\.js$/;
 
 /** @type {Set<string>} */
 const packages = new Set();
@@ -68,10 +74,14 @@ await build({
   minify: false,
 });
 await build({ ...asModules, entryPoints: { "assets/generate": "generate/tokens.js" } });
-asModules.plugins = [apart(/^\.\/tokens\.js$/, "./assets/generate.mjs")];
 // Tests change the compiler of a development build as it runs, so that one caches no plans.
 asModules.define = { "import.meta.onnxideBuild": JSON.stringify(release ? identify() : "") };
-await build({ ...asModules, entryPoints: ["onnxide.js"], minify: false });
+await build({
+  ...asModules,
+  entryPoints: ["onnxide.js"],
+  minify: false,
+  plugins: [instead(TOKENS, "api/generate_asset.js")],
+});
 
 if (release) {
   await build({
@@ -81,7 +91,11 @@ if (release) {
   await build({
     ...asModules,
     entryPoints: { plan: "plan/index.js" },
-    plugins: [...asModules.plugins, smallShaders, apart(/^\.\/images\.js$/, "./assets/images.mjs")],
+    plugins: [
+      smallShaders,
+      apart(TOKENS, "./assets/generate.mjs"),
+      apart(/^\.\/images\.js$/, "./assets/images.mjs"),
+    ],
   });
   await build({
     ...asModules,

@@ -52,6 +52,8 @@ def _pack_for_npm(folder: Path) -> None:
         shutil.copy(folder / notices.NAME, package)
         for module in folder.glob("*.mjs"):
             shutil.copy(module, package)
+        # For an app that asks its bundler for the URL of one of onnxruntime-web's own files.
+        (package / "empty.wasm").write_bytes(b"\0asm\1\0\0\0")
         (package / "ort-types").mkdir()
         for types in node_modules(dev=False).glob("onnxruntime-common/dist/esm/*.d.ts"):
             shutil.copy(types, package / "ort-types")

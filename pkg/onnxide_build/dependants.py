@@ -14,6 +14,10 @@ from onnxide_build.shell import run, say
 
 TRANSFORMERS_4 = "@huggingface/transformers@4.3.2"
 TRANSFORMERS_3 = "@huggingface/transformers@3.8.1"
+TRANSFORMERS_2 = (
+    *("@xenova/transformers@2.17.2", "@huggingface/jinja@0.2.2"),
+    *("onnxruntime-web@1.14.0", "onnxruntime-common@1.14.0"),
+)
 KOKORO = ("kokoro-js@1.2.1", "phonemizer@1.2.1", TRANSFORMERS_3)
 VAD = "@ricky0123/vad-web@0.0.31"
 

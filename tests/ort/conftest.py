@@ -44,6 +44,18 @@ GPUBuffer.prototype.getMappedRange = function (...range) {
 """
 
 
+def assert_same(ours, theirs):
+    if isinstance(theirs, dict):
+        assert ours.keys() == theirs.keys()
+        assert_same([ours[key] for key in theirs], [*theirs.values()])
+    elif isinstance(theirs, list):
+        assert len(ours) == len(theirs) > 0 or ours == theirs
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair)
+    else:
+        assert ours == (pytest.approx(theirs, abs=1e-4) if isinstance(theirs, float) else theirs)
+
+
 @pytest.fixture(scope="module")
 def browser():
     with launch(*CANVAS_FLAGS) as browser:
@@ -74,6 +86,10 @@ def models(tmp_path_factory):
     g.output(g.Mul(x, gain), "y", np.float32, "batch", 3)
     g.output(g.Neg(x), "negated", np.float32, "batch", 3)
     (folder / "scale.onnx").write_bytes(g.model("scale").SerializeToString())
+    g = Builder(opset=17)
+    x = g.input("x", np.float32, 4)
+    g.output(g.Mul(x, x), "y", np.float32, 4)
+    (folder / "square.onnx").write_bytes(g.model("square").SerializeToString())
     return folder
 
 
@@ -97,11 +113,12 @@ def open_app(browser, installed, models, tmp_path_factory):
     """Bundles an app, on onnxruntime-web unless the alias or `modules` say otherwise."""
     with ExitStack() as stack:
 
-        def open_app(name, *modules, alias=False, mounts=None):
+        def open_app(name, *modules, alias=False, mounts=None, library=None):
             site = tmp_path_factory.mktemp(name)
             (site / "index.html").write_text(PAGE)
             entry = shutil.copy(APPS / f"{name}.js", site / "entry.js")
             aliases = {"onnxruntime-web": "onnxide/ort"} if alias else {}
+            aliases |= {"@huggingface/transformers": library} if library else {}
             bundle_app(entry, site / "app.js", [*modules, installed], aliases)
             served = {"/": site, "/hub": models, "/peer": node_modules() / "onnxruntime-web/dist"}
             # esbuild leaves a package's assets where they are.

@@ -50,11 +50,13 @@ def write(folder):
         (folder / name / "onnx").mkdir(parents=True)
         files |= {"config": config, "tokenizer": _tokenizer()}
         files["tokenizer_config"] = {"tokenizer_class": tokenizer, "pad_token": "[PAD]"}
+        files["tokenizer_config"]["model_max_length"] = 64
         for stem, content in files.items():
             (folder / name / f"{stem}.json").write_text(json.dumps(content))
         external = config.get("transformers.js_config", {}).get("use_external_data_format")
         for stem, model in models.items():
             path = folder / name / "onnx" / f"{stem}.onnx"
+            model.ir_version = 8  # The latest that transformers.js 2's onnxruntime-web reads.
             save_model(model, path, save_as_external_data=external, location=f"{path.name}_data")
 
     repository("bert", {"model_type": "bert"}, {"model": tiny.bert(layers=1)}, "BertTokenizer")

@@ -5,28 +5,23 @@ from functools import cache
 
 import pytest
 
-from onnxide_build.dependants import KOKORO, TRANSFORMERS_3, TRANSFORMERS_4, VAD, unpacked
+from onnxide_build.dependants import (
+    KOKORO,
+    TRANSFORMERS_2,
+    TRANSFORMERS_3,
+    TRANSFORMERS_4,
+    VAD,
+    unpacked,
+)
 from onnxide_build.node import program
 from onnxide_build.shell import run
-from tests.ort.conftest import NPM_INSTALL
+from tests.ort.conftest import NPM_INSTALL, assert_same
 from tests.ort.hub import WORDS
 
 pytestmark = pytest.mark.runtimes("chromium")
 
 TASKS = ("embeddings", "classification", "generation", "speech", "pictures")
 IN_CI = {(4, "embeddings", "webgpu"), (4, "generation", None)}
-
-
-def assert_same(ours, theirs):
-    if isinstance(theirs, dict):
-        assert ours.keys() == theirs.keys()
-        assert_same([ours[key] for key in theirs], [*theirs.values()])
-    elif isinstance(theirs, list):
-        assert len(ours) == len(theirs) > 0 or ours == theirs
-        for pair in zip(ours, theirs, strict=True):
-            assert_same(*pair)
-    else:
-        assert ours == (pytest.approx(theirs, abs=1e-4) if isinstance(theirs, float) else theirs)
 
 
 def assert_on_onnxide(app):
@@ -44,7 +39,7 @@ def both(open_app):
     return both
 
 
-@pytest.mark.parametrize("case", ["session", "buffers", "cache"])
+@pytest.mark.parametrize("case", ["session", "buffers", "reuse", "capture", "cache", "reactive"])
 def test_the_interface(both, case):
     ours, theirs = both("interface")
     assert_same(ours(case), theirs(case))
@@ -73,6 +68,24 @@ def test_transformers(both, version, task, device):
         assert after["read"] - before["read"] < 2 * 15 * 4 * WORDS + 12 * 20 * 12 + 1000
     # What is left belongs to the library's helper sessions, which it never releases.
     assert after["held"] < 16_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["padding", "helpers"])
+def test_more_of_transformers(both, task):
+    ours, theirs = both("transformers", TRANSFORMERS_4)
+    assert_same(ours(task, None), theirs(task, None))
+
+
+@pytest.mark.slow
+def test_transformers_2(open_app):
+    modules, library = unpacked(*TRANSFORMERS_2), "@xenova/transformers"
+    mounts = {"/peer": modules / "onnxruntime-web/dist"}
+    ours = open_app("transformers", modules, alias=True, library=library)
+    theirs = open_app("transformers", modules, mounts=mounts, library=library)
+    for task in ("embeddings", "classification", "speech"):
+        assert_same(ours(task, None), theirs(task, None))
+    assert_on_onnxide(ours)
 
 
 @pytest.mark.slow

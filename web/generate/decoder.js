@@ -106,11 +106,14 @@ export class Decoder {
     });
     retain(values);
     const { device } = this.session;
+    /** @type {Tensor["store"]} */
+    let store;
     this.wiring.states.forEach(({ input, order }, i) => {
       // Only a tensor on the GPU has a layout.
       if (!order || this.#fixed.has(input) || device.loss) return;
       const { type, dims } = /** @type {Tensor} */ (values[i]);
-      values[i] = { type, dims, order, store: device.pool.acquire(0) };
+      store = store?.retain() ?? device.pool.acquire(0);
+      values[i] = { type, dims, order, store };
     });
     return { values, length: 0 };
   }

@@ -66,14 +66,15 @@ function throughCanvas(device, buffer, offset, into) {
   for (let i = 3; i < into.length; i += 4) into[i] = translucent[i];
 }
 
-/** A new buffer with its elements, in ONNX's layout. @param {GpuTensor} kept */
-export function bufferOf(kept) {
+/** A buffer with its elements, in ONNX's layout. @param {GpuTensor} kept @param {GPUBuffer} [old] Taken if it fits. */
+export function bufferOf(kept, old) {
   const tensor = inside(kept);
   const { gpu, stream } = tensor.store.device;
   const length = Math.ceil(byteLength(tensor) / 4) * 4;
   const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
-  const copy = gpu.createBuffer({ size: Math.ceil(length / 16) * 16, usage });
-  if (tensor.order) gpu.queue.writeBuffer(copy, 0, readAtOnce(kept).buffer);
+  const size = Math.ceil(length / 16) * 16;
+  const copy = old?.size === size ? old : gpu.createBuffer({ size, usage });
+  if (tensor.order) stream.writeBuffer(copy, 0, padded(readAtOnce(kept), length));
   else
     for (const piece of tensor.store.pieces(0, length))
       stream.add([
@@ -86,4 +87,11 @@ export function bufferOf(kept) {
       ]);
   stream.submit();
   return copy;
+}
+
+/** @param {ArrayBufferView} data @param {number} length */
+function padded({ buffer }, length) {
+  const bytes = new Uint8Array(length);
+  bytes.set(new Uint8Array(buffer));
+  return bytes;
 }

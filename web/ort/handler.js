@@ -3,7 +3,8 @@
 import { env } from "onnxruntime-common";
 
 import { load } from "../onnxide.js";
-import { canReadAtOnce } from "./blocking_read.js";
+import { bufferOf, canReadAtOnce } from "./blocking_read.js";
+import { KeptTensor, UnaskedTensor } from "./kept.js";
 import { fill, toFeed, toTensor } from "./tensors.js";
 
 /** @import { InferenceSession, InferenceSessionHandler, Tensor } from "onnxruntime-common" */
@@ -18,7 +19,10 @@ export async function createHandler(model, options = {}) {
     const { path, data } = typeof file === "string" ? { path: file, data: file } : file;
     return [path.replace(/^\.\//, ""), data];
   });
-  const own = env.webgpu.device === published ? undefined : await env.webgpu.device;
+  const providers = /** @type {readonly {device?: unknown}[]} */ (options.executionProviders ?? []);
+  const own =
+    providers.find(({ device }) => device)?.device ??
+    (env.webgpu.device === published ? undefined : await env.webgpu.device);
   const session = await load(model, {
     externalData: new Map(/** @type {[string, Source][]} */ (files)),
     ...(own && { device: /** @type {GPUDevice} */ (own) }),
@@ -30,20 +34,28 @@ export async function createHandler(model, options = {}) {
 /** @implements {InferenceSessionHandler} */
 class Handler {
   #session;
+  #inputs;
   /** The outputs that the caller wants on the GPU. */
   #asked;
   /** A decoder's cache, which stays there unasked until the caller is seen to read it. */
   #cache;
   /** @type {Set<Promise<unknown>>} */
   #running = new Set();
+  /** Under `enableGraphCapture`, each output has one buffer for all runs. @type {Map<string, GPUBuffer> | null} */
+  #captured;
 
   /** @param {Session} session @param {InferenceSession.SessionOptions} options */
-  constructor(session, { preferredOutputLocation: preferred, freeDimensionOverrides = {} }) {
+  constructor(session, options) {
+    const { enableGraphCapture, preferredOutputLocation } = options;
+    const preferred = preferredOutputLocation ?? (enableGraphCapture ? "gpu-buffer" : undefined);
+    const sizes = options.freeDimensionOverrides ?? {};
+    this.#captured = enableGraphCapture ? new Map() : null;
     this.#session = session;
+    this.#inputs = new Map(session.inputs.map((info) => [info.name, info]));
     this.inputNames = session.inputs.map(({ name }) => name);
     this.outputNames = session.outputs.map(({ name }) => name);
-    this.inputMetadata = session.inputs.map((info) => metadata(info, freeDimensionOverrides));
-    this.outputMetadata = session.outputs.map((info) => metadata(info, freeDimensionOverrides));
+    this.inputMetadata = session.inputs.map((info) => metadata(info, sizes));
+    this.outputMetadata = session.outputs.map((info) => metadata(info, sizes));
     /** @param {string} name */
     const location = (name) => (typeof preferred === "string" ? preferred : preferred?.[name]);
     const isDecoder = canReadAtOnce() && this.inputNames.some((name) => name.startsWith("past"));
@@ -51,6 +63,7 @@ class Handler {
     this.#cache = new Set(
       this.outputNames.filter((name) => isDecoder && name.startsWith("present") && !location(name)),
     );
+    Object.seal(this); // Frameworks then leave it out of their reactive proxies.
   }
 
   /** @type {InferenceSessionHandler["run"]} */
@@ -63,6 +76,7 @@ class Handler {
   /** @param {Record<string, Tensor>} given @param {Record<string, Tensor | null>} fetches */
   async #run(given, fetches) {
     const session = this.#session;
+    const { device } = session;
     const outputs = Object.keys(fetches);
     const keep = outputs.filter((name) =>
       fetches[name]
@@ -75,8 +89,7 @@ class Handler {
       /** @type {import("../npm/onnxide.js").Feeds} */
       const feeds = {};
       for (const name of Object.keys(given)) {
-        const declared = session.inputs.find((info) => info.name === name);
-        const feed = toFeed(given[name], declared, session.device, temporary);
+        const feed = toFeed(given[name], this.#inputs.get(name), device, temporary);
         // Without an await in the usual case, the run has copied its feeds when `run` returns.
         feeds[name] = feed instanceof Promise ? await feed : feed;
       }
@@ -91,9 +104,10 @@ class Handler {
         const [result, target] = [results[name], fetches[name]];
         if (Array.isArray(result) || !result)
           throw new Error(`the output '${name}' is not a tensor`);
-        tensors[name] = target
-          ? await fill(target, result, name)
-          : await toTensor(result, () => this.#cache.delete(name));
+        const tensor = target
+          ? fill(target, result, name)
+          : toTensor(result, (kept) => this.#wrap(name, kept));
+        tensors[name] = tensor instanceof Promise ? await tensor : tensor;
       }
       return tensors;
     } finally {
@@ -101,9 +115,17 @@ class Handler {
     }
   }
 
+  /** @param {string} name @param {GpuTensor} kept */
+  #wrap(name, kept) {
+    if (!this.#asked.has(name)) return new UnaskedTensor(kept, () => void this.#cache.delete(name));
+    this.#captured?.set(name, bufferOf(kept, this.#captured.get(name)));
+    return new KeptTensor(kept, this.#session.device, this.#captured?.get(name));
+  }
+
   async dispose() {
     await Promise.allSettled(this.#running);
     this.#session.close();
+    for (const buffer of this.#captured?.values() ?? []) buffer.destroy();
   }
 
   startProfiling() {}

@@ -1,18 +1,40 @@
 // onnxruntime's tensors to ours, and back. Feeds may come from another copy of onnxruntime-common,
-// so nothing here asks for their class.
+// so nothing here asks that they be of our `Tensor`.
 
-import { Tensor } from "onnxruntime-common";
+import * as common from "onnxruntime-common";
 
 import { countOf } from "../common/values.js";
-import { bufferOf, readAtOnce } from "./blocking_read.js";
+import { keptIn } from "./kept.js";
 
 /** @import * as api from "../npm/onnxide.js" */
 
 /** The types that onnxruntime-common lets be on the GPU. */
 const GPU_TYPES = "float32 float16 int32 int64 uint32 uint8 bool uint4 int4".split(" ");
 
-/** What stands behind each output that is on the GPU. @type {WeakMap<object, api.GpuTensor>} */
-const keptBy = new WeakMap();
+/** @typedef {common.Tensor} Tensor */
+
+/** @type {PropertyDescriptor & ThisType<any>} */
+const DATA = {
+  enumerable: true,
+  get() {
+    return this.cpuData;
+  },
+  set(data) {
+    this.cpuData = data;
+  },
+};
+
+/**
+ * In onnxruntime-web 1.14, `data` was a tensor's own property, and libraries of that time copy it so.
+ * @type {typeof common.Tensor}
+ */
+export const Tensor = new Proxy(common.Tensor, {
+  construct(...given) {
+    const tensor = Reflect.construct(...given);
+    const isPlain = tensor.location === "cpu" && given[2] === Tensor;
+    return isPlain ? Object.defineProperty(tensor, "data", DATA) : tensor;
+  },
+});
 
 /**
  * @param {Tensor} tensor @param {api.ValueInfo | undefined} declared @param {api.Device} device
@@ -24,56 +46,32 @@ export function toFeed(tensor, declared, device, temporary) {
   // onnxruntime does not check the shape of what is declared a scalar.
   const dims = declared?.dims?.length === 0 && tensor.size === 1 ? [] : tensor.dims;
   if (tensor.location !== "gpu-buffer") return { type, dims, data: tensor.data };
-  const kept = keptBy.get(tensor);
+  const kept = keptIn(tensor);
   if (!kept) {
     const gpuBuffer = /** @type {GPUBuffer} */ (tensor.gpuBuffer);
     temporary.push(/** @type {any} */ (device).tensor({ type, dims, gpuBuffer }));
     return temporary[temporary.length - 1];
   }
   // Callers reshape a tensor by writing to its `dims`.
-  if (String(dims) === String(kept.dims)) return kept;
+  if (dims.length === kept.dims.length && dims.every((n, i) => n === kept.dims[i])) return kept;
   return kept.getData().then((data) => ({ type, dims, data }));
 }
 
 /**
  * @param {api.Tensor | api.GpuTensor} result
- * @param {() => void} onRead Called if `data` is read while the tensor is on the GPU.
- * @returns {Promise<Tensor>}
+ * @param {(kept: api.GpuTensor) => any} wrap Makes the tensor for one that stays on the GPU.
+ * @returns {Tensor | Promise<Tensor>}
  */
-export async function toTensor(result, onRead) {
+export function toTensor(result, wrap) {
   if ("data" in result) return onHost(result, result.data);
   // Callers do not dispose of the empty stand-ins that a merged decoder gives.
-  const isEmpty = !countOf({ dims: [...result.dims] });
-  if (!isEmpty && GPU_TYPES.includes(result.type)) return onGpu(result, onRead);
-  return onHost(result, await result.getData().finally(() => result.close()));
+  if (!result.dims.includes(0) && GPU_TYPES.includes(result.type)) return wrap(result);
+  const reading = result.getData().finally(() => result.close());
+  return reading.then((data) => onHost(result, data));
 }
 
 /** @param {api.Tensor | api.GpuTensor} result @param {any} data */
 const onHost = ({ type, dims }, data) => new Tensor(/** @type {any} */ (type), data, [...dims]);
-
-/** @param {api.GpuTensor} kept @param {() => void} onRead */
-function onGpu(kept, onRead) {
-  /** @type {GPUBuffer | undefined} */
-  let copy;
-  /** @type {any} */
-  let data;
-  const tensor = Tensor.fromGpuBuffer(/** @type {any} */ ({}), {
-    dataType: /** @type {any} */ (kept.type),
-    dims: [...kept.dims],
-    download: async () => data ?? kept.getData(),
-    dispose: () => (copy?.destroy(), kept.close()),
-  });
-  keptBy.set(tensor, kept);
-  /** @param {string} name @param {() => unknown} get */
-  const whileOnGpu = (name, get) =>
-    Object.defineProperty(tensor, name, {
-      get: () =>
-        tensor.location === "gpu-buffer" ? get() : Reflect.get(Tensor.prototype, name, tensor),
-    });
-  whileOnGpu("gpuBuffer", () => (copy ??= bufferOf(kept)));
-  whileOnGpu("data", () => (onRead(), (data ??= readAtOnce(kept))));
-  return tensor;
-}
 
 /**
  * Put a result into the tensor that the caller allocated for it.
@@ -86,10 +84,8 @@ export async function fill(target, result, name) {
         `the output '${name}' is ${result.type}[${result.dims}], ` +
           `but its tensor is ${target.type}[${target.dims}]`,
       );
-    if (!("data" in result)) {
-      await /** @type {any} */ (result).copyTo(target.gpuBuffer);
-      keptBy.delete(target); // If it was an output of ours, its buffer now says what it holds.
-    } else if (Array.isArray(target.data)) Object.assign(target.data, result.data);
+    if (!("data" in result)) await result.copyTo(/** @type {GPUBuffer} */ (target.gpuBuffer));
+    else if (Array.isArray(target.data)) Object.assign(target.data, result.data);
     else /** @type {any} */ (target.data).set(result.data);
     return target;
   } finally {

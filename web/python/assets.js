@@ -17,6 +17,7 @@ const spelledOut = () => ({
   // As an asset, not as `new Worker(new URL(...))`, of which webpack makes a classic worker.
   // Pyodide does not run in one.
   "compiler.mjs": new URL("./assets/compiler.mjs", import.meta.url),
+  "generate.mjs": new URL("./assets/generate.mjs", import.meta.url),
 });
 
 /** @returns {Promise<Assets>} */
@@ -38,7 +39,12 @@ async function behindViteCache(url, name) {
   const [, base] =
     url.pathname.match(/^(.*?)\/(?:@fs\/.*\/)?(?:node_modules\/)?\.vite\/deps\//) ?? [];
   if (base === undefined) return null;
-  const asked = `${url.origin}${base}/@id/onnxide/assets/${name}?import&url`;
-  const { default: path } = await import(/* @vite-ignore */ /* webpackIgnore: true */ asked);
+  /** @param {string} installedAs */
+  const ask = (installedAs) => {
+    const asked = `${url.origin}${base}/@id/${installedAs}/assets/${name}?import&url`;
+    return import(/* @vite-ignore */ /* webpackIgnore: true */ asked);
+  };
+  // An npm override gives the package the name of the one that it replaces.
+  const { default: path } = await ask("onnxide").catch(() => ask("onnxruntime-web"));
   return new URL(path, url).href;
 }

@@ -40,6 +40,16 @@ const inWorker = {
   },
 };
 
+/** Pyodide does not run in one, and webpack makes one of every worker. */
+function isClassicWorker() {
+  try {
+    /** @type {any} */ (globalThis).importScripts();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /**
  * The choice is made when Python is first needed, which may be long after the load.
  * @param {boolean} [wantsWorker] By default a page does, unless it has a Python of its own.
@@ -48,7 +58,7 @@ const inWorker = {
 export function compilerHost(wantsWorker) {
   const chosen = () => {
     const wanted = wantsWorker ?? (typeof document === "object" && !isPythonHere());
-    return wanted && typeof Worker === "function" ? inWorker : here;
+    return (wanted || isClassicWorker()) && typeof Worker === "function" ? inWorker : here;
   };
   return { connect: () => chosen().connect(), isRunning: () => chosen().isRunning() };
 }

@@ -49,26 +49,105 @@ const cases = {
     return [locations, plain(again.y), plain(last.negated), y.location];
   },
 
-  /** A hand-written loop that looks into its cache. */
+  /** An output's buffer is the page's to write to, and a later run's too. */
+  async reuse() {
+    const session = await InferenceSession.create("/hub/scale.onnx", {
+      executionProviders: [{ name: "webgpu" }],
+      preferredOutputLocation: "gpu-buffer",
+    });
+    const device = await ort.env.webgpu.device;
+    const { y, negated } = await session.run({ x: x(), gain: gain() });
+    device.queue.writeBuffer(y.gpuBuffer, 0, Float32Array.of(10, 20));
+    await session.run({ x: y, gain: gain() }, { negated });
+    return [[...(await y.getData())], [...(await negated.getData())]];
+  },
+
+  /** A captured graph leaves its outputs on the GPU, in the same buffers each time. */
+  async capture() {
+    const { InferenceSession, Tensor, env } = whole;
+    env.wasm.wasmPaths = "/peer/";
+    const options = { executionProviders: ["webgpu"], enableGraphCapture: true };
+    const session = await InferenceSession.create("/hub/square.onnx", options);
+    const device = await env.webgpu.device;
+    const { STORAGE, COPY_DST, MAP_READ } = GPUBufferUsage;
+    const input = device.createBuffer({ size: 16, usage: STORAGE | COPY_DST });
+    const feeds = { x: Tensor.fromGpuBuffer(input, { dataType: "float32", dims: [4] }) };
+    const run = (...numbers) => {
+      device.queue.writeBuffer(input, 0, Float32Array.from(numbers));
+      return session.run(feeds);
+    };
+    const { gpuBuffer } = (await run(1, 2, 3, 4)).y;
+    await run(2, 3, 4, 5);
+    const { y } = await run(5, 6, 7, 8);
+    const seen = device.createBuffer({ size: 16, usage: MAP_READ | COPY_DST });
+    const encoder = device.createCommandEncoder();
+    encoder.copyBufferToBuffer(gpuBuffer, 0, seen, 0, 16);
+    device.queue.submit([encoder.finish()]);
+    await seen.mapAsync(GPUMapMode.READ);
+    return [y.location, [...new Float32Array(seen.getMappedRange())], [...(await y.getData())]];
+  },
+
+  /** A hand-written loop that looks into its cache, in each way that a tensor on the host allows. */
   async cache() {
-    const externalData = [{ path: "./model.onnx_data", data: "/hub/llama/onnx/model.onnx_data" }];
-    const session = await InferenceSession.create("/hub/llama/onnx/model.onnx", { externalData });
-    const numbers = (...items) => new Tensor("int64", items, [1, items.length]);
-    const empty = new Tensor("float32", [], [1, 2, 0, 16]);
-    const step = (ids, positions, length, key, value) =>
-      session.run({
-        input_ids: numbers(...ids),
-        position_ids: numbers(...positions),
-        attention_mask: numbers(...Array(length).fill(1)),
-        "past_key_values.0.key": key,
-        "past_key_values.0.value": value,
-      });
-    const ids = Array.from({ length: 11 }, (_, i) => i);
-    const first = await step(ids, ids, 11, empty, empty);
-    const keys = [...first["present.0.key"].data];
-    const second = await step([7], [11], 12, first["present.0.key"], first["present.0.value"]);
-    return [keys, [...second["present.0.value"].data], plain(second.logits)];
+    const ways = [
+      (tensor) => tensor.data,
+      (tensor) => tensor.cpuData,
+      (tensor) => tensor.getData(),
+      (tensor) => tensor.reshape([tensor.size]).data,
+      (tensor) => structuredClone(tensor).cpuData,
+    ];
+    const seen = [];
+    for (const look of ways) {
+      const session = await decoder();
+      const first = await prompt(session);
+      const keys = await look(first["present.0.key"]);
+      seen.push([...keys]);
+      keys.fill(0, 0, 64);
+      seen.push(plain((await step(session, [7], 11, first)).logits));
+      await session.release();
+    }
+    return seen;
+  },
+
+  async reactive() {
+    const session = reactive(await decoder());
+    const first = reactive(await prompt(session));
+    const second = reactive(await step(session, [7], 11, first));
+    first["present.0.key"].dispose();
+    await session.release();
+    const options = { executionProviders: ["webgpu"], preferredOutputLocation: "gpu-buffer" };
+    const scale = reactive(await InferenceSession.create("/hub/scale.onnx", options));
+    const { y } = reactive(await scale.run(reactive({ x: x(), gain: gain() })));
+    const again = reactive(await scale.run({ x: y, gain: gain() }));
+    return [[...second["present.0.value"].data], [...(await again.y.getData())]];
   },
 };
+
+function decoder() {
+  const externalData = [{ path: "./model.onnx_data", data: "/hub/llama/onnx/model.onnx_data" }];
+  return InferenceSession.create("/hub/llama/onnx/model.onnx", { externalData });
+}
+
+const prompt = (session) => step(session, [...Array(11).keys()], 0, {});
+
+function step(session, ids, start, before) {
+  const numbers = (items) => new Tensor("int64", items, [1, items.length]);
+  const empty = new Tensor("float32", [], [1, 2, 0, 16]);
+  return session.run({
+    input_ids: numbers(ids),
+    position_ids: numbers(ids.map((_, i) => start + i)),
+    attention_mask: numbers(Array(start + ids.length).fill(1)),
+    "past_key_values.0.key": before["present.0.key"] ?? empty,
+    "past_key_values.0.value": before["present.0.value"] ?? empty,
+  });
+}
+
+/** As Vue wraps a component's state. */
+function reactive(value) {
+  const isWrapped = /Object]|\[object Array/.test({}.toString.call(value));
+  return isWrapped && Object.isExtensible(value)
+    ? new Proxy(value, { get: (...given) => reactive(Reflect.get(...given)) })
+    : value;
+}
 
 globalThis.perform = (name) => cases[name]();

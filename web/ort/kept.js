@@ -1,0 +1,111 @@
+// Outputs that stay on the GPU, as onnxruntime's tensors. Their state is sealed, so that frameworks
+// leave it out of their reactive proxies.
+
+import { Tensor } from "onnxruntime-common";
+
+import { bufferOf, readAtOnce } from "./blocking_read.js";
+
+/** @import * as api from "../npm/onnxide.js" */
+
+const Base = /** @type {new (given: object) => any} */ (Tensor);
+
+/** Once its buffer has been handed out, the page may write to that. */
+class Contents {
+  /** @type {GPUBuffer | undefined} */
+  buffer;
+
+  /** @param {api.GpuTensor} kept @param {api.Device} device @param {GPUBuffer} [shared] A copy that is another's to destroy. */
+  constructor(kept, device, shared) {
+    this.kept = kept;
+    this.device = device;
+    this.buffer = this.shared = shared;
+    Object.seal(this);
+  }
+
+  download() {
+    if (!this.buffer) return this.kept.getData();
+    const { type, dims } = this.kept;
+    const now = this.device.tensor({ type, dims, gpuBuffer: this.buffer });
+    return now.getData().finally(() => now.close());
+  }
+
+  close() {
+    if (!this.shared) this.buffer?.destroy();
+    this.kept.close();
+  }
+}
+
+/** One that the caller asked for there. */
+export class KeptTensor extends Base {
+  /** @param {api.GpuTensor} kept @param {api.Device} device @param {GPUBuffer} [shared] */
+  constructor(kept, device, shared) {
+    const contents = new Contents(kept, device, shared);
+    super({
+      location: "gpu-buffer",
+      type: kept.type,
+      dims: [...kept.dims],
+      download: () => contents.download(),
+      dispose: () => contents.close(),
+    });
+    this.contents = contents;
+    if (shared) kept.close();
+  }
+
+  get gpuBuffer() {
+    if (!this.disposer) return super.gpuBuffer;
+    return (this.contents.buffer ??= bufferOf(this.contents.kept));
+  }
+}
+
+/**
+ * One that the caller takes to be on the host. Whatever looks at its elements brings it there for
+ * good: they may be written to. Its enumerable properties are those of a tensor on the host.
+ */
+export class UnaskedTensor extends Base {
+  /** @param {api.GpuTensor} kept @param {() => void} onRead */
+  constructor(kept, onRead) {
+    super({ location: "gpu-buffer", type: kept.type, dims: [...kept.dims] });
+    Object.defineProperty(this, "contents", { value: Object.seal({ kept, onRead, data: null }) });
+    Object.defineProperties(this, ELEMENTS);
+  }
+
+  async getData() {
+    const { contents } = this;
+    if (this.location !== "gpu-buffer") return this.data;
+    contents.onRead();
+    const data = await contents.kept.getData();
+    if (this.location === "gpu-buffer") this.data = data;
+    return contents.data ?? data;
+  }
+
+  /** @param {number[]} dims */
+  reshape(dims) {
+    return new Tensor(this.type, this.data, dims);
+  }
+}
+
+/** A decoder's step makes dozens of tensors, so they share this. @type {PropertyDescriptor & ThisType<any>} */
+const elements = {
+  enumerable: true,
+  get() {
+    const { contents } = this;
+    if (this.location === "gpu-buffer") {
+      contents.onRead();
+      this.data = readAtOnce(contents.kept);
+    }
+    return contents.data;
+  },
+  /** `dispose` comes here too. */
+  set(data) {
+    this.contents.kept.close();
+    this.contents.data = data;
+    this.dataLocation = "cpu";
+  },
+};
+const ELEMENTS = { data: elements, cpuData: elements };
+
+/** What can be fed in the place of `tensor`, without a copy. @param {unknown} tensor @returns {api.GpuTensor | null} */
+export function keptIn(tensor) {
+  const isOurs = tensor instanceof KeptTensor || tensor instanceof UnaskedTensor;
+  return isOurs && !tensor.contents.buffer ? tensor.contents.kept : null;
+}
