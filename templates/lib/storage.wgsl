@@ -6,6 +6,11 @@ fn decode_bool(bits: u32) -> bool { return bits != 0u; }
 
 fn encode_bool(x: bool) -> u32 { return u32(x); }
 
+// NaN takes the lowest code, as in onnxruntime. Its quantiser makes some, from a mask of -inf.
+fn saturate_between(x: f32, low: i32, high: i32) -> i32 {
+  return select(clamp(f32_to_i32(x), low, high), low, is_nan_f32(x));
+}
+
 fn decode_uint16(bits: u32) -> u32 { return bits; }
 
 fn encode_uint16(x: u32) -> u32 { return x & 0xffffu; }
@@ -16,7 +21,7 @@ fn decode_int16(bits: u32) -> i32 { return i32(bits << 16u) >> 16u; }
 
 fn encode_int16(x: i32) -> u32 { return u32(x) & 0xffffu; }
 
-fn saturate_int16(x: f32) -> i32 { return clamp(f32_to_i32(x), -32768, 32767); }
+fn saturate_int16(x: f32) -> i32 { return saturate_between(x, -32768, 32767); }
 
 fn decode_uint8(bits: u32) -> u32 { return bits; }
 
@@ -28,7 +33,7 @@ fn decode_int8(bits: u32) -> i32 { return i32(bits << 24u) >> 24u; }
 
 fn encode_int8(x: i32) -> u32 { return u32(x) & 0xffu; }
 
-fn saturate_int8(x: f32) -> i32 { return clamp(f32_to_i32(x), -128, 127); }
+fn saturate_int8(x: f32) -> i32 { return saturate_between(x, -128, 127); }
 
 fn decode_uint4(bits: u32) -> u32 { return bits; }
 
@@ -40,7 +45,7 @@ fn decode_int4(bits: u32) -> i32 { return i32(bits << 28u) >> 28u; }
 
 fn encode_int4(x: i32) -> u32 { return u32(x) & 0xfu; }
 
-fn saturate_int4(x: f32) -> i32 { return clamp(f32_to_i32(x), -8, 7); }
+fn saturate_int4(x: f32) -> i32 { return saturate_between(x, -8, 7); }
 
 fn decode_uint2(bits: u32) -> u32 { return bits; }
 
@@ -52,7 +57,7 @@ fn decode_int2(bits: u32) -> i32 { return i32(bits << 30u) >> 30u; }
 
 fn encode_int2(x: i32) -> u32 { return u32(x) & 0x3u; }
 
-fn saturate_int2(x: f32) -> i32 { return clamp(f32_to_i32(x), -2, 1); }
+fn saturate_int2(x: f32) -> i32 { return saturate_between(x, -2, 1); }
 
 fn saturate_int32(x: f32) -> i32 { return f32_to_i32(x); }
 

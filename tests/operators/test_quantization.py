@@ -205,3 +205,11 @@ def test_qlinear_operators(gpu, dtype):
     shape = (2, 3, 5, 7)
     feeds = {"a": random_array(shape, dtype), "b": random_array(shape, dtype, 1)}
     check(gpu, nodes, feeds | {"pick": random_array(shape[2:], bool)}, constants)
+
+
+@pytest.mark.parametrize("dtype", [U8, I8, np.int16])
+def test_an_infinite_scale_gives_the_lowest_code_for_nan(gpu, dtype):
+    """`quantize_static` writes such a scale for an attention mask."""
+    feeds = {"x": np.float32([-np.inf, 0, np.nan, 3, np.inf])}
+    constants = {"s": np.float32(np.inf), "z": dtype(3)}
+    check(gpu, node("QuantizeLinear", "x s z"), feeds, constants)
