@@ -271,3 +271,25 @@ def test_three_streams_of_positions(gpu, shape, dtype, how):
     feeds["at"] = np.random.default_rng(0).integers(0, 20, (3, 2, 5))
     how = {"mrope_section": [3, 3, 2], **how, **MS}
     check(gpu, node("MRotaryEmbedding", "x at cos sin", **how), feeds)
+
+
+async def traces_of(model, steps):
+    counts, past = [], {}
+    async with await onnxide.load(model, cpu_fallback=False) as session:
+        for feeds in steps:
+            outputs = await session.run(feeds | past, keep=["keys", "values"])
+            past = {"pk": outputs["keys"], "pv": outputs["values"]}
+            counts.append(session._traces)
+        return counts, await outputs["keys"].numpy()
+
+
+def test_a_batch_in_a_window_traces_nothing_after_its_second_step(gpu):
+    sizes = [(3, 0, [3, 3]), *((1, n, [n + 1] * 2) for n in (3, 4, 5))]
+    steps = [grouped(*each, local_window_size=2, do_rotary=0) for each in sizes]
+    free = {name: [2, "new", steps[0][1][name].shape[2]] for name in "qkv"}
+    free |= {name: [2, 2, "past", 16] for name in ("pk", "pv")}
+    runs = [feeds for _, feeds in steps]
+    counts, keys = gpu.call(traces_of, make_model(*steps[0], free=free), runs)
+    assert counts[1] == counts[-1]
+    expected = np.concatenate([feeds["k"] for feeds in runs], 1).reshape(2, 6, 2, 16)
+    assert_close(keys, expected.swapaxes(1, 2))

@@ -130,7 +130,7 @@ def GroupQueryAttention(
             present, seen, dropped = slide(past, fresh, span, window)
             span = span.moved(dropped)
         else:
-            present, seen = extend(past, fresh, span, total)
+            present, seen = extend(past, fresh, span, total, grows)
         keys, values = (coding.decode(x, q.dtype) for coding, x in zip(codings, seen, strict=True))
         count = keys.shape[2]
         steps = [scale_step(scale, depth), *(capped(softcap) if softcap > 0 else [])]

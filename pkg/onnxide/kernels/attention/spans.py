@@ -76,9 +76,12 @@ def rotary_positions(
 
 
 def extend(
-    past: list[Tensor], new: list[Tensor], span: Span, total: Size
+    past: list[Tensor], new: list[Tensor], span: Span, total: Size, grows: bool
 ) -> tuple[list[Tensor], list[Tensor]]:
-    """The present keys and values, and the part of them that attention reads."""
+    """The present keys and values, and the part of them that attention reads.
+
+    Unless later steps will append too, a cache keeps the plain layout that those give.
+    """
     cached = past[0].shape[2] if past else 0
     if not new:
         require(less_equal(total, cached), f"a borrowed cache of {cached} cannot hold {total}")
@@ -89,7 +92,7 @@ def extend(
     if not isinstance(span.start, Tensor) and decide(
         all_of(equal(span.start, cached), equal(cached + new[0].shape[2], total))
     ):
-        present = [extend_cache(olds[i], new[i], i + 1) for i in (0, 1)]
+        present = [extend_cache(olds[i], new[i], i + 1 if grows else None) for i in (0, 1)]
         return present, present
     room = maximum(cached, total)
     present = [insert(olds[i], new[i], span.start, room, span.counts) for i in (0, 1)]
