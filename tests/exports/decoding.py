@@ -1,11 +1,13 @@
 """A prompt and then steps with a kept cache, for any decoder, against the oracle."""
 
+import copy
+
 import numpy as np
 from onnx import helper
 
 import onnxide
 from onnxide_bench.models.oracle import Oracle
-from tests.exports.oracle import for_the_oracle
+from tests.exports.oracle import for_the_oracle, is_tied, show_routers
 
 SIZES = [(1, 5), (2, 19)]
 """The batch, and the length of the prompt."""
@@ -70,12 +72,17 @@ def check_decoder(gpu, model, source, head_size, agreement, sizes=SIZES):
         spans = [(0, length), *((length + step, 1) for step in range(STEPS))]
         steps = [token_feeds(model, batch, *span) for span in spans]
         conversations.append((empty_cache(model, batch, head_size), steps))
-    oracle = Oracle(for_the_oracle(model))
+    shown = copy.deepcopy(model)
+    routers, oracle = show_routers(shown), Oracle(for_the_oracle(shown))
     histories = gpu.call(with_kept_caches, source, conversations)
     for size, (cache, steps), history in zip(sizes, conversations, histories, strict=True):
         for step, (feeds, (logits, _)) in enumerate(zip(steps, history, strict=True)):
             expected = oracle.run(feeds | cache)
-            agreement(logits, expected.pop("logits"), f"logits of step {step} at size {size}")
+            wanted, clear = expected.pop("logits"), np.ones(logits.shape[:2], bool)
+            for name, count in routers.items():
+                clear &= ~is_tied(expected.pop(name), count).reshape(clear.shape)
+            assert logits.shape == wanted.shape
+            agreement(logits[clear], wanted[clear], f"logits of step {step} at size {size}")
             cache = {past_of(name, cache): value for name, value in expected.items()}
         made = [count for _, count in history]
         assert not any(made[2:]), f"the steps at size {size} traced or compiled: {made}"

@@ -27,6 +27,24 @@ def for_the_oracle(model):
     return adjusted
 
 
+def show_routers(model):
+    """Makes the scores that choose experts outputs. Gives their names, and how many are chosen."""
+    graph, routers = model.graph, {}
+    mixtures = [node for node in graph.node if node.op_type in ("MoE", "QMoE")]
+    for node in mixtures:
+        count = helper.get_node_attr_value(node, "k")
+        routers[node.input[1]] = count
+        routers |= {each.input[0]: count for each in graph.node if each.op_type == "TopK"}
+    graph.output.extend(map(helper.make_empty_tensor_value_info, routers))
+    return routers
+
+
+def is_tied(scores, count):
+    """For each token, whether one rounding to float16 could make it choose another expert."""
+    last, following = np.sort(scores.astype(np.float32)).T[[-count, -count - 1]]
+    return (last - following).T < np.abs(last).T * np.finfo(np.float16).eps
+
+
 def _writer(graph, stem, nodes):
     """Gives a function that appends a node. An input that is no name becomes an initializer."""
 

@@ -15,9 +15,9 @@ def url_of(gpu, path):
     return f"{gpu.url(path.parent)}/{path.name}"
 
 
-def check_runs(gpu, path, feed_sets, agreement):
-    """Gives the oracle's outputs."""
-    oracle = Oracle(onnx.load(path))
+def check_runs(gpu, path, feed_sets, agreement, **settings):
+    """Gives the outputs of the oracle, which takes the `settings`."""
+    oracle = Oracle(onnx.load(path), **settings)
     expected = [oracle.run(feeds) for feeds in feed_sets]
     for actual, wanted in zip(gpu.call(run_each, url_of(gpu, path), feed_sets), expected):
         agreement.check(actual, wanted)

@@ -17,4 +17,5 @@ def test_export(gpu, export):
     feed_sets = [dict(np.load(export.folder / f"feeds-{i}.npz")) for i in range(2)]
     quantised = export.variant.endswith(("qdq", "qlinear"))
     agreement = Correlation(0.99) if quantised else Within(of_peak=1e-4)
-    check_runs(gpu, export.path(), feed_sets, agreement)
+    # The oracle's optimiser changes what a QDQ graph computes: SAM's masks then correlate at 0.97.
+    check_runs(gpu, export.path(), feed_sets, agreement, optimise=not quantised)

@@ -13,8 +13,10 @@ from onnxide_bench.models.feeds import Array, Feeds, next_step
 
 
 class Oracle:
-    def __init__(self, model: onnx.ModelProto | Path | str) -> None:
+    def __init__(self, model: onnx.ModelProto | Path | str, *, optimise: bool = True) -> None:
         options = onnxruntime.SessionOptions()
+        if not optimise:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 3
         source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
         self.session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
