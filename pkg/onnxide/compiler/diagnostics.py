@@ -11,7 +11,7 @@ from onnxide.ir.symbolic import Expr
 from onnxide.onnx_io.ir import Node
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Subject:
     """A node with its inputs, as errors name it."""
 
@@ -34,10 +34,10 @@ class Subject:
     def __str__(self) -> str:
         return "".join(map(str, self._pieces()))
 
-    def for_later(self, message: str, row_of: Callable[[Expr], int]) -> list[str | int]:
-        """An error for the executor to raise: text, and the rows of sizes that vary by run."""
+    def for_later(self, row_of: Callable[[Expr], int]) -> list[str | int]:
+        """For the executor to format: text, and the rows of sizes that vary by run."""
         parts: list[str | int] = []
-        for piece in (*self._pieces(), f": {message}"):
+        for piece in self._pieces():
             if isinstance(piece, Expr):
                 parts.append(row_of(piece))
             elif parts and isinstance(parts[-1], str):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -122,12 +123,15 @@ class SegmentWriter:
             values.append(
                 {"id": buffer.id, "bytes": add(buffer.bytes)} | self._growth(grown, buffer)
             )
+        named = cache(lambda subject: subject.for_later(add))
         body = {
             "constants": constants,
             "values": values,
             "setup": self._steps(lowering.setup),
             "main": self._steps(lowering.steps),
-            "faults": {n: f.subject.for_later(f.message, add) for f, n in lowering.faults.items()},
+            "faults": {
+                n: [*named(f.subject), f": {f.message}"] for f, n in lowering.faults.items()
+            },
         }
         return body | {"shaders": self._shader_texts()}
 

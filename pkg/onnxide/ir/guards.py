@@ -30,7 +30,10 @@ def evaluate(size: Real, values: dict[Expr, Any]) -> Any:
 
 def present(size: Size) -> int:
     """The value in the run being traced, with no guard: only for a choice that is right anyway."""
-    return evaluate(size, current().values) if isinstance(size, Expr) else size
+    if type(size) is not Expr:
+        return size
+    values = current().values
+    return values[size] if size in values else evaluate(size, values)
 
 
 def decide(condition: Size) -> bool:

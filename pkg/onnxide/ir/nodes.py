@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -157,7 +158,7 @@ def reachable(roots: Iterable[Lazy], is_known: Callable[[Lazy], bool]) -> list[L
             if operand not in seen and not is_known(operand):
                 seen.add(operand)
                 stack.append(operand)
-    return sorted(seen, key=lambda vertex: vertex.id)
+    return sorted(seen, key=attrgetter("id"))
 
 
 def is_static(sizes: Iterable[Any]) -> bool:

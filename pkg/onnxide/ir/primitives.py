@@ -7,7 +7,7 @@ can still fall back. passes/selection.py names the kernel of each.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from onnxide import dtypes
@@ -274,8 +274,8 @@ class Computed(Tensor):
     operands: tuple[Tensor, ...]
 
     def __init__(self, op: Primitive) -> None:
-        parts = list(_parts(op))
-        operands = tuple(dict.fromkeys(part for part in parts if isinstance(part, Tensor)))
+        parts = _parts(op)
+        operands = tuple(dict.fromkeys([part for part in parts if isinstance(part, Tensor)]))
         constant = all(x.constant for x in operands) and Expr not in map(type, parts)
         super().__init__(op.shape, op.dtype, operands, constant)
         self.op = op
@@ -285,12 +285,14 @@ def compute(op: Primitive) -> Tensor:
     return intern((type(op).__name__, op), Computed, op)
 
 
-def _parts(fields: tuple[Any, ...]) -> Iterator[Any]:
+def _parts(fields: tuple[Any, ...]) -> list[Any]:
+    parts = []
     for value in fields:
         if isinstance(value, tuple):
-            yield from _parts(value)
+            parts += _parts(value)
         else:
-            yield value
+            parts.append(value)
+    return parts
 
 
 _T = TypeVar("_T")
@@ -300,12 +302,14 @@ def substituted(value: _T, new: Callable[[Tensor], Tensor]) -> _T:
     """`value` with `new(x)` for each tensor in it, through tuples, lists and dictionaries."""
 
     def visit(part: Any) -> Any:
-        if isinstance(part, (tuple, list)):
-            items = [visit(item) for item in part]
-            return tuple.__new__(type(part), items) if isinstance(part, tuple) else items
-        if type(part) is dict:
-            return {name: visit(item) for name, item in part.items()}
-        return new(part) if isinstance(part, Tensor) else part
+        if not isinstance(part, (Tensor, tuple, list, dict)):
+            return part
+        if isinstance(part, Tensor):
+            return new(part)
+        if isinstance(part, dict):
+            return dict(zip(part, map(visit, part.values())))
+        items = map(visit, part)
+        return tuple.__new__(type(part), items) if isinstance(part, tuple) else list(items)
 
     result: _T = visit(value)
     return result

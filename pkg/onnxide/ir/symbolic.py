@@ -40,9 +40,11 @@ def memoised(function: _F) -> _F:
 class Expr:
     """A number known only when the plan runs. It has no `__int__`, `__index__` or ordering."""
 
-    __slots__ = ("__weakref__", "args", "from_data", "high", "id", "low", "op")
+    __slots__ = ("__weakref__", "args", "from_data", "high", "id", "low", "op", "parts")
     op: str
     args: tuple[Any, ...]
+    parts: list[Expr]
+    """The expressions among `args`."""
     low: float
     high: float
     from_data: bool
@@ -121,7 +123,7 @@ def _intern(key: Any, expr: Expr) -> Expr:
 def _new(op: str, args: tuple[Any, ...], low: float, high: float, parts: Iterable[Any]) -> Expr:
     expr, inner = Expr(), [part for part in parts if isinstance(part, Expr)]
     expr.op, expr.args, expr.low, expr.high = op, args, low, high
-    expr.id = _place(op, args, inner)
+    expr.id, expr.parts = _place(op, args, inner), inner
     expr.from_data = True in [part.from_data for part in inner]
     return expr
 
@@ -476,12 +478,11 @@ def bottom_up(size: Expr, is_done: Callable[[Expr], bool]) -> Iterator[Expr]:
 
     Hundreds of slices in a row nest deeper than Python's stack.
     """
-    stack = [size]
+    stack = [] if is_done(size) else [size]
     while stack:
         top = stack[-1]
-        parts = [x for atoms, _ in top.args for x in atoms] if top.op == "sum" else top.args
-        waiting = [part for part in parts if isinstance(part, Expr) and not is_done(part)]
-        if waiting:
-            stack += reversed(waiting)
-        elif not is_done(stack.pop()):
-            yield top
+        waiting = next(itertools.filterfalse(is_done, top.parts), None)
+        if waiting is None:
+            yield stack.pop()
+        else:
+            stack.append(waiting)

@@ -10,7 +10,7 @@ from onnxide.codegen.dispatch import f32, per_element, u32
 from onnxide.errors import ModelError
 from onnxide.ir.elementwise import apply, cast, full, retype
 from onnxide.ir.guards import require
-from onnxide.ir.nodes import Tensor
+from onnxide.ir.nodes import Tensor, Value
 from onnxide.ir.symbolic import divides, less_equal
 from onnxide.ir.views import (
     axis_index,
@@ -24,6 +24,7 @@ from onnxide.kernels.checks import require_float32, shaped, widened
 from onnxide.kernels.movement.rearrange import gather
 from onnxide.kernels.reduce.planes import normalize_planes, unfolded
 from onnxide.kernels.reduce.rows import mean, normalize, reduce, to_unit_length
+from onnxide.onnx_io.ir import Node
 from onnxide.ops.registry import op
 
 
@@ -132,6 +133,15 @@ def _skip_sum(x: Tensor, skip: Tensor, bias: Tensor | None) -> Tensor:
     return total if bias is None else apply("add", total, broadcast_to(bias, x.shape))
 
 
+def _skip_norm(
+    total: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float, node: Node, *, centre: bool
+) -> tuple[Value, ...]:
+    y = _layer_norm(total, gamma, beta, -1, epsilon, centre=centre)
+    if not any(node.outputs[1:3]):
+        return y, None, None, total
+    return y, *_layer_statistics(total, -1, epsilon, centre=centre), total
+
+
 @op(domain="com.microsoft")
 def SkipLayerNormalization(
     x: Tensor,
@@ -141,19 +151,22 @@ def SkipLayerNormalization(
     bias: Tensor | None = None,
     *,
     epsilon: float = 1e-12,
-) -> tuple[Tensor, ...]:
-    total = _skip_sum(x, skip, bias)
-    y = _layer_norm(total, gamma, beta, -1, epsilon, centre=True)
-    return y, *_layer_statistics(total, -1, epsilon, centre=True), total
+    node: Node,
+) -> tuple[Value, ...]:
+    return _skip_norm(_skip_sum(x, skip, bias), gamma, beta, epsilon, node, centre=True)
 
 
 @op(domain="com.microsoft")
 def SkipSimplifiedLayerNormalization(
-    x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
-) -> tuple[Tensor, ...]:
-    total = _skip_sum(x, skip, bias)
-    y = _layer_norm(total, gamma, None, -1, epsilon, centre=False)
-    return y, *_layer_statistics(total, -1, epsilon, centre=False), total
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = 1e-12,
+    node: Node,
+) -> tuple[Value, ...]:
+    return _skip_norm(_skip_sum(x, skip, bias), gamma, None, epsilon, node, centre=False)
 
 
 @op(domain="com.microsoft")

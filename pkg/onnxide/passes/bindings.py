@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Kernel, Output
-from onnxide.ir.context import target
+from onnxide.ir.context import current, target
 from onnxide.ir.guards import present
 from onnxide.ir.nodes import Alias, Input, Lazy, Tensor, count_of, storage_root
 from onnxide.passes.memory import STATUS, Buffer
@@ -17,17 +17,20 @@ Bound = Lazy | Output | Buffer
 
 def binding_cost(bound: Iterable[Bound]) -> int:
     """The bindings that one shader needs for all of `bound`: one for each page of each."""
-    page_bits, cost = 8 * target().page_bytes, 0
+    known, cost = current().pages, 0
     for x in bound:
-        if isinstance(x, Buffer):
-            cost += x.pages
-            continue
-        assert isinstance(x, (Tensor, Output))
-        exact = isinstance(x, (Input, Alias)) or (isinstance(x, Tensor) and x.constant)
-        widened = not exact and x.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16)
-        bits = present(count_of(x.shape)) * (32 if widened else x.dtype.bits)
-        cost += max(-(-bits // page_bits), 1)
+        cost += known.get(x) or known.setdefault(x, _pages(x))
     return cost
+
+
+def _pages(x: Bound) -> int:
+    if isinstance(x, Buffer):
+        return x.pages
+    assert isinstance(x, (Tensor, Output))
+    exact = isinstance(x, (Input, Alias)) or (isinstance(x, Tensor) and x.constant)
+    widened = not exact and x.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16)
+    bits = present(count_of(x.shape)) * (32 if widened else x.dtype.bits)
+    return -(-bits // (8 * target().page_bytes)) or 1
 
 
 def fits(bound: Iterable[Bound]) -> bool:
@@ -36,7 +39,7 @@ def fits(bound: Iterable[Bound]) -> bool:
 
 def outputs_of(kernel: Kernel) -> list[Output]:
     """What the pass writes that takes the most bindings for that."""
-    return max(kernel.written, key=binding_cost, default=[])
+    return list(max(dict.fromkeys(map(tuple, kernel.written)), key=binding_cost, default=()))
 
 
 def loads(roots: Iterable[Lazy], has_buffer: Callable[[Lazy], bool]) -> dict[Bound, None]:

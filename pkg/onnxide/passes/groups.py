@@ -163,9 +163,11 @@ class _Search:
 
     def _loads(self, job: Job, roots: Iterable[Lazy]) -> dict[Bound, None]:
         """An epilogue gets the kernel's result from the kernel, and binds nothing for it."""
-        results, has_buffer = job.results, self._schedule.has_buffer
-        found = loads(roots, lambda x: x in results or (x is not job.tensor and has_buffer(x)))
-        return {x: None for x in found if x not in results}
+        results, tensor, has_buffer = job.results, job.tensor, self._schedule.has_buffer
+        found = loads(roots, lambda x: x in results or (x is not tensor and has_buffer(x)))
+        for x in results:
+            found.pop(x, None)
+        return found
 
     def _reads(self, job: Job, roots: Iterable[Lazy]) -> set[Tensor]:
         """The stored tensors that `job` reads to evaluate `roots`."""
@@ -209,10 +211,11 @@ class _Search:
         bound: dict[Bound, None] = {
             x: None for x, y in zip(made, writings, strict=True) if y.stores
         }
+        operands = _operands(step.params)
         for job in jobs:
             if step.when != 1 and STATUS in self._loads(job, job.roots):
                 return False
-            needed = self._loads(job, [*_operands(step.params), *job.epilogue])
+            needed = self._loads(job, [*operands, *job.epilogue])
             bound |= {x: None for x in needed if x not in made}
         return fits(bound)
 

@@ -9,9 +9,11 @@ from onnxide import dtypes
 from onnxide.dtypes import DType
 from onnxide.ir.context import current
 from onnxide.ir.elementwise import CONVERT, RETYPE, retype
-from onnxide.ir.nodes import Elementwise, Lazy, Tensor, reachable, unwrap
+from onnxide.ir.nodes import Elementwise, Lazy, Tensor, View, reachable
 from onnxide.ir.primitives import Computed, Primitive, compute
 from onnxide.ir.views import reshape
+
+_CASTS = (CONVERT, RETYPE)
 
 
 class Declined(NamedTuple):
@@ -64,8 +66,7 @@ class Graph:
             for operand in x.operands:
                 self._readers.setdefault(operand, []).append(x)
         self._visited = {*order, *given}
-        for x in order:
-            self._rewrite(x)
+        self._rewrite_all(order)
 
     def readers(self, x: Tensor) -> Sequence[Lazy | None]:
         """What read `x` before any rewriting. `None` is a reader outside the segment."""
@@ -78,10 +79,11 @@ class Graph:
         cannot overflow it, and only goes into a result of that same type.
         """
         while True:
-            x = unwrap(x)
-            if x in self.replacements:
+            if type(x) is View and x.flat:
+                x = x.base
+            elif x in self.replacements:
                 x = self.replacements[x]
-            elif isinstance(x, Elementwise) and _keeps_value(x, rounding):
+            elif type(x) is Elementwise and x.function in _CASTS and _keeps_value(x, rounding):
                 x = x.operands[0]
             else:
                 return x
@@ -96,13 +98,16 @@ class Graph:
         x = self.bare(x)
         return x.operands if isinstance(x, Elementwise) and x.function == f"{name}_f32" else ()
 
-    def _rewrite(self, x: Lazy) -> None:
-        subject = x.op if isinstance(x, Computed) else x
-        root: Any = x.function if isinstance(x, Elementwise) else type(subject)
-        for each in self._rules.get(root, ()):
-            assert isinstance(x, Tensor)
-            context = current()
-            context.act_for(x.origin)
+    def _rewrite_all(self, order: Iterable[Any]) -> None:
+        for x in order:
+            subject = x.op if type(x) is Computed else x
+            if rules := self._rules.get(x.function if type(x) is Elementwise else type(subject)):
+                self._rewrite(x, subject, rules)
+
+    def _rewrite(self, x: Tensor, subject: Any, rules: Sequence[Rule]) -> None:
+        context = current()
+        context.act_for(x.origin)
+        for each in rules:
             verdict = each.function(subject, self)
             if verdict is None:
                 continue
@@ -113,12 +118,9 @@ class Graph:
                 made = self.replacements[x] = retype(reshape(made, x.shape), x.dtype)
                 fresh = reachable([made], self._visited.__contains__)
                 self._visited.update(fresh)
-                for vertex in fresh:
-                    self._rewrite(vertex)
+                self._rewrite_all(fresh)
                 return
 
 
 def _keeps_value(x: Elementwise, rounding: DType | None) -> bool:
-    if x.function == CONVERT:
-        return x.dtype is dtypes.FLOAT32 or x.dtype is rounding
-    return x.function == RETYPE
+    return x.function == RETYPE or x.dtype is dtypes.FLOAT32 or x.dtype is rounding

@@ -37,8 +37,8 @@ REREAD = 3
 """Work above this cost is stored before a consumer that reads it many times."""
 LONGEST = 80
 """The most operations in one fused expression."""
-_ELEMENT = 3
-"""What a template counts for. Their branches nest, and past 80 levels lavapipe gives zeros."""
+_LENGTHS = {View: 0, Element: 3}
+"""What does not count as one. Templates' branches nest, and past 80 levels lavapipe gives zeros."""
 
 _LEAVES = (Input, Weight, Literal)
 
@@ -88,7 +88,8 @@ class Schedule:
 
     def has_buffer(self, x: Lazy) -> bool:
         """Whether a shader loads `x`. A uniform is one even where it is stored too."""
-        return (x in self.stored or self.is_ready(x)) and not isinstance(x, Uniform)
+        found = x in self.stored or isinstance(x, _LEAVES) or x in self._available
+        return found and type(x) is not Uniform
 
     def storage_type(self, x: Tensor) -> DType:
         """Half-precision temporaries stay float32: fused or not, nothing overflows midway."""
@@ -197,13 +198,19 @@ class Schedule:
             operands = (x.tail,) if isinstance(x, Append) else x.operands
             written = outputs_of(x) if isinstance(x, Kernel) else [x]
             while True:
-                fused = [part for part in operands if part in length and part not in self.stored]
-                reads[x] = {STATUS} if x.faults else set()
+                bound: set[Bound] = {STATUS} if x.faults else set()
+                fused, total = [], _LENGTHS.get(type(x), 1)
                 for part in operands:
-                    reads[x] |= reads[part] if part in fused else {part}
-                own = _ELEMENT if isinstance(x, Element) else int(not isinstance(x, View))
-                length[x] = own + sum([length[part] for part in fused])
-                crowded = not fits([*reads[x], *written])
+                    if part in length and part not in self.stored:
+                        fused.append(part)
+                        bound |= reads[part]
+                        total += length[part]
+                    else:
+                        bound.add(part)
+                reads[x], length[x] = bound, total
+                if not fused:
+                    break
+                crowded = not fits([*bound, *written])
                 if crowded:
                     fused = [part for part in fused if len(reads[part]) > 1]
                     worst = max(fused, key=lambda part: len(reads[part]), default=None)

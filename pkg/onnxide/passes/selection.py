@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 from onnxide.codegen.dispatch import Element, Kernel, Result
@@ -53,22 +54,7 @@ def select_kernels(
 
     All but its constants are new vertices, made in the order of the old ones: the order to run in.
     """
-    roots, made, context = list(roots), dict[Lazy, Any](), current()
-
-    def new(x: Lazy) -> Any:
-        found = made.get(x)
-        if found is None:
-            if x in replacements:
-                found = new(replacements[x])
-            elif operands := tuple([new(operand) for operand in x.operands]):
-                context.act_for(x.origin)
-                if not x.constant:
-                    found = _remade(x, new)
-                elif isinstance(x, Computed) or operands != x.operands:
-                    found = intern((x, operands), _remade, x, new)
-            found = made[x] = found or x
-        return found
-
+    roots, made = list(roots), _Selected(replacements)
     needed, stack = set[Lazy](roots), list[Lazy](roots)
     while stack:
         x = stack.pop()
@@ -76,9 +62,28 @@ def select_kernels(
             if operand not in needed:
                 needed.add(operand)
                 stack.append(operand)
-    for x in sorted(needed, key=lambda vertex: vertex.id):
-        new(x)
-    return {root: made[root] for root in roots}
+    in_order = {x: made[x] for x in sorted(needed, key=attrgetter("id"))}
+    return {root: in_order[root] for root in roots}
+
+
+class _Selected(dict[Lazy, Any]):
+    """What stands for each vertex, made when it is first looked up."""
+
+    def __init__(self, replacements: Mapping[Lazy, Tensor]) -> None:
+        self._replacements = replacements
+
+    def __missing__(self, x: Lazy) -> Any:
+        found, new = x, self.__getitem__
+        if x in self._replacements:
+            found = self[self._replacements[x]]
+        elif operands := tuple(map(new, x.operands)):
+            current().act_for(x.origin)
+            if not x.constant:
+                found = _remade(x, new)
+            elif isinstance(x, Computed) or operands != x.operands:
+                found = intern((x, operands), _remade, x, new)
+        self[x] = found
+        return found
 
 
 def _remade(x: Lazy, new: Callable[[Lazy], Any]) -> Lazy:
@@ -87,8 +92,15 @@ def _remade(x: Lazy, new: Callable[[Lazy], Any]) -> Lazy:
     if isinstance(x, Elementwise):
         operands = tuple(map(new, x.operands))
         # A rewrite may have left an operand transposed, and then the work follows its order.
-        moved = any(memory_order(a) and not memory_order(b) for a, b in zip(operands, x.operands))
-        return (call if moved else Elementwise)(x.function, x.dtype, operands, x.cost)
+        for now, before in zip(operands, x.operands):
+            if (
+                type(now) is View
+                and not now.flat
+                and memory_order(now)
+                and not memory_order(before)
+            ):
+                return call(x.function, x.dtype, operands, x.cost)
+        return Elementwise(x.function, x.dtype, operands, x.cost)
     if isinstance(x, Computed):
         return reshape(KERNELS[type(x.op)](substituted(x.op, new)), x.shape)
     if isinstance(x, Element):

@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from onnxide import dtypes
 from onnxide.ir.elementwise import call, full
 from onnxide.ir.nodes import Elementwise, Tensor
 from onnxide.passes.rewrite import Graph, Verdict, rule
+
+_CANCELLED = {
+    ("add_f32", True): slice(2),
+    ("sub_f32", True): slice(1),
+    ("sub_f32", False): slice(1, 2),
+}
+"""Which terms of a sum or a difference go if they are subtracted again, or else added."""
 
 
 @rule("add_f32", "sub_f32")
@@ -14,19 +23,15 @@ def keep_cancelling_terms(total: Elementwise, graph: Graph) -> Verdict:
 
     It cannot, if one operand comes through an operation on bits with a zero that it does not know.
     """
-    for place, inner in enumerate(total.operands):
-        signed = [(inner, 1), *_terms(graph, inner)]
-        other = graph.bare(total.operands[1 - place])
-        sign = 1 if total.function == "sub_f32" else -1
-        if any(each == sign and graph.bare(term) is other for term, each in signed):
+    a, b = map(graph.bare, total.operands)
+    subtracts = total.function == "sub_f32"
+    for place, inner, other in ((0, a, b), (1, b, a)):
+        terms: Sequence[Tensor] = ()
+        if type(inner) is Elementwise and (inner.function, subtracts) in _CANCELLED:
+            terms = inner.operands[_CANCELLED[inner.function, subtracts]]
+        if (subtracts and inner is other) or other in map(graph.bare, terms):
             operands = list(total.operands)
-            operands[place] = call(
-                "opaque_f32", inner.dtype, [inner, full(inner.shape, 0, dtypes.UINT32)]
-            )
+            zero = full(total.shape, 0, dtypes.UINT32)
+            operands[place] = call("opaque_f32", operands[place].dtype, [operands[place], zero])
             return call(total.function, total.dtype, operands)
     return None
-
-
-def _terms(graph: Graph, x: Tensor) -> list[tuple[Tensor, int]]:
-    """What `x` is the sum of, each with its sign."""
-    return [*zip(graph.operands(x, "add"), (1, 1)), *zip(graph.operands(x, "sub"), (1, -1))]

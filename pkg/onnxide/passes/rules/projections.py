@@ -24,6 +24,8 @@ def merge_projections(root: MatMul | Elementwise, graph: Graph) -> Verdict:
     for own in root.operands if isinstance(root, Elementwise) else (compute(root),):
         if not isinstance(own, Computed) or not isinstance(product := own.op, MatMul):
             continue
+        if len(graph.readers(product.a)) < _LEAST:
+            continue
         siblings = [x for x in graph.readers(product.a) if isinstance(x, Computed)]
         weights = {x: w for x in siblings if (w := _weights(graph, x, product))}
         if len(weights) < _LEAST or own not in weights:
@@ -45,6 +47,8 @@ def merge_projections(root: MatMul | Elementwise, graph: Graph) -> Verdict:
 @rule(BlockMatMul)
 def merge_block_projections(product: BlockMatMul, graph: Graph) -> Verdict:
     """The same for block-quantised weights of one form, which stay packed. No sum changes."""
+    if len(graph.readers(product.a)) < _LEAST:
+        return None
     own, form = compute(product), _form(product)
     siblings = {
         x: x.op.b
