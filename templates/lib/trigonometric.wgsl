@@ -91,13 +91,3 @@ fn atan_f32(x: f32) -> f32 {
   let angle = atan_near_zero(select(abs(x), 1.0 / min(abs(x), 1e30), steep));
   return keep_nan(copy_sign_f32(select(angle, 1.5707964 - angle, steep), x), x);
 }
-
-fn atan2_f32(y: f32, x: f32) -> f32 {
-  let shorter = min(magnitude_bits(x), magnitude_bits(y));
-  let longer = max(magnitude_bits(x), magnitude_bits(y));
-  let slope = select(div_f32(bitcast<f32>(shorter), bitcast<f32>(longer)), 1.0, shorter == longer);
-  var angle = atan_near_zero(select(slope, 0.0, shorter == 0u));
-  angle = select(angle, 1.5707964 - angle, magnitude_bits(y) > magnitude_bits(x));
-  angle = select(angle, 3.1415927 - angle, sign_bit(x) != 0u);
-  return select(copy_sign_f32(angle, y), nan_f32(), either_is_nan(x, y));
-}

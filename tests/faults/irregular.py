@@ -10,7 +10,7 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from tests.faults.cases import F32, case, graph, i64, normal, op
-from tests.faults.forms import i32, model, ms, u8
+from tests.faults.forms import i32, model, ms, sub, u8
 
 
 @case
@@ -212,3 +212,11 @@ def mean_of_nothing(rng):
     feeds = [{"x": normal(rng, 2, n)} for n in (3, 0)]
     node = op("ReduceMean", "x last", "y")
     return graph([node], feeds[0], "y", {"last": i64(1)}, dims={"x": [2, "n"]})[0], feeds
+
+
+@case
+def loop_of_no_trips_whose_body_declares_no_shape(rng):
+    nodes = [op("Gather", "x i", "row"), op("Identity", "go", "again")]
+    body = sub(nodes, {"i": (np.int64, []), "go": (bool, [])}, {"again": (bool, []), "row": F32})
+    feeds = {"x": normal(rng, 0, 3), "n": np.array(0)}
+    return model([op("Loop", "n _", "y", body=body)], feeds, {"y": F32})

@@ -124,16 +124,25 @@ def test_a_classifier_as_scikit_learn_exports_it(gpu):
     assert results["by_name"] == [pytest.approx(row, abs=1e-5) for row in expected["by_name"]]
 
 
-def test_a_map_as_an_input(gpu):
+@pytest.mark.parametrize(
+    "given", [{2: 1.0, 5: 3.0}, {2: 1}, {2: np.nan, 3: -np.inf, 2**60 + 1: 4.0}]
+)
+def test_a_map_as_an_input(gpu, given):
     nodes = [
-        node("DictVectorizer", "x", "picked", int64_vocabulary=[5, 2, 3], **ML),
+        node("DictVectorizer", "x", "picked", int64_vocabulary=[5, 2, 3, 2**60 + 1], **ML),
         node("CastMap", "x", "spread", map_form="SPARSE", max_map=6, **ML),
     ]
     model = make_model(nodes, {})
     values = helper.make_tensor_type_proto(TensorProto.FLOAT, [])
     model.graph.input.add(name="x", type=helper.make_map_type_proto(TensorProto.INT64, values))
-    feeds = {"x": {2: 0.5, 5: 1.5}}
+    feeds = {"x": given}
     assert_close(gpu.run(model, feeds, cpu_fallback=True), oracle(model, feeds))
+
+
+def test_a_map_of_scores_holds_floats(gpu):
+    feeds = {"x": np.float32([[1, np.inf]])}
+    model = make_model(node("ZipMap", "x", classlabels_int64s=[3, 2**60 + 1], **ML), feeds)
+    assert repr(gpu.run(model, feeds, cpu_fallback=True)) == repr(oracle(model, feeds))
 
 
 def test_a_large_tensor_in_an_attribute_reaches_the_cpu(gpu):

@@ -147,3 +147,26 @@ def test_missing_values_and_labels():
         compare("LabelEncoder", "y", x, version, **table)
     tensors = {"values_tensor": np.int16([3]), "default_tensor": np.int16([7])}
     compare("LabelEncoder", "y", np.array(["a", "z"], object), 4, keys_strings=["a"], **tensors)
+
+
+@pytest.mark.parametrize("transform", range(4))
+@pytest.mark.parametrize("aggregate", range(4))
+def test_the_forest_of_the_fifth_version(aggregate, transform):
+    x = np.rint(random_array((30, 2)) * 2)
+    x[0] = np.nan
+    forest = {
+        "tree_roots": [0, 2],
+        "nodes_modes": np.uint8([0, 6, 3]),
+        "nodes_featureids": [0, 1, 1],
+        "nodes_splits": np.float32([0, 0, -1]),
+        "nodes_missing_value_tracks_true": [0, 0, 1],
+        "membership_values": np.float32([1, -2, np.nan]),
+        "nodes_truenodeids": [1, 1, 3],
+        "nodes_trueleafs": [0, 1, 1],
+        "nodes_falsenodeids": [0, 2, 4],
+        "nodes_falseleafs": [1, 1, 1],
+        "leaf_targetids": [0, 1, 0, 1, 0],
+        "leaf_weights": random_array(5),
+    }
+    settings = {"aggregate_function": aggregate, "post_transform": transform, "n_targets": 2}
+    compare("TreeEnsemble", "y", x, 5, **forest, **settings)

@@ -40,14 +40,6 @@ export function checkHeaders(given) {
   throw new OnnxideError("input", rule);
 }
 
-/**
- * `headers`, if `url` is on the origin that they were given for.
- * @param {URL} url @param {URL | undefined} home @param {HeaderValues | undefined} headers
- */
-export function headersFor(url, home, headers) {
-  return url.origin === home?.origin ? headers : undefined;
-}
-
 export class Remote {
   #headers;
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -207,40 +207,95 @@ def _numbers(given: dict[str, Any], name: str) -> Array:
     return np.array(given.get(f"{name}_as_tensor", given.get(name, ())), np.float64).ravel()
 
 
-def _forest(x: Array, given: dict[str, Any], kind: str, width: int, combine: Any) -> Array:
-    """What the leaves that each row reaches give to each target or class; NaN if they give none."""
+class _Nodes(NamedTuple):
+    """The nodes of all trees, by place."""
+
+    modes: Array
+    features: Array
+    thresholds: Array
+    missing: Array
+    children: Array
+    """Where to go if the test fails, and where if it holds."""
+    members: dict[int, Array]
+
+
+def _descend(x: Array, roots: Array, nodes: _Nodes) -> Array:
+    """The place of the leaf that each row reaches in each tree."""
     dtype = np.float64 if x.dtype == np.float64 else np.float32
-    rows, trees = _rows(x, dtype), given["nodes_treeids"]
-    places = {key: i for i, key in enumerate(zip(trees, given["nodes_nodeids"], strict=True))}
-    modes, features = np.array(given["nodes_modes"]), np.array(given["nodes_featureids"])
-    thresholds = _numbers(given, "nodes_values").astype(dtype)
-    missing = np.array(given.get("nodes_missing_value_tracks_true") or [0] * len(trees), bool)
-    forks = modes != "LEAF"
-    children = [
-        np.array([places[key] if fork else 0 for fork, key in zip(forks, zip(trees, ids))])
-        for ids in (given["nodes_falsenodeids"], given["nodes_truenodeids"])
-    ]
-    roots = np.sort(np.unique(trees, return_index=True)[1])
-    at = np.tile(roots, (len(rows), 1))
-    for step in itertools.count():
+    rows, thresholds = _rows(x, dtype), nodes.thresholds.astype(dtype)
+    at, forks = np.tile(roots, (len(rows), 1)), nodes.modes != "LEAF"
+    for _ in range(len(forks) + 1):
         row, tree = np.nonzero(forks[at])
         if not row.size:
-            break
-        if step > len(trees):
-            raise ModelError("a tree has a cycle")
-        nodes = at[row, tree]
-        values = rows[row, features[nodes]]
-        passed = np.isnan(values) & missing[nodes]
-        for mode in np.unique(modes[nodes]):
-            passed |= (modes[nodes] == mode) & _TESTS[mode](values, thresholds[nodes])
-        at[row, tree] = np.where(passed, children[1][nodes], children[0][nodes])
+            return at
+        here = at[row, tree]
+        values, modes = rows[row, nodes.features[here]], nodes.modes[here]
+        passed = np.isnan(values) & nodes.missing[here]
+        for mode in set(np.unique(modes)) - {"BRANCH_MEMBER"}:
+            passed |= (modes == mode) & _TESTS[mode](values, thresholds[here])
+        for i in np.flatnonzero(modes == "BRANCH_MEMBER"):
+            passed[i] |= values[i] in nodes.members[here[i]]
+        at[row, tree] = nodes.children[passed.astype(np.intp), here]
+    raise ModelError("a tree has a cycle")
+
+
+def _scores(at: Array, cells: tuple[Array, Array], weights: Array, width: int, how: str) -> Array:
+    """What the leaves `at` give to each target or class; NaN if they give none."""
+    combine, start = {"MIN": (np.minimum, np.inf), "MAX": (np.maximum, -np.inf)}.get(
+        how, (np.add, 0)
+    )
+    shape = (max(at.max(initial=0), cells[0].max(initial=0)) + 1, width)
+    table, filled = np.full(shape, start, np.float64), np.zeros(shape, bool)
+    filled[cells] = True
+    combine.at(table, cells, weights)
+    scores = combine.reduce(table[at], 1) / (at.shape[1] if how == "AVERAGE" else 1)
+    return np.where(filled[at].any(1), scores, np.nan)
+
+
+def _forest(x: Array, given: dict[str, Any], kind: str, width: int, how: str) -> Array:
+    trees, modes = given["nodes_treeids"], np.array(given["nodes_modes"])
+    places = {key: i for i, key in enumerate(zip(trees, given["nodes_nodeids"], strict=True))}
+    children = [
+        [0 if mode == "LEAF" else places[key] for mode, key in zip(modes, zip(trees, ids))]
+        for ids in (given["nodes_falsenodeids"], given["nodes_truenodeids"])
+    ]
+    missing = np.array(given.get("nodes_missing_value_tracks_true") or [0] * len(trees), bool)
+    tests = modes, np.array(given["nodes_featureids"]), _numbers(given, "nodes_values"), missing
+    roots = np.sort(np.unique(trees, return_index=True)[1])
+    at = _descend(x, roots, _Nodes(*tests, np.array(children), {}))
     leaves = [places[key] for key in zip(given[f"{kind}_treeids"], given[f"{kind}_nodeids"])]
     cells = (np.array(leaves, np.intp), np.array(given[f"{kind}_ids"], np.intp))
-    table, filled = np.zeros((len(trees), width)), np.zeros((len(trees), width), bool)
-    filled[cells] = True
-    table[:] = {np.add: 0, np.minimum: np.inf, np.maximum: -np.inf}[combine]
-    combine.at(table, cells, _numbers(given, f"{kind}_weights"))
-    return np.where(filled[at].any(1), combine.reduce(table[at], 1), np.nan)
+    return _scores(at, cells, _numbers(given, f"{kind}_weights"), width, how)
+
+
+def TreeEnsemble(
+    x: Array, *, n_targets: int, aggregate_function: int = 1, post_transform: int = 0, **given: Any
+) -> Array:
+    """It numbers forks and leaves apart. Here the leaves take the places after the forks."""
+    forks, targets = len(given["nodes_modes"]), np.array(given["leaf_targetids"], np.intp)
+    names = np.array([*_TESTS, "BRANCH_MEMBER"])[given["nodes_modes"]]
+    values = _numbers(given, "membership_values")
+    sets = np.split(values, np.flatnonzero(np.isnan(values)))
+    children = [
+        np.add(given[f"nodes_{side}nodeids"], np.multiply(given[f"nodes_{side}leafs"], forks))
+        for side in ("false", "true")
+    ]
+    nodes = _Nodes(
+        np.array([*names, *["LEAF"] * len(targets)]),
+        np.array(given["nodes_featureids"]),
+        given["nodes_splits"],
+        np.array(given.get("nodes_missing_value_tracks_true") or [0] * forks, bool),
+        np.array(children),
+        dict(zip(np.flatnonzero(names == "BRANCH_MEMBER").tolist(), sets)),
+    )
+    at = _descend(x, np.array(given["tree_roots"]), nodes)
+    how = ("AVERAGE", "SUM", "MIN", "MAX")[aggregate_function]
+    cells = (forks + np.arange(len(targets)), targets)
+    scores = _scores(at, cells, given["leaf_weights"], n_targets, how)
+    scores[np.isnan(scores)] = 0
+    # The schema has the second and the third the other way round.
+    transform = ("NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO", "PROBIT")[post_transform]
+    return _transformed(scores, transform).astype(x.dtype)
 
 
 def TreeEnsembleRegressor(
@@ -251,11 +306,8 @@ def TreeEnsembleRegressor(
     post_transform: str = "NONE",
     **given: Any,
 ) -> Array:
-    combine = {"MIN": np.minimum, "MAX": np.maximum}.get(aggregate_function, np.add)
-    scores = _forest(x, given, "target", n_targets, combine)
+    scores = _forest(x, given, "target", n_targets, aggregate_function)
     scores[np.isnan(scores)] = 0
-    if aggregate_function == "AVERAGE":
-        scores /= len(set(given["nodes_treeids"]))
     base = _numbers(given, "base_values")
     return _transformed(scores + base if base.size else scores, post_transform).astype(np.float32)
 
@@ -266,7 +318,7 @@ def TreeEnsembleClassifier(
     labels, base = _labels(given), _numbers(given, "base_values")
     if len(labels) == 1:
         labels = np.array([0, *labels], labels.dtype)
-    found = _forest(x, given, "class", len(labels), np.add)
+    found = _forest(x, given, "class", len(labels), "SUM")
     scores = np.where(np.isnan(found), 0, found)
     if len(labels) > 2:
         scores = scores + base if base.size else scores

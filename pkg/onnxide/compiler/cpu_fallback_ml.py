@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxide import dtypes
 from onnxide.compiler import cpu_fallback_learners as learners
 from onnxide.dtypes import Array
 from onnxide.errors import InputError, ModelError
@@ -59,14 +60,12 @@ def DictVectorizer(
     *,
     int64_vocabulary: Sequence[int] = (),
     string_vocabulary: Sequence[str] = (),
+    dtype: int = dtypes.FLOAT32.code,
 ) -> Array:
-    """A map carries no element type, so its values decide: string, int64 or else float32."""
-    kinds = {type(value) for value in x.values()}
-    dtype, absent = {str: (object, ""), int: (np.int64, 0)}.get(
-        kinds.pop() if len(kinds) == 1 else float, (np.float32, 0)
-    )
+    """The reader adds `dtype`, which is that of the values that the model declares for `x`."""
     keys: Sequence[Any] = string_vocabulary or int64_vocabulary
-    return np.array([[x.get(key, absent) for key in keys]], dtype)
+    absent = "" if dtype == dtypes.STRING.code else 0
+    return np.array([[x.get(key, absent) for key in keys]], dtypes.from_onnx(dtype).numpy)
 
 
 def Normalizer(x: Array, *, norm: str = "MAX") -> Array:
@@ -170,6 +169,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "Scaler": Scaler,
     "Normalizer": Normalizer,
     "SVMClassifier": learners.SVMClassifier,
+    "TreeEnsemble": learners.TreeEnsemble,
     "TreeEnsembleClassifier": learners.TreeEnsembleClassifier,
     "TreeEnsembleRegressor": learners.TreeEnsembleRegressor,
     "DictVectorizer": DictVectorizer,

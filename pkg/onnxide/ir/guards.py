@@ -30,10 +30,11 @@ def evaluate(size: Real, values: dict[Expr, Any]) -> Any:
 
 def present(size: Size) -> int:
     """The value in the run being traced, with no guard: only for a choice that is right anyway."""
-    if type(size) is not Expr:
+    if not isinstance(size, Expr):
         return size
     values = current().values
-    return values[size] if size in values else evaluate(size, values)
+    value: int = values[size] if size in values else evaluate(size, values)
+    return value
 
 
 def decide(condition: Size) -> bool:

@@ -44,7 +44,9 @@ def completed(
 ) -> list[ir.ValueInfo]:
     """`outputs`, with the types and sizes that ONNX's inference finds for these `inputs`."""
     constants, names = model.graph.constants, {info.name for info in inputs}
-    small = {name: x for name, x in constants.items() if not isinstance(x, ir.WeightInfo)}
+    small: dict[str, ir.Constant] = {
+        name: x for name, x in constants.items() if not isinstance(x, ir.WeightInfo)
+    }
     large = [
         ir.ValueInfo(name, x.dtype, x.shape)
         for name, x in constants.items()

@@ -213,6 +213,10 @@ class Reader:
                 graph, scope.value(name), self._sparse(sparse, f"the initializer {name!r}")
             )
         self._nodes(proto.node, scope, graph, depth)
+        if maps := {info.name: info.mapping[1] for info in graph.inputs if info.mapping}:
+            for node in graph.nodes:  # A map does not carry its type with it.
+                if node.op == "DictVectorizer" and node.inputs and node.inputs[0] in maps:
+                    node.attributes["dtype"] = maps[node.inputs[0]].code
         if not depth:  # A subgraph's inputs go by position.
             graph.inputs = list(dict.fromkeys(graph.inputs))
         return graph, order.arrange(graph)

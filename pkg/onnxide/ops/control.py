@@ -18,7 +18,8 @@ from onnxide.ir.outcomes import HELD, Branch, Inline, Outcome, Read, Repeat, fol
 from onnxide.ir.symbolic import MAX_EXACT, Expr, Shape, Size, all_of, equal, less_equal
 from onnxide.ir.views import axis_index, move_axis, narrow, reshape
 from onnxide.kernels.movement.rearrange import concat
-from onnxide.onnx_io.ir import Graph, ValueInfo
+from onnxide.onnx_io.infer import completed
+from onnxide.onnx_io.ir import Graph, Model, ValueInfo
 from onnxide.ops.registry import op
 
 Captures = dict[str, Value]
@@ -109,7 +110,7 @@ def Loop(
         if all(x is not None for x in stacked):
             return results
         if all(info.dtype for info in declared):
-            return *final, *map(_declared_empty, declared)
+            return *final, *map(_declared_empty, _completed(body, captures)[1 + len(initial) :])
 
         def by_example(_: Value, *examples: Tensor) -> Outcome:
             return *final, *(_zeros((0, *x.shape), x.dtype) for x in examples[len(initial) :])
@@ -314,6 +315,22 @@ def _zeros(shape: Sequence[Size], dtype: DType) -> Tensor:
     if dtype is dtypes.STRING:
         return literal(np.full([specialize(n, "strings stay on the host") for n in shape], ""))
     return cast(full(shape, 0, dtypes.INT32), dtype)
+
+
+def _completed(body: Graph, captures: Captures) -> list[ValueInfo]:
+    """Its outputs, with the shapes that ONNX infers. Nothing else tells if it never runs."""
+    if all(info.shape is not None for info in body.outputs):
+        return body.outputs
+    outer = [
+        ValueInfo(name, x.dtype, tuple(n if isinstance(n, int) else "?" for n in x.shape))
+        for name, x in captures.items()
+        if isinstance(x, Tensor)
+    ]
+    return completed(
+        Model(body, {node.domain: node.opset for node in body.nodes}),
+        [*body.inputs, *outer],
+        body.outputs,
+    )
 
 
 def _declared_empty(info: ValueInfo) -> Tensor:

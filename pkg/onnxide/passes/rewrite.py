@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from onnxide import dtypes
 from onnxide.dtypes import DType
@@ -14,6 +14,7 @@ from onnxide.ir.primitives import Computed, Primitive, compute
 from onnxide.ir.views import reshape
 
 _CASTS = (CONVERT, RETYPE)
+_T = TypeVar("_T")
 
 
 class Declined(NamedTuple):
@@ -60,6 +61,7 @@ class Graph:
     ) -> None:
         self.replacements = dict(given)
         self._rules = rules
+        self._answers: dict[Hashable, Any] = {}
         self._readers: dict[Lazy, list[Lazy | None]] = {root: [None] for root in roots}
         order = reachable(self._readers, given.__contains__) if rules else []
         for x in order:
@@ -67,6 +69,13 @@ class Graph:
                 self._readers.setdefault(operand, []).append(x)
         self._visited = {*order, *given}
         self._rewrite_all(order)
+
+    def once(self, function: Callable[..., _T], *arguments: Hashable) -> _T:
+        """`function(self, *arguments)`, remembered for the other roots of one pattern."""
+        if (key := (function, arguments)) not in self._answers:
+            self._answers[key] = function(self, *arguments)
+        answer: _T = self._answers[key]
+        return answer
 
     def readers(self, x: Tensor) -> Sequence[Lazy | None]:
         """What read `x` before any rewriting. `None` is a reader outside the segment."""
@@ -101,7 +110,8 @@ class Graph:
     def _rewrite_all(self, order: Iterable[Any]) -> None:
         for x in order:
             subject = x.op if type(x) is Computed else x
-            if rules := self._rules.get(x.function if type(x) is Elementwise else type(subject)):
+            root: Any = x.function if type(x) is Elementwise else type(subject)
+            if rules := self._rules.get(root):
                 self._rewrite(x, subject, rules)
 
     def _rewrite(self, x: Tensor, subject: Any, rules: Sequence[Rule]) -> None:

@@ -93,12 +93,7 @@ def _remade(x: Lazy, new: Callable[[Lazy], Any]) -> Lazy:
         operands = tuple(map(new, x.operands))
         # A rewrite may have left an operand transposed, and then the work follows its order.
         for now, before in zip(operands, x.operands):
-            if (
-                type(now) is View
-                and not now.flat
-                and memory_order(now)
-                and not memory_order(before)
-            ):
+            if type(now) is View and memory_order(now) and not memory_order(before):
                 return call(x.function, x.dtype, operands, x.cost)
         return Elementwise(x.function, x.dtype, operands, x.cost)
     if isinstance(x, Computed):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from onnxide.dtypes import DType
 from onnxide.ir.elementwise import apply, full
 from onnxide.ir.nodes import Elementwise, Literal, Tensor, View, Weight, unwrap
 from onnxide.ir.primitives import BlockMatMul, BlockWeights, Computed, MatMul, compute
@@ -26,22 +27,39 @@ def merge_projections(root: MatMul | Elementwise, graph: Graph) -> Verdict:
             continue
         if len(graph.readers(product.a)) < _LEAST:
             continue
-        siblings = [x for x in graph.readers(product.a) if isinstance(x, Computed)]
-        weights = {x: w for x in siblings if (w := _weights(graph, x, product))}
+        weights, biases = graph.once(_siblings, product.a, product.dtype)
         if len(weights) < _LEAST or own not in weights:
             continue
-        biases = {x: _bias(graph, x) for x in weights}
         if isinstance(root, MatMul) != (biases[own] is None):
             continue
-        if any(_leaves(graph, x, biased=bool(bias)) for x, bias in biases.items()):
+        y = graph.once(_merged, product.a, product.dtype)
+        if y is None:
             return Declined("one of the products is a transposed output, which it writes in place")
-        y = compute(product._replace(b=join([*weights.values()], 1)))
-        if any(biases.values()):
-            parts = [biases[x] or full(w.shape[1:], -0.0, w.dtype) for x, w in weights.items()]
-            y = apply("add", y, join(parts, 0))
         start = sum(w.shape[1] for w in [*weights.values()][: [*weights].index(own)])
         return narrow(y, -1, start, own.shape[-1])
     return None
+
+
+def _siblings(
+    graph: Graph, rows: Tensor, dtype: DType
+) -> tuple[dict[Computed, Tensor], dict[Computed, Tensor | None]]:
+    """The matrix and the bias of each product of `rows`."""
+    products = [x for x in graph.readers(rows) if isinstance(x, Computed)]
+    weights = {x: w for x in products if (w := _weights(graph, x, rows, dtype))}
+    return weights, {x: _bias(graph, x) for x in weights}
+
+
+def _merged(graph: Graph, rows: Tensor, dtype: DType) -> Tensor | None:
+    weights, biases = graph.once(_siblings, rows, dtype)
+    if any(_leaves(graph, x, biased=bool(bias)) for x, bias in biases.items()):
+        return None
+    product = next(iter(weights)).op
+    assert isinstance(product, MatMul)
+    y = compute(product._replace(b=join([*weights.values()], 1)))
+    if not any(biases.values()):
+        return y
+    parts = [biases[x] or full(w.shape[1:], -0.0, w.dtype) for x, w in weights.items()]
+    return apply("add", y, join(parts, 0))
 
 
 @rule(BlockMatMul)
@@ -86,16 +104,14 @@ def _is_private(graph: Graph, w: BlockWeights) -> bool:
     return constant and len(graph.readers(w.packed)) == len(graph.readers(unwrap(w.packed))) == 1
 
 
-def _weights(graph: Graph, x: Computed, like: MatMul) -> Tensor | None:
-    """The matrix of `x`, if it is a product of the same rows as `like` with weights of its own."""
-    if not isinstance(x.op, MatMul) or x.op.a is not like.a:
+def _weights(graph: Graph, x: Computed, rows: Tensor, dtype: DType) -> Tensor | None:
+    """The matrix of `x`, if it is a product of `rows` with weights of its own."""
+    if not isinstance(x.op, MatMul) or x.op.a is not rows:
         return None
     w = x.op.b
     plain = isinstance(w, (Weight, Literal)) and w.rank == 2 and len(graph.readers(w)) == 1
     return (
-        w
-        if plain and w.dtype is like.dtype and w.dtype.kind == "f32" and w.shape[1] % 4 == 0
-        else None
+        w if plain and w.dtype is dtype and w.dtype.kind == "f32" and w.shape[1] % 4 == 0 else None
     )
 
 
