@@ -49,3 +49,11 @@ def test_support_and_the_cache(gpu, host):
 
     url = host.put("model.onnx", weighted()[0])
     assert gpu.call(look, url) == (True, [(url, len(host.files["/model.onnx"]))], [])
+
+
+@pytest.mark.parametrize("scheme", [" http", "s3"])
+def test_no_form_of_url_shows_its_secret(gpu, host, scheme):
+    url = host.url.replace("http://", f"{scheme}://me:secret@") + "/absent.onnx"
+    with pytest.raises(onnxide.LoadError, match="absent.onnx|s3: URL") as caught:
+        gpu.run(url, {})
+    assert "secret" not in str(caught.value)

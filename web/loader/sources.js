@@ -44,7 +44,7 @@ export function sourceOf(given, role, name) {
     return onDisk(process.getBuiltinModule("node:url").fileURLToPath(given), role);
   }
   // One letter before a colon is a drive.
-  const isPath = paths && !globalThis.location && !/^[a-z][\w+.-]+:/i.test(`${given}`);
+  const isPath = paths && !globalThis.location && !/^\s*[a-z][\w+.-]+:/i.test(`${given}`);
   return isPath ? onDisk(paths.resolve(`${given}`), role) : atUrl(resolveUrl(given), role);
 }
 

@@ -17,7 +17,8 @@ from onnxide.dtypes import Array
 from onnxide.errors import InputError, LoadError
 from onnxide.onnx_io import external
 
-_URL = re.compile(r"(?i)https?://|blob:|data:")
+_URL = re.compile(r"(?i)\s*(https?://|blob:|data:)")
+_SCHEME = re.compile(r"(?i)\s*([a-z][\w+.-]+)://")
 _MAX_RETAINED_BYTES = 64 << 20
 _DATA_FILE = "the data file"
 
@@ -150,6 +151,8 @@ def _source(given: Any, role: str, name: str) -> Source:
         elif _URL.match(given) or (sys.platform == "emscripten" and not os.path.exists(given)):
             # What is not in Python's file system may be beside the page.
             return Source(name, role, url=given)
+        elif scheme := _SCHEME.match(given):  # The rest may hold a secret.
+            raise LoadError(f"{name} is at a {scheme[1]}: URL, and only http(s) can be fetched")
     if isinstance(given, (str, os.PathLike)):
         return Source(f"{role} {os.fspath(given)}".strip(), path=Path(given))
     try:
