@@ -2,11 +2,13 @@
 
 import copy
 import json
+import os
 import subprocess
 
 import onnx
 import pytest
 
+from onnxide_build.firefox import driver_settings
 from onnxide_build.node import node_modules, program
 from tests.packaging import live
 
@@ -37,9 +39,8 @@ def app(dist, tmp_path):
 
 def node(app, *arguments):
     """It has to end by itself, though it closes nothing."""
-    done = subprocess.run(
-        [program("node"), *arguments], cwd=app, capture_output=True, text=True, timeout=300
-    )
+    how = {"env": os.environ | driver_settings(), "capture_output": True, "text": True}
+    done = subprocess.run([program("node"), *arguments], cwd=app, timeout=300, **how)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
@@ -75,10 +76,36 @@ def test_paths_and_file_urls(app, small_model, expected):
     good = ["model.onnx", str(folder / "split.onnx"), (folder / "split.onnx").as_uri()]
     good.append({"url": "model.onnx"})
     outcomes = node(app, "main.mjs", json.dumps([*good, "absent.onnx", ".", "linked/split.onnx"]))
-    if "found no adapter" in outcomes[0]:
-        # Chromium brings a driver of its own, but Dawn under Node needs the machine's.
-        pytest.skip("this machine has no Vulkan, Metal or Direct3D driver")
     assert outcomes[:4] == [expected] * 4
     assert outcomes[4] == f"load: {app / 'absent.onnx'} was not found"
     assert "is not a file" in outcomes[5]
     assert "outside the model's folder" in outcomes[6]
+
+
+def test_files_that_a_bundler_renamed_are_an_error_and_no_hang(app):
+    package = app / "node_modules" / "onnxide"
+    (package / "assets/pyodide.asm.wasm").rename(package / "assets/0a1b.wasm")
+    code = (package / "onnxide.mjs").read_text()
+    (package / "onnxide.mjs").write_text(
+        code.replace("assets/pyodide.asm.wasm", "assets/0a1b.wasm")
+    )
+    script = """
+        const { python } = await import("onnxide");
+        console.log(JSON.stringify(await python().catch((error) => error.message)));
+    """
+    assert "serverExternalPackages" in node(app, "--input-type=module", "--eval", script)
+
+
+@pytest.mark.slow
+def test_it_stands_in_for_onnxruntime_node(app, small_model, expected):
+    (app / "node_modules" / "onnxide").rename(app / "node_modules" / "onnxruntime-node")
+    (app / "node_modules" / "webgpu").symlink_to(node_modules() / "webgpu")
+    onnx.save(small_model, app / "model.onnx")
+    (app / "main.cjs").write_text("""
+        const ort = require("onnxruntime-node");
+        const x = new ort.Tensor("float32", [1, 2, 3, -4, 5, -6], [2, 3]);
+        ort.InferenceSession.create("./model.onnx", { executionProviders: ["cpu"] })
+          .then((session) => session.run({ x }))
+          .then(({ y }) => console.log(JSON.stringify([...y.data])));
+    """)
+    assert node(app, "main.cjs") == expected

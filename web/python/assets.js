@@ -22,6 +22,14 @@ const spelledOut = () => ({
 
 /** @returns {Promise<Assets>} */
 export async function findAssets() {
+  // On disk, Pyodide looks for its wasm by that name, and waits for ever if it is not there.
+  const { href: wasm } = spelledOut()["pyodide.asm.wasm"];
+  if (!globalThis.location && !/^\w+:.*\/pyodide\.asm\.wasm$/.test(wasm)) {
+    throw new Error(
+      "a bundler has renamed its files. Leave onnxide out of a server's bundle, " +
+        'in Next.js with `serverExternalPackages: ["onnxide"]`',
+    );
+  }
   const found = Object.entries(spelledOut()).map(async ([name, { href }]) => {
     // Under Next.js, `href` is only a path.
     const url = new URL(href, globalThis.location?.href);
