@@ -1,10 +1,13 @@
 """Uploads in pieces, the requests that keep a browser looking for finished work, and its clock."""
 
+import asyncio
+
 import numpy as np
 import onnx
 import pytest
 
 import onnxide
+from tests.rig.models import make_model, node
 from tests.runtime.sabotage import javascript, watched_device
 
 NEGATE = onnx.parser.parse_model(
@@ -70,3 +73,18 @@ def test_a_profile_under_a_coarse_clock_is_a_mean(gpu):
                 restore()
 
     assert gpu.call(profile, NEGATE.SerializeToString()) == pytest.approx(0.033, abs=0.012)
+
+
+def test_each_run_gets_its_own_large_feed(gpu):
+    """One at a time, the buffers are ready again. Queued runs find some of them still in use."""
+
+    async def wrong_runs(model, size):
+        feeds = [np.arange(size, dtype=np.int32) * (i + 1) for i in range(7)]
+        async with await onnxide.load(model) as session:
+            results = [await session.run({"x": x}) for x in feeds[:4]]
+            results += await asyncio.gather(*(session.run({"x": x}) for x in feeds[4:]))
+        return [i for i, x in enumerate(feeds) if not np.array_equal(results[i]["y"], -x)]
+
+    size = (2 << 18) + 5
+    model = make_model(node("Neg", "x"), {"x": np.zeros(size, np.int32)})
+    assert gpu.call(wrong_runs, model, size) == []

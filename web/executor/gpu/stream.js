@@ -3,6 +3,7 @@
 import { Arrival, Download, Staging } from "./readback.js";
 import { Encoder } from "./commands.js";
 import { sizeClass } from "./pool.js";
+import { PIECE, Uploads } from "./uploads.js";
 import { Waiter } from "./waiting.js";
 
 /** @typedef {import("./device.js").Device} Device */
@@ -13,11 +14,6 @@ const SMALL_STAGING = 1 << 16;
 const [IDLE_LARGE_STAGING, IDLE_SMALL_STAGING] = [4, 64];
 /** While the GPU is busy, short runs share submits: first of this many dispatches, then of more. */
 const FIRST_SHARED = 12;
-/**
- * A browser hands uploads to the GPU's process through shared memory. Pieces of this size reuse that
- * memory, where a large write maps more, and one is taken out while the next is put in.
- */
-const UPLOAD_PIECE = 1 << 20;
 
 /** @param {number} bytes */
 const wholeWords = (bytes) => Math.ceil(bytes / 4) * 4;
@@ -26,6 +22,7 @@ export class Stream {
   /** What the next submit will hold. @type {import("./commands.js").Command[]} */
   #commands = [];
   #encoder;
+  #uploads;
   /** What the open commands bring back. @type {Arrival | null} */
   #arrival = null;
   /** The latest that was submitted. @type {Arrival | null} */
@@ -48,6 +45,7 @@ export class Stream {
   constructor(device) {
     this.device = device;
     this.#encoder = new Encoder(device.gpu);
+    this.#uploads = new Uploads(device);
     this.waiter = new Waiter(device);
   }
 
@@ -109,29 +107,36 @@ export class Stream {
     this.#encoder.forget();
   }
 
-  /** @param {GPUBuffer} buffer @param {number} offset @param {Uint8Array | Uint32Array} data */
-  writeBuffer(buffer, offset, data) {
+  /**
+   * A browser hands uploads to the GPU's process through shared memory. Pieces reuse that memory,
+   * where a large write maps more, and one is taken out while the next is put in.
+   * @param {GPUBuffer} buffer @param {number} offset @param {Uint8Array | Uint32Array} data
+   * @param {boolean} [recurs] Whether later runs will upload as much.
+   */
+  writeBuffer(buffer, offset, data, recurs) {
     // A queue write lands before the next submit, so earlier commands have to go first.
     this.submit();
     const { device } = this;
     const { queue } = device.gpu;
     device.checked("validation", () => {
-      for (let done = 0; done < data.byteLength; done += UPLOAD_PIECE) {
-        const size = Math.min(data.byteLength - done, UPLOAD_PIECE);
-        queue.writeBuffer(buffer, offset + done, data.buffer, data.byteOffset + done, size);
-        if ((this.#unsent += size) < UPLOAD_PIECE) continue;
+      for (let done = 0; done < data.byteLength; done += PIECE) {
+        const size = Math.min(data.byteLength - done, PIECE);
+        const piece = new Uint8Array(data.buffer, data.byteOffset + done, size);
+        if (recurs && size === PIECE && this.#uploads.send(buffer, offset + done, piece)) continue;
+        queue.writeBuffer(buffer, offset + done, data.buffer, piece.byteOffset, size);
+        if ((this.#unsent += size) < PIECE) continue;
         queue.submit([]);
         this.#unsent = 0;
       }
     });
   }
 
-  /** @param {Store} store @param {number} offset @param {Uint8Array} bytes */
-  write(store, offset, bytes) {
+  /** @param {Store} store @param {number} offset @param {Uint8Array} bytes @param {boolean} [recurs] */
+  write(store, offset, bytes, recurs) {
     for (const piece of store.pieces(offset, bytes.length)) {
       const aligned = piece.length - (piece.length % 4);
       const data = bytes.subarray(piece.done, piece.done + piece.length);
-      if (aligned) this.writeBuffer(piece.buffer, piece.offset, data.subarray(0, aligned));
+      if (aligned) this.writeBuffer(piece.buffer, piece.offset, data.subarray(0, aligned), recurs);
       if (aligned < piece.length) {
         const tail = new Uint8Array(4);
         tail.set(data.subarray(aligned));
@@ -223,6 +228,7 @@ export class Stream {
   }
 
   trim() {
+    this.#uploads.trim();
     for (const { buffer } of [...this.#idleSmall.splice(0), ...this.#idleLarge.splice(0)])
       this.device.destroyBuffer(buffer);
   }

@@ -209,7 +209,8 @@ export class Replay {
     if (slice < total) stream.writeBuffer(uniforms, start * 4, Uint32Array.of(0, total));
     if (isHeavy) pace.observe(earlier + (slice < total ? work : 0), started);
     if (slice >= total) stream.work += work;
-    if ((stream.dispatches += times) >= LARGEST_BATCH || stream.work >= SUBMIT_WORK) stream.submit();
+    if ((stream.dispatches += times) >= LARGEST_BATCH || stream.work >= SUBMIT_WORK)
+      stream.submit();
     return times;
   }
 

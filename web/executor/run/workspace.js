@@ -123,7 +123,7 @@ export class Workspace {
   /** @param {Uint8Array} bytes @param {Store} [preferred] */
   upload(bytes, preferred) {
     const store = this.poisoned(this.device.pool.acquire(bytes.length, bytes.length, preferred));
-    this.device.stream.write(store, 0, bytes);
+    this.device.stream.write(store, 0, bytes, true);
     return store;
   }
 
