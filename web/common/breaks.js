@@ -2,6 +2,10 @@
 
 const LONGEST_TASK_MS = 8;
 let resumed = 0;
+/** @type {MessageChannel | undefined} */
+let channel;
+/** @type {Promise<void> | undefined} */
+let pause;
 
 /**
  * Await this between the steps of such work. It gives a promise only when a break is due.
@@ -10,13 +14,13 @@ let resumed = 0;
 export function takeBreak() {
   if (!globalThis.document || performance.now() - resumed < LONGEST_TASK_MS) return;
   // A hidden tab slows timers down, and `scheduler.yield` goes before the page's own tasks.
-  const { port1, port2 } = new MessageChannel();
-  port2.postMessage(0);
-  return new Promise((resolve) => {
+  const { port1, port2 } = (channel ??= new MessageChannel());
+  return (pause ??= new Promise((resolve) => {
+    port2.postMessage(0);
     port1.onmessage = () => {
-      port1.close();
+      pause = undefined;
       resumed = performance.now();
       resolve();
     };
-  });
+  }));
 }
