@@ -1,5 +1,6 @@
 """Chains of views against NumPy, at the sizes of the trace and at others that its guards allow."""
 
+import itertools
 import random
 
 import numpy as np
@@ -74,6 +75,20 @@ def test_random_chains_hold_at_every_size(x, context):
                 elements(result, {A: a, B: b}), expected, str(seed), strict=True
             )
     assert not context.guards
+
+
+def test_a_view_of_a_view_is_one_where_no_axis_carries(x):
+    """Axes that a transpose has parted are merged, moved and parted again, or cut into."""
+    turned = views.permute(x, (1, 0, 2))
+    merged = views.permute(views.reshape(turned, (4 * A, B)), (1, 0))
+    assert merged.base is turned
+    assert views.reshape(merged, (B, 4, A)).base is x
+    fixed = views.permute(Input((3, 4, 6), dtypes.FLOAT32, 1), (1, 2, 0))
+    flat, expected = views.reshape(fixed, (72,)), elements(fixed, {}).ravel()
+    for start, step, count in itertools.product(range(40), range(1, 20), (2, 3)):
+        if start + step * (count - 1) < 72:
+            picked = elements(views.narrow(flat, 0, start, count, step), {})
+            np.testing.assert_array_equal(picked, expected[start::step][:count])
 
 
 def test_views_that_cancel_give_the_tensor_back(x):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from onnxide.ir.symbolic import Shape, Size, exact_quotient
+from onnxide.ir.symbolic import Shape, Size, exact_quotient, product
+from onnxide.ir.views import restride, row_major
 
 
 class Index(NamedTuple):
@@ -20,6 +21,15 @@ class Index(NamedTuple):
 
     def aligned(self, size: Size) -> bool:
         return exact_quotient(size, 4) is not None or exact_quotient(size, self.unit) is not None
+
+    def unrepeated(self, runs: tuple[tuple[Size, Size], ...], size: Size) -> Index | None:
+        """If `runs` only repeat a tensor of `size`: the position in that, with no arithmetic."""
+        strides = restride(runs, self.shape) or ()
+        axes = zip(self.coordinates, self.shape, strides)
+        kept = [axis for axis in axes if axis[1] != 1 and axis[2] != 0]
+        coordinates, shape, steps = zip(*kept) if kept else ((), (), ())
+        dense = kept and steps == row_major(shape) and product(shape) == size
+        return Index(coordinates, shape, unit=self.unit) if dense else None
 
 
 class Body:

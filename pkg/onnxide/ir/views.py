@@ -61,7 +61,33 @@ def view(base: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: S
         return base
     if not base.dtype.kind:
         raise UnsupportedError(f"{base.dtype} tensors cannot be held on the GPU")
+    if isinstance(base, View) and (through := _through(tuple(base.runs), shape, strides, offset)):
+        return view(base.base, shape, through[0], base.offset + through[1])
     return intern((base, shape, strides, offset), View, base, shape, strides, offset)
+
+
+@memoised
+def _through(
+    runs: tuple[tuple[Size, Size], ...], shape: Shape, strides: Shape, offset: Size
+) -> tuple[Shape, Size] | None:
+    """The strides and offset of a view of a view as one, if no axis carries from run to run."""
+    extents = tuple(extent for extent, _ in runs)
+    weights, reach = row_major(extents), cast("list[Size]", [0] * len(runs))
+    found: list[Size] = []
+    # The offset is like an axis of two, at its second place.
+    for extent, stride in (*zip(shape, strides, strict=True), (2, offset)):
+        if stride == 0:
+            found.append(0)
+            continue
+        counts = enumerate(exact_quotient(stride, weight) for weight in weights)
+        run, count = next(((i, n) for i, n in counts if n is not None), (0, -1))
+        if less_equal(0, count) != 1:
+            return None
+        reach[run] = reach[run] + (extent - 1) * count
+        found.append(count * runs[run][1])
+    if all(less(reached, extent) == 1 for reached, extent in zip(reach[1:], extents[1:])):
+        return tuple(found[:-1]), found[-1]
+    return None
 
 
 @memoised
@@ -87,14 +113,14 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
         return literal(x.host.reshape(cast("tuple[int, ...]", shape)), x.dtype)
     source = unwrap(x)
     if isinstance(source, View) and size == x.size:
-        strides = _restride(tuple(source.runs), shape)
+        strides = restride(tuple(source.runs), shape)
         if strides is not None:
             return view(source.base, shape, strides, source.offset)
     return view(x, shape, row_major(shape))
 
 
 @memoised
-def _restride(runs: tuple[tuple[Size, Size], ...], shape: Shape) -> Shape | None:
+def restride(runs: tuple[tuple[Size, Size], ...], shape: Shape) -> Shape | None:
     """Strides for `shape`, if each of its axes lies within one run."""
     rest = list(runs)
     strides: list[Size] = []
@@ -118,18 +144,10 @@ def rebased(x: View, base: Tensor) -> Tensor:
     base = unwrap(base)
     if isinstance(base, View) and (order := tuple(range(x.rank)) if x.flat else memory_order(x)):
         return permute(reshape(base, [x.shape[axis] for axis in order]), inverse(order))
-    # Within some columns of a matrix.
-    if isinstance(base, View) and len(base.runs) in (1, 2) and base.runs[-1][1] == 1:
-        columns, pitch = base.runs[-1][0], base.runs[0][1] * (len(base.runs) - 1)
-        strides: list[Size] = []
-        last = x.offset
-        for extent, stride in zip(x.shape, x.strides, strict=True):
-            rows = exact_quotient(stride, columns)
-            strides.append(stride if rows is None else rows * pitch)
-            if rows is None:
-                last = last + ((extent - 1) * stride if less_equal(0, stride) == 1 else columns)
-        if less_equal(0, x.offset) == less(last, columns) == 1:
-            return View(base.base, x.shape, tuple(strides), base.offset + x.offset)
+    if isinstance(base, View) and (
+        through := _through(tuple(base.runs), x.shape, x.strides, x.offset)
+    ):
+        return View(base.base, x.shape, through[0], base.offset + through[1])
     return View(base, x.shape, x.strides, x.offset)
 
 
