@@ -10,7 +10,7 @@ var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
 {% endif %}
 {% endblock %}
 {% block body %}
-{% from "experts/operands.wgsl" import load_chunk with context %}
+{% from "experts/operands.wgsl" import unpack_chunk with context %}
 {% set strips = (n + 4 * quads - 1) // (4 * quads) %}
   let row = group / {{ strips }}u;
   let left = group % {{ strips }}u * {{ 4 * quads }}u;
@@ -25,7 +25,7 @@ var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
     let a{{ i }} = a_quad(source, chunk * {{ per_chunk }}u + {{ 4 * i }}u);
 {% endfor %}
 {% for j in range(4) %}
-{{ load_chunk("b%d" % j, "columns[%d]" % j, "chunk") }}    sum[{{ j }}] += b{{ j }}_scale * ({% for i in range(per_chunk // 4) %}dot(a{{ i }}, b{{ j }}_{{ i }}){{ "" if loop.last else " + " }}{% endfor %});
+{{ unpack_chunk("b%d" % j, "fetch_chunk(expert, columns[%d], chunk)" % j) }}    sum[{{ j }}] += b{{ j }}_scale * ({% for i in range(per_chunk // 4) %}dot(a{{ i }}, b{{ j }}_{{ i }}){{ "" if loop.last else " + " }}{% endfor %});
 {% endfor %}
   }
 

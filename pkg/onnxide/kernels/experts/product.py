@@ -9,9 +9,8 @@ from onnxide.codegen.dispatch import Output, Pass, launch, launch_many, u32, vec
 from onnxide.ir.context import target
 from onnxide.ir.guards import specialize
 from onnxide.ir.nodes import Tensor
-from onnxide.ir.symbolic import Size, all_of, equal, less, maximum, minimum, select
+from onnxide.ir.symbolic import Size, equal, less, maximum, minimum, select
 
-_TILE_THREADS = 128
 _HEIGHTS = {16: 3, 32: 12, 64: 40}
 """The rows of a tile, and the mean rows of an expert above which it beats the kernel before."""
 
@@ -54,17 +53,20 @@ def choose(chosen: Tensor, experts: int) -> Choice:
 
 def _height(rows: Size, experts: int) -> Size:
     height: Size = 0
-    fits = target().threads >= _TILE_THREADS and 8 * experts < target().shared_bytes
+    fits = 8 * experts < target().shared_bytes
     for each, least in _HEIGHTS.items():
-        if target().tuning.product_tiles and fits and _depth(each):
+        if target().tuning.product_tiles and fits and _tile(each):
             height = select(less(least * experts, rows), each, height)
     return height
 
 
-def _depth(height: int) -> int:
-    """How far along K one stage reaches; 0 if none fits."""
-    room = target().shared_bytes // (4 * (height + _TILE_THREADS))
-    return next((depth for depth in (32, 16) if depth <= room), 0)
+def _tile(height: int) -> tuple[int, int] | None:
+    """Its threads, each of which stages a column, and how far along K one stage reaches."""
+    for threads, depth in ((256, 32), (128, 32), (128, 16))[height < 64 :]:
+        staged = 4 * depth * (height + 8 + threads)
+        if threads <= target().threads and staged <= target().shared_bytes:
+            return threads, depth
+    return None
 
 
 def expert_product(
@@ -99,12 +101,13 @@ def expert_product(
     passes = [
         Pass("experts/rows.wgsl", groups, threads, alone, equal(choice.height, 0), True, work)
     ]
-    groups = choice.tiles.shape[0] * -(-n // _TILE_THREADS)
+    params |= {"order": choice.order, "tiles": vector(choice.tiles)}
     for height in _HEIGHTS:
-        own = {"order": choice.order, "tiles": vector(choice.tiles)}
-        tiled = params | own | {"height": height, "depth": _depth(height)}
-        when = all_of(int(_depth(height) > 0), equal(choice.height, height))
-        passes.append(Pass("experts/tiles.wgsl", groups, _TILE_THREADS, tiled, when, True, work))
+        if tile := _tile(height):
+            threads, depth = tile
+            groups, when = choice.tiles.shape[0] * -(-n // threads), equal(choice.height, height)
+            tiled = params | {"height": height, "depth": depth}
+            passes.append(Pass("experts/tiles.wgsl", groups, threads, tiled, when, True, work))
     return launch(y, *passes)
 
 
