@@ -1,53 +1,67 @@
 {% extends "base/kernel.wgsl" %}
-{# A workgroup takes a block of queries through a slice of the keys, a block at a time. Both products are
-   register-blocked: a thread scores four queries against four keys, then weighs values for the
-   same four queries. Rows in workgroup memory are padded by one vector against bank conflicts.
-   Deep heads are staged a `chunk` at a time, in the memory that then takes the weights. #}
-{% set across, down = tile.across, tile.down %}
+{# A workgroup takes a block of queries through a slice of the keys, a block at a time. That is two
+   matrix products in turn, each staged in parts and summed in named vectors as in matmul.wgsl.
+   A part is fetched into registers while the one before it is in use. #}
+{% set across, down, rows = tile.across, tile.down, range(tile.rows) %}
 {% set key_quads, value_quads = (depths[0] + 3) // 4, (depths[1] + 3) // 4 %}
-{% set chunk = tile.chunk %}
-{% set pitch = (chunk or max(key_quads, value_quads)) + 1 %}
-{% set query_pitch = (chunk or key_quads) + 1 %}
-{% set queries, weights, first_slot = ("block", "block", 4 * down * pitch) if chunk else ("queries", "weights", 0) %}
+{% set chunk, piece, keys, queries = tile.chunk, tile.piece, tile.keys, tile.queries %}
+{% set turns, pieces = (key_quads + chunk - 1) // chunk, keys // piece %}
+{# Odd pitches keep neighbouring rows out of the same memory banks. #}
+{% set pitch, weight_pitch = chunk // 2 * 2 + 1, keys // 4 + 1 %}
+{% set query_pitch = (turns * chunk) // 2 * 2 + 1 if tile.holds else pitch %}
+{% set key_start, weight_start = queries * query_pitch, queries * query_pitch * tile.holds %}
+{% set value_start = weight_start + queries * weight_pitch %}
 {% block globals %}
 {% from "attention/attention_parts.wgsl" import scoring, finishing, slicing with context %}
 {{ scoring() }}
 {{ finishing() }}
 {{ slicing() }}
-{% if chunk %}
-// A chunk of the queries and one of the keys, then the weights.
-var<workgroup> block: array<vec4<f32>, {{ max(4 * (down + across) * pitch, 4 * down * (across + 1)) }}>;
-{% else %}
-var<workgroup> queries: array<vec4<f32>, {{ 4 * down * (key_quads + 1) }}>;
-// A block of keys, then of values.
-var<workgroup> block: array<vec4<f32>, {{ 4 * across * pitch }}>;
-var<workgroup> weights: array<vec4<f32>, {{ 4 * down * (across + 1) }}>;
-{% endif %}
-// One lane for each of a thread's four queries.
-var<workgroup> exchange: array<vec4<f32>, {{ down * (across + 1) }}>;
+fn adjust_quad(products: vec4<f32>, batch: u32, head: u32, query: u32, key: u32) -> vec4<f32> {
+  return vec4({% for i in range(4) %}adjust(products[{{ i }}], batch, head, query, key + {{ i }}u){{ "" if loop.last else ", " }}{% endfor %});
+}
+
+fn weight_quad(scores: vec4<f32>, peak: f32) -> vec4<f32> {
+  return vec4({% for lane in "xyzw" %}weight(scores.{{ lane }}, peak){{ "" if loop.last else ", " }}{% endfor %});
+}
+
+fn largest(scores: vec4<f32>) -> f32 { return max(max(scores.x, scores.y), max(scores.z, scores.w)); }
+
+// Queries and a chunk of the keys; then{{ ", after the queries," if tile.holds else "" }} the weights and a piece of the values.
+var<workgroup> stage: array<vec4<f32>, {{ max(key_start + keys * pitch, value_start + piece * value_quads) }}>;
+// One lane for each of a thread's queries.
+var<workgroup> exchange: array<vec4<f32>, {{ queries // 4 * (across + 1) }}>;
 {% endblock %}
 {% block body %}
 {# The filter joins the many small pieces here, before they pass through each base. #}
 {% filter string %}
-{# A block is fetched into registers while the previous one is in use, and staged after it. #}
-{% macro fetch(name, quads, first) %}
-{% for i in range(0 if chunk else (4 * across * quads + threads - 1) // threads) %}
-    {{ name }}_next{{ i }} = {{ name }}_quad(batch, key_head, {{ first }} + (thread + {{ i * threads }}u) / {{ quads }}u, (thread + {{ i * threads }}u) % {{ quads }}u);
+{% set score_quads, own_quads = range(tile.quads), range((value_quads + across - 1) // across) %}
+{% set key_loads = (keys * chunk + threads - 1) // threads %}
+{% set query_loads = 0 if tile.holds else (queries * chunk + threads - 1) // threads %}
+{% set value_loads = (piece * value_quads + threads - 1) // threads %}
+{# Shares out `lines` by `quads` among the threads. Each gets its `line` and `quad`, and a register. #}
+{% macro each_load(lines, quads, first=0) %}
+{% for i in range((lines * quads + threads - 1) // threads) %}
+      {{ "if thread < %du " % (lines * quads - i * threads) if (i + 1) * threads > lines * quads else "" }}{
+        let line = (thread + {{ i * threads }}u) / {{ quads }}u;
+        let quad = (thread + {{ i * threads }}u) % {{ quads }}u;
+        {{ caller("next%d" % (first + i)) | trim }}
+      }
 {% endfor %}
 {% endmacro %}
-{# Values past the end become zeros: a weight of zero would make NaN of an infinite one. #}
-{% macro stage(name, quads) %}
-{% for i in range(0 if chunk else (4 * across * quads + threads - 1) // threads) %}
-    {{ "if thread + %du < %du " % (i * threads, 4 * across * quads) if (i + 1) * threads > 4 * across * quads else "" }}{
-      let at = thread + {{ i * threads }}u;
-      block[at / {{ quads }}u * {{ pitch }}u + at % {{ quads }}u] = {{ "select(vec4<f32>(), v_next%d, first_key + at / %du < end)" % (i, quads) if name == "v" else "k_next%d" % i }};
-    }
-{% endfor %}
+{% macro deep(turn) %}{{ ("%s * %du + quad" if key_quads % chunk == 0 else "min(%%s * %%du + quad, %du)" % (key_quads - 1)) % (turn, chunk) }}{% endmacro %}
+{% macro within(held) %}{{ held if key_quads % chunk == 0 else "select(vec4<f32>(), %s, turn * %du + quad < %du)" % (held, chunk, key_quads) }}{% endmacro %}
+{# A thread scores four keys in a row, so the staged lines are the keys as [key % 4][key / 4]. #}
+{% macro fetch_chunk(first_key, turn) %}
+{% call(held) each_load(keys, chunk) %}{{ held }} = k_quad(batch, key_head, {{ first_key }} + line % {{ keys // 4 }}u * 4u + line / {{ keys // 4 }}u, {{ deep(turn) }});{% endcall %}
+{% call(held) each_load(0 if tile.holds else queries, chunk, key_loads) %}{{ held }} = q_quad(batch, head, first_query + line, {{ deep(turn) }});{% endcall %}
 {% endmacro %}
-{% set own_quads = range((value_quads + across - 1) // across) %}
-  let blocks = ({{ q.extent(2) }} + {{ 4 * down - 1 }}u) / {{ 4 * down }}u;
+{% macro fetch_piece(first_key) %}
+{% call(held) each_load(piece, value_quads) %}{{ held }} = v_quad(batch, key_head, {{ first_key }} + line, quad);{% endcall %}
+{% endmacro %}
+{% macro exchanged(i, column) %}exchange[(row + {{ i // 4 * down }}u) * {{ across + 1 }}u + {{ column }}]{% endmacro %}
+  let blocks = ({{ q.extent(2) }} + {{ queries - 1 }}u) / {{ queries }}u;
   // Later queries see more keys, so they start first.
-  let first_query = (blocks - 1u - group % blocks) * {{ 4 * down }}u;
+  let first_query = (blocks - 1u - group % blocks) * {{ queries }}u;
   let slice = group / blocks % {{ slices }};
   let head = group / blocks / {{ slices }} % {{ q.extent(1) }};
   let batch = group / blocks / {{ slices }} / {{ q.extent(1) }};
@@ -56,126 +70,142 @@ var<workgroup> exchange: array<vec4<f32>, {{ down * (across + 1) }}>;
   let column = thread / 2u % {{ across }}u;
   let row = thread / {{ 2 * across }}u * 2u + thread % 2u;
 
-{% if not chunk %}
-  for (var turn = 0u; turn < {{ (4 * down * key_quads + threads - 1) // threads }}u; turn++) {
-    let at = thread + turn * {{ threads }}u;
-    if at >= {{ 4 * down * key_quads }}u { break; }
-    queries[at / {{ key_quads }}u * {{ key_quads + 1 }}u + at % {{ key_quads }}u] = q_quad(batch, head, first_query + at / {{ key_quads }}u, at % {{ key_quads }}u);
+{% if tile.holds %}
+  for (var at = thread; at < {{ queries * turns * chunk }}u; at += {{ threads }}u) {
+    let line = at / {{ turns * chunk }}u;
+    let quad = at % {{ turns * chunk }}u;
+    stage[line * {{ query_pitch }}u + quad] = select(vec4<f32>(), q_quad(batch, head, first_query + line, min(quad, {{ key_quads - 1 }}u)), quad < {{ key_quads }}u);
   }
 {% endif %}
-  var peak = vec4(FLOOR);
-  var total = vec4<f32>();
-{% for i in range(4) %}
+{% for i in rows[::4] %}
+  var peak{{ i }} = vec4(FLOOR); var total{{ i }} = vec4<f32>();
+{% endfor %}
+{% for i in rows %}
  {%+ for j in own_quads %} var weighted{{ i }}_{{ j }} = vec4<f32>();{% endfor +%}
 {% endfor %}
+ {%+ for i in range(max(key_loads + query_loads, value_loads)) %} var next{{ i }}: vec4<f32>;{% endfor +%}
 
-  let end = keys_end(first_query + {{ 4 * down - 1 }}u);
-  let skipped = keys_start(first_query) / {{ 4 * across }}u;
-  let all_blocks = (end + {{ 4 * across - 1 }}u) / {{ 4 * across }}u - skipped;
+  let end = keys_end(first_query + {{ queries - 1 }}u);
+  let skipped = keys_start(first_query) / {{ keys }}u;
+  let all_blocks = (end + {{ keys - 1 }}u) / {{ keys }}u - skipped;
   let first_block = skipped + all_blocks * slice / {{ slices }};
   let key_blocks = skipped + all_blocks * (slice + 1u) / {{ slices }} - first_block;
-{% for name, quads in (("k", key_quads), ("v", value_quads)) if not chunk %}
- {%+ for i in range((4 * across * quads + threads - 1) // threads) %} var {{ name }}_next{{ i }}: vec4<f32>;{% endfor +%}
-{% endfor %}
   if key_blocks > 0u {
-{{ fetch("k", key_quads, "first_block * %du" % (4 * across)) }}  }
+{{ fetch_chunk("first_block * %du" % keys, "0u") }}  }
   for (var key_block = 0u; key_block < key_blocks; key_block++) {
-    let first_key = (first_block + key_block) * {{ 4 * across }}u;
-{{ stage("k", key_quads) }}    workgroupBarrier();
-{{ fetch("v", value_quads, "first_key") }}
-   {%+ for i in range(4) %} var scores{{ i }} = vec4<f32>();{% endfor +%}
-{% set unroll = chunk or (min(tile.unroll, key_quads) if key_quads % min(tile.unroll, key_quads) == 0 else 1) %}
-    for (var turn = 0u; turn < {{ (key_quads + unroll - 1) // unroll }}u; turn++) {
-{% if chunk %}
-      let deep = turn * {{ chunk }}u + thread % {{ chunk }}u;
-{% set lines = threads // chunk %}
-{% for name, own_head, first, count in (("q", "head", "first_query", 4 * down), ("k", "key_head", "first_key", 4 * across)) %}
-{% for i in range(count // lines) %}
-      let {{ name }}_piece{{ i }} = {{ name }}_quad(batch, {{ own_head }}, {{ first }} + thread / {{ chunk }}u + {{ i * lines }}u, min(deep, {{ key_quads - 1 }}u));
+    let first_key = (first_block + key_block) * {{ keys }}u;
+{% for i in rows %}
+   {%+ for j in score_quads %} var scores{{ i }}_{{ j }} = vec4<f32>();{% endfor +%}
 {% endfor %}
-{% endfor %}
+    for (var turn = 0u; turn < {{ turns }}u; turn++) {
       workgroupBarrier();
-{% for name, slot, count in (("q", 0, 4 * down), ("k", first_slot, 4 * across)) %}
-{% for i in range(count // lines) %}
-      block[{{ slot + i * lines * pitch }}u + thread / {{ chunk }}u * {{ pitch }}u + thread % {{ chunk }}u] = select(vec4<f32>(), {{ name }}_piece{{ i }}, deep < {{ key_quads }}u);
-{% endfor %}
-{% endfor %}
+{% call(held) each_load(keys, chunk) %}stage[{{ key_start }}u + line * {{ pitch }}u + quad] = {{ within(held) }};{% endcall %}
+{% call(held) each_load(0 if tile.holds else queries, chunk, key_loads) %}stage[line * {{ pitch }}u + quad] = {{ within(held) }};{% endcall %}
       workgroupBarrier();
+{% if turns > 1 %}
+      if turn < {{ turns - 1 }}u {
+{{ fetch_chunk("first_key", "(turn + 1u)") }}      } else {
+{{ fetch_piece("first_key") }}      }
+{% else %}
+{{ fetch_piece("first_key") -}}
 {% endif %}
-      let quad = {{ "0u" if chunk else "turn * %du" % unroll }};
-{% for step in range(unroll) %}
-      {
-{% for j in range(4) %}
-        let k{{ j }} = block[(column + {{ j * across }}u) * {{ pitch }}u + quad + {{ first_slot + step }}u];
+      for (var part = 0u; part < {{ chunk // tile.steps[0] }}u; part++) {
+        let quad = part * {{ tile.steps[0] }}u;
+        let own_queries = row * {{ query_pitch }}u + quad{{ " + turn * %du" % chunk if tile.holds else "" }};
+        let own_keys = {{ key_start }}u + column * {{ pitch }}u + quad;
+{% for step in range(tile.steps[0]) %}
+        {
+{% for i in rows %}
+          let q{{ i }} = stage[own_queries + {{ i * down * query_pitch + step }}u];
 {% endfor %}
-{% for i in range(4) %}
-        let q{{ i }} = {{ queries }}[(row + {{ i * down }}u) * {{ query_pitch }}u + quad + {{ step }}u];
-       {%+ for lane in "xyzw" %} scores{{ i }} += q{{ i }}.{{ lane }} * vec4(k0.{{ lane }}, k1.{{ lane }}, k2.{{ lane }}, k3.{{ lane }});{% endfor +%}
+{% for j in score_quads %}
+          let k{{ j }} = transpose(mat4x4({% for lane in range(4) %}stage[own_keys + {{ (lane * keys // 4 + j * across) * pitch + step }}u]{{ "" if loop.last else ", " }}{% endfor %}));
+{% for lane in "xyzw" %}
+{% set k = "k%d[%d]" % (j, loop.index0) %}
+         {%+ for i in rows %} scores{{ i }}_{{ j }} += q{{ i }}.{{ lane }} * {{ k }};{% endfor +%}
+{% endfor %}
+{% endfor %}
+        }
 {% endfor %}
       }
-{% endfor %}
     }
-{% for i in range(4) %}
-    scores{{ i }} = vec4(
-{% for lane in "xyzw" %}
-      adjust(scores{{ i }}.{{ lane }}, batch, head, first_query + row + {{ i * down }}u, first_key + column + {{ loop.index0 * across }}u),
+{% for i in rows %}
+{% for j in score_quads %}
+    scores{{ i }}_{{ j }} = adjust_quad(scores{{ i }}_{{ j }}, batch, head, first_query + row + {{ i * down }}u, first_key + (column + {{ j * across }}u) * 4u);
 {% endfor %}
-    );
 {% endfor %}
-    exchange[row * {{ across + 1 }}u + column] = vec4({% for i in range(4) %}max(max(scores{{ i }}.x, scores{{ i }}.y), max(scores{{ i }}.z, scores{{ i }}.w)){{ "" if loop.last else ", " }}{% endfor %});
-    workgroupBarrier();
-
-{{ stage("v", value_quads) }}    let old_peak = peak;
-{% for j in range(across) %}
-    peak = max(peak, exchange[row * {{ across + 1 }}u + {{ j }}u]);
-{% endfor %}
-{% for lane in "xyzw" %}
-{% set i = loop.index0 %}
-    let rescale{{ i }} = exp_nonpositive_f32(old_peak.{{ lane }} - peak.{{ lane }});
-    let own{{ i }} = vec4({% for other in "xyzw" %}weight(scores{{ i }}.{{ other }}, peak.{{ lane }}){{ "" if loop.last else ", " }}{% endfor %});
-    {{ weights }}[(row + {{ i * down }}u) * {{ across + 1 }}u + column] = own{{ i }};
-    total.{{ lane }} = total.{{ lane }} * rescale{{ i }} + dot(own{{ i }}, vec4(1.0));
-   {%+ for j in own_quads %} weighted{{ i }}_{{ j }} *= rescale{{ i }};{% endfor +%}
+{% for first in rows[::4] %}
+    {{ exchanged(first, "column") }} = vec4({% for i in rows[first:first + 4] %}largest({{ "scores%d_0" % i if tile.quads == 1 else "max(scores%d_0, scores%d_1)" % (i, i) }}){{ "" if loop.last else ", " }}{% endfor %});
 {% endfor %}
     workgroupBarrier();
 
-{{ fetch("k", key_quads, "first_key + %du" % (4 * across)) }}{% set slots = 1 if chunk else min(tile.unroll, across) %}
-    for (var turn = 0u; turn < {{ across // slots }}u; turn++) {
-      let slot = turn * {{ slots }}u;
-{% for step in range(slots) %}
-      {
-{% for i in range(4) %}
-        let w{{ i }} = {{ weights }}[(row + {{ i * down }}u) * {{ across + 1 }}u + slot + {{ step }}u];
+{% for first in rows[::4] %}
+    let old_peak{{ first }} = peak{{ first }};
+    for (var j = 0u; j < {{ across }}u; j++) { peak{{ first }} = max(peak{{ first }}, {{ exchanged(first, "j") }}); }
+{% for lane in "xyzw" %}
+{% set i, peak, total = first + loop.index0, "peak%d.%s" % (first, lane), "total%d.%s" % (first, lane) %}
+    let rescale{{ i }} = exp_nonpositive_f32(old_{{ peak }} - {{ peak }});
+    {{ total }} *= rescale{{ i }};{% for j in own_quads %} weighted{{ i }}_{{ j }} *= rescale{{ i }};{% endfor +%}
+{% for j in score_quads %}
+    let own{{ i }}_{{ j }} = weight_quad(scores{{ i }}_{{ j }}, {{ peak }});
+    stage[{{ weight_start }}u + (row + {{ i * down }}u) * {{ weight_pitch }}u + column + {{ j * across }}u] = own{{ i }}_{{ j }};
+    {{ total }} += dot(own{{ i }}_{{ j }}, vec4(1.0));
+{% endfor %}
+{% endfor %}
+{% endfor %}
+
+    for (var turn = 0u; turn < {{ pieces }}u; turn++) {
+      let first_value = first_key + turn * {{ piece }}u;
+{% if pieces > 1 %}
+      if turn > 0u { workgroupBarrier(); }
+{% endif %}
+      // Values past the end become zeros: a weight of zero would make NaN of an infinite one.
+{% call(held) each_load(piece, value_quads) %}stage[{{ value_start }}u + line * {{ value_quads }}u + quad] = select(vec4<f32>(), {{ held }}, first_value + line < end);{% endcall %}
+      workgroupBarrier();
+{% if pieces > 1 %}
+      if turn < {{ pieces - 1 }}u {
+{{ fetch_piece("first_value + %du" % piece) }}      } else {
+{{ fetch_chunk("first_key + %du" % keys, "0u") }}      }
+{% else %}
+{{ fetch_chunk("first_key + %du" % keys, "0u") -}}
+{% endif %}
+      for (var part = 0u; part < {{ piece // 4 // tile.steps[1] }}u; part++) {
+        let quad = part * {{ tile.steps[1] }}u;
+        let own_weights = {{ weight_start }}u + row * {{ weight_pitch }}u + turn * {{ piece // 4 }}u + quad;
+        let own_values = {{ value_start }}u + quad * {{ 4 * value_quads }}u;
+{% for step in range(tile.steps[1]) %}
+        {
+{% for i in rows %}
+          let w{{ i }} = stage[own_weights + {{ i * down * weight_pitch + step }}u];
 {% endfor %}
 {% for lane in "xyzw" %}
-{% set key = loop.index0 * across + step %}
+{% set line = 4 * step + loop.index0 %}
 {% for j in own_quads %}
 {% set quad = "column + %du" % (j * across) %}
-{% set quad = quad if value_quads % across == 0 else "min(%s, %du)" % (quad, value_quads - 1) %}
-{% if chunk %}
-        let v{{ lane }}{{ j }} = select(vec4<f32>(), v_quad(batch, key_head, first_key + slot + {{ key }}u, {{ quad }}), first_key + slot + {{ key }}u < end);
-{% else %}
-        let v{{ lane }}{{ j }} = block[(slot + {{ key }}u) * {{ pitch }}u + {{ quad }}];
-{% endif %}
-       {%+ for i in range(4) %} weighted{{ i }}_{{ j }} += w{{ i }}.{{ lane }} * v{{ lane }}{{ j }};{% endfor +%}
+          let v{{ lane }}{{ j }} = stage[own_values + {{ line * value_quads }}u + {{ quad if (j + 1) * across <= value_quads else "min(%s, %du)" % (quad, value_quads - 1) }}];
+         {%+ for i in rows %} weighted{{ i }}_{{ j }} += w{{ i }}.{{ lane }} * v{{ lane }}{{ j }};{% endfor +%}
 {% endfor %}
+{% endfor %}
+        }
 {% endfor %}
       }
-{% endfor %}
     }
-    workgroupBarrier();
   }
 
-  exchange[row * {{ across + 1 }}u + column] = total;
+{% for first in rows[::4] %}
+  {{ exchanged(first, "column") }} = total{{ first }};
+{% endfor %}
   workgroupBarrier();
-  total = vec4<f32>();
-  for (var j = 0u; j < {{ across }}u; j++) { total += exchange[row * {{ across + 1 }}u + j]; }
+{% for first in rows[::4] %}
+  total{{ first }} = vec4<f32>();
+  for (var j = 0u; j < {{ across }}u; j++) { total{{ first }} += {{ exchanged(first, "j") }}; }
 {% for lane in "xyzw" %}
-{% set i = loop.index0 %}
+{% set i = first + loop.index0 %}
 {% for j in own_quads %}
   if first_query + row + {{ i * down }}u < {{ q.extent(2) }} && column + {{ j * across }}u < {{ value_quads }}u {
-    finish_slice(slice, batch, head, first_query + row + {{ i * down }}u, column + {{ j * across }}u, weighted{{ i }}_{{ j }}, peak.{{ lane }}, total.{{ lane }});
+    finish_slice(slice, batch, head, first_query + row + {{ i * down }}u, column + {{ j * across }}u, weighted{{ i }}_{{ j }}, peak{{ first }}.{{ lane }}, total{{ first }}.{{ lane }});
   }
+{% endfor %}
 {% endfor %}
 {% endfor %}
 {% endfilter %}

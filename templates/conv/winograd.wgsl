@@ -17,13 +17,13 @@
 {% endfor %}
 {% endmacro %}
 
-{# Finds the thread's `channel`, of so many, and its `tile`, which is in `image` at `top`, `left`. #}
+{# Finds the thread's `channel`, of so many, and its `tile` of the band, which is in `image` at `top`, `left`. #}
 {% macro locate(channels) %}
   let channel = index % {{ channels }};
   let tile = index / {{ channels }};
-  let left = tile % {{ tiles[1] }} * 4u;
-  let top = tile / {{ tiles[1] }} % {{ tiles[0] }} * 4u;
-  let image = tile / {{ tiles[1] }} / {{ tiles[0] }};
+  let left = ({{ first }} + tile) % {{ tiles[1] }} * 4u;
+  let top = ({{ first }} + tile) / {{ tiles[1] }} % {{ tiles[0] }} * 4u;
+  let image = ({{ first }} + tile) / {{ tiles[1] }} / {{ tiles[0] }};
 {% endmacro %}
 
 {% macro padded_input() %}

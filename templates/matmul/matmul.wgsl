@@ -75,21 +75,28 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {{ fetch() }}  }
   let stages = (k_end - min(k_next, k_end) + {{ tile.depth - 1 }}u) / {{ tile.depth }}u;
   for (var done = 0u; done < stages; done++) {
+{% if tile.buffers == 2 %}
+    // The `min` shows the compiler that it is in bounds.
+    let side = min(done & 1u, 1u) * {{ tile.strips }}u;
+{% endif %}
 {% call(name, held, flipped, quads, top, left, start) each_piece() %}
 {% set pitch = tile.pitch if name == "a" else quads %}
 {% if flipped %}
 {% for lane in "xyzw" %}
-      stage[{{ start }}u + (r + {{ loop.index0 }}u) * {{ pitch }}u + q{{ " + r / 4u" if skew and name == "b" else "" }}] = Quad({% for j in range(4) %}{{ widened(name, "%s[%d]" % (held, j)) }}.{{ lane }}{{ "" if loop.last else ", " }}{% endfor %});
+      stage[{{ "side + " * (tile.buffers - 1) }}{{ start }}u + (r + {{ loop.index0 }}u) * {{ pitch }}u + q{{ " + r / 4u" if skew and name == "b" else "" }}] = Quad({% for j in range(4) %}{{ widened(name, "%s[%d]" % (held, j)) }}.{{ lane }}{{ "" if loop.last else ", " }}{% endfor %});
 {% endfor %}
 {% else %}
-      stage[{{ start }}u + r * {{ pitch }}u + q] = {{ widened(name, held ~ "[0]") }};
+      stage[{{ "side + " * (tile.buffers - 1) }}{{ start }}u + r * {{ pitch }}u + q] = {{ widened(name, held ~ "[0]") }};
 {% endif %}
 {% endcall %}
     workgroupBarrier();
     k_next += {{ tile.depth }}u;
     if k_next < k_end {
 {{ fetch() }}    }
-{{ rendered("matmul/matmul_stage.wgsl", tile=tile, skew=skew) }}    workgroupBarrier();
+{{ rendered("matmul/matmul_stage.wgsl", tile=tile, skew=skew) -}}
+{% if tile.buffers == 1 or tile.teams > 1 %}
+    workgroupBarrier();
+{% endif %}
   }
 
 {% if tile.teams > 1 %}

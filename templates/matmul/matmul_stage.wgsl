@@ -3,8 +3,8 @@
 {% set n_quads, steps = tile.columns // 4, tile.depth // 4 // tile.teams %}
 {% set own_rows, own_quads = range(tile.thread_rows), range(tile.thread_columns // 4) %}
     let k_quad = {{ "team * %du" % steps if tile.teams > 1 else "0u" }};
-    let a_own = own_row * {{ tile.pitch }}u + k_quad;
-    let b_own = {{ tile.rows * tile.pitch }}u + own_quad + k_quad * {{ 4 * n_quads + skew }}u;
+    let a_own = {{ "side + " * (tile.buffers - 1) }}own_row * {{ tile.pitch }}u + k_quad;
+    let b_own = {{ "side + " * (tile.buffers - 1) }}{{ tile.rows * tile.pitch }}u + own_quad + k_quad * {{ 4 * n_quads + skew }}u;
 {% for step in range(steps) %}
     {
 {% for i in own_rows %}

@@ -69,6 +69,38 @@ def test_many_queries_with_their_keys_split(gpu):
         assert count == 2
 
 
+def test_keys_as_torch_transposes_them_are_read_four_at_a_time(gpu, kernels):
+    async def with_shader(model, feeds):
+        async with await onnxide.load(model, cpu_fallback=False) as session:
+            return await session.run(feeds), session.shaders()
+
+    feeds = arrays(q=(2, 3, 5, 8), kv=(2, 7, 6, 8))
+    shapes = {"merged": np.array([6, 7, 8]), "apart": np.array([2, 3, 8, 7])}
+    nodes = [
+        node("Transpose", "kv", "heads", perm=[0, 2, 1, 3]),
+        node("Split", "heads", "k v", axis=1, num_outputs=2),
+        node("Reshape", "k merged", "stack"),
+        node("Transpose", "stack", "turned", perm=[0, 2, 1]),
+        node("Reshape", "turned apart", "unscaled"),
+        node("Mul", "unscaled scale", "kt"),
+        SPELLED[1],
+        node("Softmax", "product", "weights"),
+        SPELLED[-1],
+    ]
+    model = make_model(nodes, feeds, shapes | {"scale": SCALARS["scale"]})
+    actual, (shader,) = gpu.call(with_shader, model, feeds)
+    assert_close(actual, oracle(model, feeds))
+    assert "load4_" in shader and "load_" not in shader
+
+
+@pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
+@pytest.mark.parametrize(("depth", "value_depth"), [(44, 40), (96, 96)])
+def test_heads_that_are_staged_in_parts(gpu, depth, value_depth):
+    feeds = arrays(q=(1, 1, 70, depth), k=(1, 1, 90, depth), v=(1, 1, 90, value_depth))
+    model = make_model(node("Attention", "q k v"), feeds)
+    assert_close(gpu.call(with_tall_tiles, model, feeds)[0], oracle(model, feeds))
+
+
 def test_a_nan_key_reaches_the_result(gpu):
     feeds = arrays(q=(1, 2, 5, 8), k=(1, 2, 7, 8), v=(1, 2, 7, 8))
     feeds["k"][0, 1, 3, 2] = np.nan

@@ -20,6 +20,14 @@ CASES = {
         {"auto_pad": "SAME_UPPER", "strides": [1, 2, 3]},
     ),
     "many channels into few": ((1, 70, 4, 9), (2, 70, 2, 3), {"pads": [1] * 4}),
+    "many channels into few, dilated": (
+        (2, 28, 6, 9),
+        (3, 28, 3, 3),
+        {"pads": [2, 0, 1, 3], "dilations": [2, 1]},
+    ),
+    "many channels into few, strided": ((1, 72, 5, 9), (5, 72, 2, 3), {"strides": [1, 2]}),
+    "groups of eight": ((2, 16, 5, 7), (16, 8, 3, 3), {"group": 2, "pads": [1] * 4}),
+    "groups of four, dilated": ((1, 24, 11), (12, 8, 3), {"group": 3, "dilations": [2]}),
     "empty batch": ((0, 3, 5, 5), (8, 3, 3, 3), {}),
 }
 

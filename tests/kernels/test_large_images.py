@@ -46,6 +46,16 @@ def test_convolution_by_tiles(gpu, pads):
     assert kernels[0][-1] == "winograd_output" and notes == ["convolve_by_tiles applied"]
 
 
+def test_a_large_image_goes_in_bands(gpu):
+    """The last band is short, and for the second image some are empty."""
+    feeds = images(8, (1, 17, 18), (1, 3, 7), (2, 20, 21))
+    nodes = [node("Conv", "x w", "c", pads=[1] * 4), node("Relu", "c")]
+    model = make_model(nodes, feeds[0], {"w": random_array((8, 8, 3, 3)) / 10}, free=free(8))
+    tuning = BY_TILES | {"winograd_bytes": 144 * 8 * 9}
+    kernels, _ = check_tuned(gpu, model, feeds, tuning, atol=2e-5)
+    assert [each.count("winograd_output") for each in kernels] == [3, 2, 3]
+
+
 def test_an_infinity_reaches_only_its_own_windows(gpu):
     (feeds,) = images(4, (1, 12, 12))
     feeds["x"][0, 1, 5, 5], feeds["x"][0, 2, 0, 11] = np.inf, np.nan

@@ -237,6 +237,7 @@ class Images(Network):
         ]
         feeds = [{"x": self.normal(n, channels, *plane)} for n, *plane in sizes]
         motifs = [self.convolution, self.separable, self.dense, self.group_norm, self.excitation]
+        motifs += [self.grouped, self.head]
         return feeds, ["batch", channels, "height", "width"], self.grow("x", motifs)
 
     def channels(self):
@@ -249,6 +250,12 @@ class Images(Network):
             x, pads = self.op("Pad", x, [0, 0, *pads[:2]] * 2, fill), [0] * 4
         w = self.normal(maps, depth, side, side, scale=depth**-0.5 / side)
         return self.activation(self.op("Conv", x, w, self.normal(maps), pads=pads, group=group))
+
+    def grouped(self, x, channels):
+        return self.conv(self.conv(x, channels, 16, 1), 16, 16, 3, self.random.choice([2, 4])), 16
+
+    def head(self, x, channels):
+        return self.conv(self.conv(x, channels, 28, 1), 28, 3, 3), 3
 
     def convolution(self, x, channels):
         return self.conv(x, channels, maps := self.channels(), self.random.choice([1, 3, 3])), maps

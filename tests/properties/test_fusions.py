@@ -9,7 +9,7 @@ import pytest
 import onnxide
 from onnxide.ir.context import Options
 from onnxide.ir.target import DEFAULT_LIMITS, Target
-from onnxide.ir.tuning import Tile, Tuning
+from onnxide.ir.tuning import Block, Tile, Tuning
 from onnxide.passes.rules import RULES
 from tests.properties.fusions import sample
 from tests.rig.models import assert_close, oracle
@@ -22,12 +22,19 @@ EAGER = {
     "winograd_channels": 1,
     "winograd_tiles": 1,
     "winograd_work": 0,
+    "winograd_bytes": 1 << 14,
     "small_plane": 64,
     "wide_stores": 1,
 }
 """Takes the kernels for large tensors on small ones."""
-TUNINGS = [EAGER, EAGER | {"staged_depth": 4}, EAGER | {"row_teams": False}, {}, {}]
-"""The second streams every head, and the third leaves few rows to the tiles."""
+TUNINGS = [
+    EAGER,
+    EAGER | {"attention_blocks": (Block(4, 4, 8, 2, loads=2),)},
+    EAGER | {"row_teams": False},
+    {},
+    {},
+]
+"""The second stages every head in parts, and the third leaves few rows to the tiles."""
 SMALL_TILES = {
     "product_tiles": ((Tile(8, 8, 8, 4, 4), 0),),
     "packed_tiles": ((Tile(16, 16, 32, 4, 4), 0),),

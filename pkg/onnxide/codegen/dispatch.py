@@ -122,6 +122,10 @@ class Output:
         """How one pass sees it: reshaped, four at a time, as atomic words, or as plain words."""
         return Writing(self, self.shape if shape is None else tuple(shape), lanes, atomic, words)
 
+    def source(self, lanes: int = 1) -> Writing:
+        """For a pass that only reads what an earlier one has left in scratch space."""
+        return Writing(self, self.shape, lanes, only_reads=True)
+
 
 class Writing(NamedTuple):
     output: Output
@@ -134,6 +138,7 @@ class Writing(NamedTuple):
     """Whether writing gives the value back, after the work that is fused into the write."""
     follows: bool = False
     """Whether writing also takes that of the target before, at the same place, as last argument."""
+    only_reads: bool = False
 
 
 class Pass(NamedTuple):

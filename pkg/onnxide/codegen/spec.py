@@ -184,6 +184,10 @@ class Description(Generic[B]):
         if kind is Reading or isinstance(param, Tensor):
             x, lanes, _, fetches = param if kind is Reading else Reading(param)
             return Reader(self._value(x), x.shape, x.dtype, lanes, fetches)
+        if kind is Writing and param.only_reads:
+            buffer = self._destinations[param.output].buffer
+            self._values.append(Load(self._bind(buffer, buffer.dtype)))
+            return Reader(len(self._values) - 1, param.shape, buffer.dtype, param.lanes, False)
         if kind is Writing or kind is Output:
             return self._writer(param if kind is Writing else param.target())
         if kind is Fault:

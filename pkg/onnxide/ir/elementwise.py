@@ -82,10 +82,13 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
         and dtype is dtypes.FLOAT32
     ):
         return cast(reshape(source.operands[0], x.shape), dtype)
+    is_image = x.dtype.is_float and x.rank > 2 and not (x.constant or x.operands)
     if x.dtype.kind != dtype.kind:
         wide = dtypes.FLOAT32 if dtype.kind == "f32" else dtype
         x = call(f"{x.dtype.kind}_to_{dtype.kind}", wide, [x])
-    return x if x.dtype is dtype else call(CONVERT, dtype, [x], cost=int(dtype.bits < 32))
+    # Rounding takes a dozen instructions: too many to repeat in each window over a model's input.
+    cost = int(dtype.bits < 32) * (4 if is_image and dtype.is_float else 1)
+    return x if x.dtype is dtype else call(CONVERT, dtype, [x], cost)
 
 
 CONVERT = "convert"

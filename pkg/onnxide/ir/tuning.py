@@ -22,21 +22,40 @@ class Tile(NamedTuple):
     """Groups of threads that share a stage's depth, and add their sums at the end."""
     padded: bool = True
     """Whether staged rows that would start in the same memory banks are moved apart."""
+    buffers: int = 1
+    """With two, a stage is written while the last is still read, which saves a barrier."""
 
     @property
     def threads(self) -> int:
         return self.rows * self.columns // (self.thread_rows * self.thread_columns) * self.teams
 
     @property
+    def strips(self) -> int:
+        """The vectors of one stage."""
+        return self.rows * self.pitch + (self.columns + self.padded) * self.depth // 4
+
+    @property
     def shared_vectors(self) -> int:
         sums = self.rows * self.columns * self.teams if self.teams > 1 else 0
-        strips = self.rows * self.pitch + (self.columns + self.padded) * self.depth // 4
-        return max(strips, sums // 4)
+        return max(self.strips * self.buffers, sums // 4)
 
     @property
     def pitch(self) -> int:
         """The vectors from one staged row of A to the next."""
         return self.depth // 4 + (self.padded and self.depth % 32 == 0)
+
+
+class Block(NamedTuple):
+    """Each of `across` by `down` threads of attention scores `rows` queries, `4 * quads` keys."""
+
+    across: int
+    down: int
+    rows: int = 4
+    quads: int = 1
+    loads: int = 4
+    """The most vectors that a thread fetches ahead."""
+    written_out: int = 64
+    """Multiplications in an inner loop's body. More take longer to compile, and more registers."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +68,9 @@ class Tuning:
     """Threads that do."""
 
     product_tiles: tuple[tuple[Tile, int], ...] = (
-        (Tile(128, 128, 16, 8, 8), 800),
-        (Tile(96, 64, 16, 12, 4), 250),
+        (Tile(128, 128, 16, 8, 8, buffers=2), 800),
+        (Tile(128, 64, 16, 8, 8), 700),
+        (Tile(48, 64, 16, 12, 4), 380),
         (Tile(32, 64, 32, 8, 4, teams=2), 320),
         (Tile(32, 32, 32, 4, 4, teams=2), 380),
         (Tile(32, 32, 64, 4, 4, teams=4), 96),
@@ -65,26 +85,38 @@ class Tuning:
     packed_dot: bool = True
     """Whether packed 8-bit dot products beat widening the bytes."""
     packed_tiles: tuple[tuple[Tile, int], ...] = (
-        (Tile(128, 128, 32, 8, 8), 400),
-        (Tile(64, 64, 64, 8, 4), 200),
+        (Tile(128, 64, 64, 8, 4), 400),
+        (Tile(64, 64, 64, 4, 4), 200),
         (Tile(32, 32, 128, 4, 4), 0),
         (Tile(32, 64, 32, 4, 4), 0),
     )
     """As `product_tiles`, for rows rounded to bytes. The last that fits takes any size."""
-    winograd_channels: int = 24
+    winograd_channels: int = 30
     """What `channels * maps / (channels + maps)` must pass for a 3×3 convolution to go by tiles:
     about twice the device's operations for each byte that it can read."""
     winograd_tiles: int = 64
     winograd_work: int = 1 << 30
     """The fewest tiles, and operations of the direct sum, for which that pays."""
+    winograd_bytes: int = 1 << 28
+    """The most that its transformed pixels take. A larger image goes in bands."""
     concat_cost: int = 2
     """What reading through a concatenation costs when four elements come from one part."""
     wide_stores: int = 1 << 16
     """From this many elements on, an expression is stored four at a time."""
-    staged_depth: int = 128
-    """The deepest heads whose keys and values attention stages whole, if they fit."""
+    attention_blocks: tuple[Block, ...] = (
+        Block(8, 16),
+        Block(16, 8),
+        Block(8, 8),
+        Block(16, 4),
+        Block(4, 4),
+    )
+    """Attention takes the first that suits its sizes and the device."""
+    large_attention_blocks: tuple[Block, ...] = (Block(8, 16, quads=2, loads=6, written_out=512),)
+    """These go before them if there are `many_scores`."""
+    attention_groups: int = 600
+    """Up to so many workgroups are then made by splitting the keys."""
     many_scores: int = 1 << 21
-    """From here on, attention's tall tile and a second pass pay for themselves."""
+    """From here on, a larger block and a second pass pay for themselves."""
     attention_tiles: bool = True
     """Whether attention stages its operands. If not, each thread takes a few queries alone."""
     block_threads: int = 16
@@ -120,8 +152,11 @@ _INTEGRATED = Tuning(
         (Tile(32, 32, 16, 4, 4), 0),
     ),
     packed_tiles=((Tile(64, 64, 64, 4, 4), 32), (Tile(32, 64, 32, 4, 4), 0)),
+    large_attention_blocks=(),
+    attention_groups=96,
     winograd_channels=64,
     winograd_work=1 << 28,
+    winograd_bytes=1 << 26,
     chain_work=1 << 26,
     recurrent_loads=8,
 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from onnxide import dtypes
@@ -12,7 +11,7 @@ from onnxide.errors import UnsupportedError
 from onnxide.ir.context import options, target
 from onnxide.ir.elementwise import apply, call, retype, scalar, where
 from onnxide.ir.guards import require
-from onnxide.ir.nodes import Tensor, literal
+from onnxide.ir.nodes import Elementwise, Tensor, View, literal, unwrap
 from onnxide.ir.primitives import Attention, Step, compute
 from onnxide.ir.symbolic import (
     Real,
@@ -29,7 +28,8 @@ from onnxide.ir.symbolic import (
     minimum,
     select,
 )
-from onnxide.ir.views import broadcast_to, narrow, permute, reshape, unsqueeze
+from onnxide.ir.views import broadcast_to, narrow, permute, reshape, unsqueeze, view
+from onnxide.kernels.attention.blocks import Staging, fitting, snuggest
 from onnxide.kernels.matmul.product import matmul
 from onnxide.kernels.movement.rearrange import concat, iota
 from onnxide.kernels.reduce.rows import softmax
@@ -57,48 +57,8 @@ def capped(limit: float) -> list[Step]:
     return [scaled(1 / limit), Step("tanh_f32", (None,)), scaled(limit)]
 
 
-@dataclass(frozen=True)
-class Tile:
-    """Each of `across` by `down` threads scores four queries against four keys."""
-
-    across: int
-    down: int
-    unroll: int = 4
-    """Steps of an inner loop that are written out. More can overflow the instruction cache."""
-    chunk: int = 0
-    """If not 0, the heads are too deep to stage: queries and keys pass through workgroup memory
-    this many vectors at a time, and values are read where they lie."""
-
-    def shared_bytes(self, key_quads: int, value_quads: int) -> int:
-        queries, keys = 4 * self.down, 4 * self.across
-        weights, exchange = queries * (self.across + 1), self.down * (self.across + 1)
-        if self.chunk:
-            return 16 * (max((queries + keys) * (self.chunk + 1), weights) + exchange)
-        staged = queries * (key_quads + 1) + keys * (max(key_quads, value_quads) + 1)
-        return 16 * (staged + weights + exchange)
-
-    def fits(self, depth: int, value_depth: int) -> bool:
-        quads, device = (-(-depth // 4), -(-value_depth // 4)), target()
-        if self.chunk:
-            allowed = device.tuning.attention_tiles and max(quads) <= min(128, _decoding_team())
-        else:
-            allowed = max(depth, value_depth) <= device.tuning.staged_depth
-        held = quads[1] <= (8 if self.chunk else 4) * self.across
-        fits = self.shared_bytes(*quads) <= device.shared_bytes
-        return allowed and held and fits and self.across * self.down <= device.threads
-
-
 def _decoding_team() -> int:
     return min(target().threads, target().shared_bytes // 64)
-
-
-_TALL = Tile(8, 16)
-
-
-def _tile(depth: int, value_depth: int) -> Tile | None:
-    first = Tile(16, 8) if value_depth > 60 else Tile(8, 8, unroll=8 if depth <= 32 else 4)
-    tiles = (first, Tile(8, 8), Tile(8, 4), Tile(4, 4), Tile(16, 8, chunk=8), Tile(16, 4, chunk=4))
-    return next((tile for tile in tiles if tile.fits(depth, value_depth)), None)
 
 
 def attend(
@@ -143,9 +103,9 @@ def attention_kernel(op: Attention) -> Tensor:
     assert isinstance(depth, int) and isinstance(value_depth, int)
     y, whole = Output(op.shape, op.dtype), (batch, heads, queries, keys)
     params: dict[str, Any] = {
-        "q": vector(op.q, _lanes(depth), reread=False),
-        "k": vector(op.k, _lanes(depth)),
-        "v": vector(op.v, _lanes(value_depth)),
+        "q": vector(_moved_first(op.q), _lanes(depth), reread=False),
+        "k": vector(_moved_first(op.k), _lanes(depth)),
+        "v": vector(_moved_first(op.v), _lanes(value_depth)),
         "y": y.target(lanes=_lanes(value_depth)),
         "depths": (depth, value_depth),
         "sharing": u32(heads // key_heads),
@@ -163,6 +123,16 @@ def attention_kernel(op: Attention) -> Tensor:
     return launch(y, *_by_thread(params, batch * heads, queries, work))
 
 
+def _moved_first(x: Tensor) -> Tensor:
+    """`x`, with its movement under its scale: each exporter's transposes then cancel out."""
+    if not isinstance(x, View) or not isinstance(work := x.base, Elementwise) or work.cost > 1:
+        return x
+    if not all(isinstance(unwrap(each), View) for each in work.operands):
+        return x  # It follows a kernel, which will do the work as it writes.
+    operands = [view(each, x.shape, x.strides, x.offset) for each in work.operands]
+    return Elementwise(work.function, work.dtype, tuple(operands), work.cost)
+
+
 def _passes(
     params: dict[str, Any], heads: Size, queries: Size, keys: Size, work: Size
 ) -> list[Pass]:
@@ -171,19 +141,15 @@ def _passes(
     Where the queries alone leave the GPU idle, the keys are split, and a last pass merges.
     """
     depth, value_depth = params["depths"]
-    tile = _tile(depth, value_depth)
-    assert tile is not None
-    if less_equal(keys, 16) == 1 and value_depth <= 16:
-        tile = Tile(4, 4, unroll=1)
+    tuning = target().tuning
+    tile = snuggest(fitting(tuning.attention_blocks, depth, value_depth), queries, keys)
+    large = snuggest(
+        [*fitting(tuning.large_attention_blocks, depth, value_depth), tile], queries, keys
+    )
     rows, quads, bake = heads * queries, -(-value_depth // 4), worth_baking(work)
     few = less_equal(queries, _FEW_QUERIES)
-    tall = all_of(
-        int(value_depth > 32 and _TALL.fits(depth, value_depth)),
-        less(32, queries),
-        # Under a causal mask, a tall tile spends more of its work beyond the diagonal.
-        less_equal(target().tuning.many_scores * (8 if params["causal"] else 1), rows * keys),
-    )
-    wanted = 600 // maximum(heads * ceil_div(queries, 4 * _TALL.down), 1)
+    tall = all_of(less(32, queries), less_equal(tuning.many_scores, rows * keys))
+    wanted = tuning.attention_groups // maximum(heads * ceil_div(queries, large.queries), 1)
     slices = select(
         few,
         clamp(ceil_div(keys, _SLICE_KEYS) * less(rows, 256), 1, 32),
@@ -196,8 +162,8 @@ def _passes(
     sliced = params | {"partial": partial.target(lanes=4), "slices": u32(slices)}
     sliced = whole if split == 0 else sliced
 
-    def tiled(tile: Tile, own: dict[str, Any], count: Size, when: Size) -> Pass:
-        groups, threads = heads * ceil_div(queries, 4 * tile.down) * count, tile.across * tile.down
+    def tiled(tile: Staging, own: dict[str, Any], count: Size, when: Size) -> Pass:
+        groups, threads = heads * ceil_div(queries, tile.queries) * count, tile.across * tile.down
         return Pass(
             "attention/attention.wgsl", groups, threads, own | {"tile": tile}, when, bake, work
         )
@@ -209,7 +175,7 @@ def _passes(
         "attention/attention_merge.wgsl", rows * quads * split, any_of(few, split), **finishing
     )
     return [
-        tiled(_TALL, sliced, slices, tall),
+        tiled(large, sliced, slices, tall),
         tiled(tile, whole, 1, all_of(1 - few, 1 - tall)),
         Pass("attention/attention_decode.wgsl", rows * slices, team, sliced, few, bake, work),
         merge._replace(bake=bake),
@@ -242,7 +208,8 @@ def obstacle(depth: Size, value_depth: Size, steps: Sequence[Step]) -> str | Non
     """Why no kernel can do attention on such heads, if none can."""
     if not isinstance(depth, int) or not isinstance(value_depth, int):
         return "the size of its heads is free"
-    if not min(depth, value_depth) or _tile(depth, value_depth) is None:
+    suits = 0 < min(depth, value_depth) <= max(depth, value_depth) <= 4 * min(128, _decoding_team())
+    if not suits or not fitting(target().tuning.attention_blocks, depth, value_depth):
         return f"no tile suits heads of {depth} and {value_depth} on this device"
     return "its scores go through too many steps" if len(steps) > _MOST_STEPS else None
 

@@ -7,18 +7,19 @@ from collections.abc import Callable
 from typing import Any
 
 from onnxide.codegen.dispatch import Output, Reading, each, i32, launch, per_element, u32, vector
+from onnxide.ir.context import target
 from onnxide.ir.functions import check_call
-from onnxide.ir.guards import require, specialize
+from onnxide.ir.guards import present, require, specialize
 from onnxide.ir.nodes import Tensor, View
 from onnxide.ir.primitives import Conv, MatMul, compute
-from onnxide.ir.symbolic import Size, ceil_div, equal, less_equal, product
+from onnxide.ir.symbolic import Size, ceil_div, equal, less_equal, minimum, product
 from onnxide.ir.views import contiguous, move_axis, permute, reshape
 from onnxide.kernels.conv.separable import depthwise_rows
 from onnxide.kernels.conv.window import Window
 from onnxide.kernels.matmul.product import Problem, matmul, matmul_kernel, multiply
 from onnxide.kernels.matmul.weights import repack
 
-_NARROW = 8
+NARROW = 8
 """Below this many output channels a group, a matrix tile would be mostly empty."""
 
 
@@ -63,12 +64,25 @@ def conv_kernel(conv: Conv) -> Tensor:
         pixels = contiguous(pixels)
     moves = any(pad != 0 for pad in conv.before) or any(step != 1 for step in conv.strides)
     pointwise = conv.groups == taps == 1 and conv.outputs == pixels.shape[1:-1] and not moves
-    narrow = less_equal(_NARROW, maps // conv.groups) != 1
+    narrow = less_equal(NARROW, maps // conv.groups) != 1
     if pointwise and not (narrow and product(conv.outputs) != 1):
         return matmul_kernel(MatMul(pixels, reshape(weights, (depth, maps)), pixels.shape[:-2]))
-    if narrow:
+    if narrow or _has_small_groups(conv):
         return _direct(pixels, reshape(weights, (taps, depth, maps)), conv)
     return _implicit(pixels, reshape(weights, (taps * depth, maps)), conv)
+
+
+def _in_quads(depth: Size, maps: Size, groups: Size) -> bool:
+    """Whether one thread can take four channels to four maps of a group, or to all of fewer."""
+    return depth != 0 and depth % 4 == 0 and (groups == 1 or maps // groups % 4 == 0)
+
+
+def _has_small_groups(conv: Conv) -> bool:
+    """Whether threads that work alone beat a tile that each group fills only in part."""
+    maps, depth = conv.w.shape[:2]
+    plenty = present(product(conv.shape)) >= 16 * target().tuning.busy_threads
+    few = present(maps) // conv.groups <= NARROW * (1 + plenty)
+    return conv.groups > 1 and few and _in_quads(depth, maps, conv.groups)
 
 
 def _geometry(conv: Conv) -> dict[str, Any]:
@@ -100,28 +114,32 @@ def _implicit(pixels: Tensor, weights: Tensor, conv: Conv) -> Tensor:
 
 
 def _direct(pixels: Tensor, weights: Tensor, conv: Conv) -> Tensor:
-    """One thread for a few neighbouring pixels of one map, or of four if it is depthwise."""
+    """One thread for a few neighbouring pixels of four maps if the groups allow it, else of one."""
     (_, depth, maps), shape = weights.shape, conv.shape
     groups = pixels.shape[-1] // depth if depth != 0 else 1
-    lanes = 4 if depth == 1 and maps == groups and maps % 4 == 0 else 1
+    depthwise = depth == 1 and maps == groups and maps % 4 == 0
+    mixes = _in_quads(depth, maps, groups)
+    width = 4 if depthwise or mixes else 1
+    lanes = width if maps % 4 == 0 else 1
     overlap = conv.kernel[-1] <= 7 and conv.strides[-1] <= 2 and conv.dilations[-1] == 1
-    plenty = less_equal(1 << 17, product(shape[1:]) // lanes) == 1
+    plenty = less_equal(1 << 17, product(shape[1:]) // width) == 1 or (mixes and groups != 1)
     run = (4 if plenty else 2) if overlap else 1
     runs = ceil_div(conv.outputs[-1], run)
     y = Output(shape, pixels.dtype)
-    threads = product(shape[:-2]) * runs * (maps // lanes)
+    threads = product(shape[:-2]) * runs * ceil_div(maps, width)
     step = each(
         "conv/convolution_direct.wgsl",
         threads,
-        x=vector(pixels, lanes),
+        x=vector(pixels, width),
         w=vector(weights, lanes),
         y=y.target(lanes=lanes),
         maps_per_group=u32(maps // groups),
         runs=u32(runs),
         run=run,
+        mixes=minimum(maps, 4) * mixes,
         deep=pixels.dtype.is_float and less_equal(64, depth) == 1,
         **_geometry(conv),
     )
     work = 2 * product(shape) * weights.size // maps if maps != 0 else 0
-    rows = depthwise_rows(pixels, weights, _geometry(conv), y) if lanes == 4 else None
+    rows = depthwise_rows(pixels, weights, _geometry(conv), y) if depthwise else None
     return launch(y, step._replace(bake=True, work=work), rows=rows)

@@ -10,9 +10,9 @@ from onnxide import dtypes
 from onnxide.codegen.dispatch import Output, each, i32, launch, once, u32
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.primitives import Conv
-from onnxide.ir.symbolic import Shape, ceil_div, product
+from onnxide.ir.symbolic import Shape, ceil_div, clamp, product
 from onnxide.ir.views import reshape
-from onnxide.kernels.matmul.product import matmul
+from onnxide.kernels.matmul.product import product_passes
 from onnxide.kernels.matmul.weights import repack
 
 Matrix = tuple[tuple[float, ...], ...]
@@ -40,24 +40,29 @@ def tiles_of(conv: Conv) -> Shape:
     return (conv.shape[0], *(ceil_div(extent, 4) for extent in conv.outputs))
 
 
-def by_tiles(conv: Conv) -> Tensor:
-    """The result of a plain 3×3 convolution, from 36 matrix products."""
+def by_tiles(conv: Conv, bands: int) -> Tensor:
+    """The result of a plain 3×3 convolution, from 36 matrix products for each band of its tiles."""
     (maps, depth, _, _), tiles = conv.w.shape, tiles_of(conv)
     of_inputs, of_weights, of_outputs = _matrices()
     weights = reshape(repack(conv.w, (2, 3, 1, 0)), (9, depth, maps))
-    place = {"tiles": u32(tiles[1:]), "before": i32(conv.before)}
-
-    left = Output((36, product(tiles), depth), dtypes.FLOAT32)
-    params = {"x": conv.x, "y": left, "matrix": of_inputs, **place}
-    spread = each("conv/winograd_input.wgsl", product(tiles) * depth, 1, **params)
     # Keeping these would take four times the weights' memory, and making them takes little time.
-    right = Output((36, depth * maps), dtypes.FLOAT32)
-    params = {"w": once(reshape(weights, (9, depth * maps))), "y": right, "matrix": of_weights}
+    kept = Output((36, depth * maps), dtypes.FLOAT32)
+    params = {"w": once(reshape(weights, (9, depth * maps))), "y": kept, "matrix": of_weights}
     again = each("conv/winograd_weights.wgsl", depth * maps, 1, **params)._replace(each_run=True)
-    products = matmul(
-        launch(left, spread._replace(bake=True)), reshape(launch(right, again), (36, depth, maps))
-    )
-    y = Output(conv.shape, conv.dtype)
-    params = {"products": products, "x": conv.x, "w": weights, "y": y, "matrix": of_outputs}
-    gather = each("conv/winograd_output.wgsl", product(tiles) * maps, 1, **params, **place)
-    return launch(y, gather._replace(bake=True))
+    right = reshape(launch(kept, again), (36, depth, maps))
+
+    band, y = ceil_div(product(tiles), bands), Output(conv.shape, conv.dtype)
+    left, products = (Output((36, band, n), dtypes.FLOAT32, fuse=False) for n in (depth, maps))
+    multiplying = product_passes(left, right, products)
+    common = {"x": conv.x, "tiles": u32(tiles[1:]), "before": i32(conv.before)}
+    spreading = common | {"y": left, "matrix": of_inputs}
+    gathering = common | {"products": products.source(), "w": weights, "y": y, "matrix": of_outputs}
+    passes = []
+    bake = bands == 1  # So that bands share their pipelines.
+    for first in (band * i for i in range(bands)):
+        # The last band may be short. Its products then take in rows of the one before, unused.
+        count, place = clamp(product(tiles) - first, 0, band), {"first": u32(first)}
+        spread = each("conv/winograd_input.wgsl", count * depth, 1, **spreading, **place)
+        gather = each("conv/winograd_output.wgsl", count * maps, 1, **gathering, **place)
+        passes += [spread._replace(bake=bake), *multiplying, gather._replace(bake=bake)]
+    return launch(y, *passes)

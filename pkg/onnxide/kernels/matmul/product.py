@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -160,20 +160,40 @@ def multiply(
 
     Gives [batch, m, n], or with `batch_inside` [m, batch, n]. `rows` declares how it chains.
     """
-    batch, m, n, k = problem
+    batch, m, n, _ = problem
     variants, undecided = _exclusive(special, 1)
     variants += _general(template, problem, undecided)
     can_be_atomic = dtype in (dtypes.FLOAT32, dtypes.FLOAT16) and divides(4, n) == 1
     splits = any(variant.slices != 1 for variant in variants)
     atomic = options().split_k == "atomic" and can_be_atomic and splits
     y = Output((m, batch, n) if batch_inside else (batch, m, n), dtype, zeroed=atomic)
+    passes = _all_passes(variants, problem, y, operands, batch_inside)
+    return launch(y, *passes, rows=rows(y) if rows else None)
+
+
+def product_passes(left: Output, right: Tensor, y: Output) -> list[Pass]:
+    """A product of stacks of matrices as part of another kernel, between its scratch spaces."""
+    batch, m, n = y.shape
+    problem = Problem(batch, m, n, left.shape[2])
+
+    def operands(lanes: Callable[[Size], int]) -> dict[str, Any]:
+        a = {"a": left.source(lanes(problem.k)), "a_flipped": False}
+        return a | _operand("b", right, False, lanes)
+
+    return _all_passes(_general("matmul/matmul.wgsl", problem, 1), problem, y, operands, False)
+
+
+def _all_passes(
+    variants: Sequence[Variant], problem: Problem, y: Output, operands: Operands, batch_inside: bool
+) -> list[Pass]:
+    _, _, n, k = problem
     shared = {}
     for aligned in dict.fromkeys([variant.aligned for variant in variants]):
         shared[aligned] = operands(partial(_lanes, (n, k) if aligned else ()))
     passes = []
     for variant in variants:
         passes += _passes(variant, problem, y, shared[variant.aligned], batch_inside)
-    return launch(y, *passes, rows=rows(y) if rows else None)
+    return passes
 
 
 def _exclusive(candidates: Iterable[Variant], undecided: Size) -> tuple[list[Variant], Size]:

@@ -4,6 +4,7 @@ from onnxide.passes.rewrite import table
 from onnxide.passes.rules.attention import fuse_attention
 from onnxide.passes.rules.cancellation import keep_cancelling_terms
 from onnxide.passes.rules.experts import product_of_picked_matrices
+from onnxide.passes.rules.few_maps import multiply_then_shift
 from onnxide.passes.rules.gelu import multiply_before_erf
 from onnxide.passes.rules.norms import recognise_norm
 from onnxide.passes.rules.padding import pad_into_window
@@ -23,5 +24,6 @@ RULES = table(
     norm_into_product,
     pad_into_window,
     convolve_by_tiles,
+    multiply_then_shift,
     slice_into_product,
 )

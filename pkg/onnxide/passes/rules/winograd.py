@@ -27,6 +27,7 @@ def convolve_by_tiles(conv: Conv, graph: Graph) -> Verdict:
         return Declined("with so few channels, the transforms cost more than they save")
     if tiles < tuning.winograd_tiles or 288 * tiles * maps * depth < tuning.winograd_work:
         return Declined("the image is too small to pay for three more dispatches")
-    if 144 * max(tiles * maps, tiles * depth, maps * depth) > min(target().page_bytes, 1 << 29):
-        return Declined("its transforms would take too much memory")
-    return by_tiles(conv)
+    if 144 * maps * depth > min(target().page_bytes, 1 << 29):
+        return Declined("its transformed weights would take too much memory")
+    room = min(target().page_bytes, tuning.winograd_bytes)
+    return by_tiles(conv, -(-144 * tiles * max(maps, depth) // room))
