@@ -293,3 +293,21 @@ def test_a_batch_in_a_window_traces_nothing_after_its_second_step(gpu):
     assert counts[1] == counts[-1]
     expected = np.concatenate([feeds["k"] for feeds in runs], 1).reshape(2, 6, 2, 16)
     assert_close(keys, expected.swapaxes(1, 2))
+
+
+@pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
+@pytest.mark.parametrize("gated", [False, True])
+def test_two_products_of_one_row_go_straight_into_kept_caches(gpu, kernels, gated):
+    """As in a merged decoder whose weights are quantised, and so are not joined into one."""
+    how = {"K": 64, "N": 64, "block_size": 64, "quant_type": 1, **MS}
+    nodes = [node("MatMulBnb4", f"x w{x} s", x, **how) for x in "kv"]
+    nodes += [node("Mul", "k v" if gated else "v v", "u")]
+    nodes += [node("Concat", "pk k", "keys", axis=0), node("Concat", "pv u", "values", axis=0)]
+    constants = {f"w{x}": random_array(2048, np.uint8, ord(x)) for x in "kv"} | arrays(s=(64,))
+    feeds = arrays(x=(1, 64), pk=(2, 64), pv=(2, 64))
+    model = make_model(nodes, feeds, constants, free={name: ["past", 64] for name in ("pk", "pv")})
+    past = {}
+    for actual in gpu.call(with_kept_caches, model, [feeds] * 2):
+        expected = oracle(model, feeds | past)
+        assert_close(actual, expected, atol=1e-3)
+        past = {"pk": expected["keys"], "pv": expected["values"]}

@@ -42,7 +42,7 @@ def show_routers(model):
 def is_tied(scores, count):
     """For each token, whether one rounding to float16 could make it choose another expert."""
     last, following = np.sort(scores.astype(np.float32)).T[[-count, -count - 1]]
-    return (last - following).T < np.abs(last).T * np.finfo(np.float16).eps
+    return last - following < np.abs(last) * np.finfo(np.float16).eps
 
 
 def _writer(graph, stem, nodes):

@@ -150,7 +150,8 @@ class _Search:
             return None
         y, twin_y = one.params["y"], other.params["y"]
         if isinstance(second.tensor, Append):
-            if second.tensor.head is first.made:
+            # Two stores can append side by side. A kernel's twin always takes the first's value.
+            if second.kernel or second.tensor.head is first.made:
                 return None
         elif self._can_hand_on(first) and self._needs_one_element(second, first.made):
             y, twin_y = self._writings([first, second], [y, twin_y._replace(follows=True)])
