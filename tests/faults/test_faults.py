@@ -49,6 +49,7 @@ def needs_the_cpu(model):
 def test_case(gpu, kernels, name):
     model, feeds = CASES[name]()
     runs = feeds if isinstance(feeds, list) else [feeds]
-    results = gpu.call(run_in_one_session, model, runs, DEFAULT_LIMITS, needs_the_cpu(model))
+    fallback = needs_the_cpu(model) and CASES[name].__module__ != exports.__name__
+    results = gpu.call(run_in_one_session, model, runs, DEFAULT_LIMITS, fallback)
     for each, result in zip(runs, results, strict=True):
         compare(result, oracle(model, each), {"float32": 1e-4, "float16": 5e-3})
