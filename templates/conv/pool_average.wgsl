@@ -5,7 +5,7 @@
   var count = 0u;
 {% endblock %}
 {% block take %}
-    sum = add_{{ x.kind }}(sum, value);
+    sum = {{ x.by_lane("add_%s(sum#, value#)" % x.kind) }};
     count++;
 {% endblock %}
 {% block end %}
@@ -17,5 +17,5 @@
   count *= min({{ size }}u, (room{{ i }} + {{ dilations[i] }} - 1u) / {{ dilations[i] }});
 {% endfor %}
 {% endif %}
-  return div_{{ x.kind }}(sum, u32_to_{{ x.kind }}(max(count, 1u)));
+  return {{ x.by_lane("div_%s(sum#, u32_to_%s(max(count, 1u)))" % (x.kind, x.kind)) }};
 {% endblock %}

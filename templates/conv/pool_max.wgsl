@@ -2,16 +2,17 @@
 {# The first largest value of a window, or its index counted along `index_axes`. As in onnx's
    reference, a NaN wins only against other NaNs. #}
 {% block begin %}
-  var best = lowest_{{ x.kind }}();
+  var best = {{ x.by_lane("lowest_%s()" % x.kind) }};
   var found = false;
   var winner = at;
 {% endblock %}
 {% block take %}
-    if !found | greater_{{ x.kind }}(value, best){{ " | is_nan_%s(best)" % x.kind if x.dtype.is_float else "" }} {
-      best = value;
-      found = true;
-      winner = source;
-    }
+{% set wins = "!found | greater_%s(value#, best#)" % x.kind ~ (" | is_nan_%s(best#)" % x.kind) * x.dtype.is_float %}
+{% if index_axes %}
+    if {{ x.by_lane(wins) }} { winner = source; }
+{% endif %}
+    best = {{ x.by_lane("select(best#, value#, %s)" % wins) }};
+    found = true;
 {% endblock %}
 {% block end %}
 {% if index_axes %}

@@ -18,13 +18,14 @@ fn {{ name }}_quad({% for axis in axes %}{{ axis }}: u32, {% endfor %}first: u32
 {% if words %}
 struct Chunk { codes: u32, scale: f32, zero: f32 }
 
-fn fetch_chunk(expert: u32, column: u32, chunk: u32) -> Chunk {
-  let at = min(chunk, {{ k // per_chunk - 1 }}u);
+// With vectors of words, the chunks of one share its load and that of their scale.
+fn fetch_chunk(expert: u32, column: u32, first: u32, lane: u32) -> Chunk {
+  let at = min(first, {{ k // per_chunk - words.lanes }}u);
   let block = at / {{ block_size // per_chunk }}u;
-  return Chunk({{ words.at("expert", "column", "at") }}, {{ scales.at("expert", "column", "block") }}, {{ "f32(%s)" % zeros.at("expert", "column", "block") if zeros else "0.0" }});
+  return Chunk({{ words.at("expert", "column", "at") }}{{ "[lane]" if words.lanes == 4 else "" }}, {{ scales.at("expert", "column", "block") }}, {{ "f32(%s)" % zeros.at("expert", "column", "block") if zeros else "0.0" }});
 }
 {% else %}
-fn fetch_chunk(expert: u32, column: u32, chunk: u32) -> vec4<f32> { return weights_quad(expert, column, chunk * 4u); }
+fn fetch_chunk(expert: u32, column: u32, first: u32, lane: u32) -> vec4<f32> { return weights_quad(expert, column, first * 4u); }
 {% endif %}
 
 fn finish(row: u32, expert: u32, column: u32, sum: f32) {

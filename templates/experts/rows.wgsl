@@ -25,7 +25,7 @@ var<workgroup> sums: array<vec4<f32>, {{ threads }}>;
     let a{{ i }} = a_quad(source, chunk * {{ per_chunk }}u + {{ 4 * i }}u);
 {% endfor %}
 {% for j in range(4) %}
-{{ unpack_chunk("b%d" % j, "fetch_chunk(expert, columns[%d], chunk)" % j) }}    sum[{{ j }}] += b{{ j }}_scale * ({% for i in range(per_chunk // 4) %}dot(a{{ i }}, b{{ j }}_{{ i }}){{ "" if loop.last else " + " }}{% endfor %});
+{{ unpack_chunk("b%d" % j, "fetch_chunk(expert, columns[%d], chunk, 0u)" % j) }}    sum[{{ j }}] += b{{ j }}_scale * ({% for i in range(per_chunk // 4) %}dot(a{{ i }}, b{{ j }}_{{ i }}){{ "" if loop.last else " + " }}{% endfor %});
 {% endfor %}
   }
 

@@ -32,7 +32,8 @@ var<workgroup> b_stage: array<vec4<f32>, {{ threads * depth // 4 }}>;
     {{ declare }}a_next{{ i }} = a_quad(staged_row, {{ stage }} * {{ depth }}u + (thread + {{ i * threads }}u) / {{ height }}u * 4u);
 {% endfor %}
 {% for chunk in range(depth // per_chunk) %}
-    {{ declare }}b_next{{ chunk }} = fetch_chunk(expert, staged_column, {{ stage }} * {{ depth // per_chunk }}u + {{ chunk }}u);
+{% set lane = chunk % words.lanes if words else 0 %}
+    {{ declare }}b_next{{ chunk }} = fetch_chunk(expert, staged_column, {{ stage }} * {{ depth // per_chunk }}u + {{ chunk - lane }}u, {{ lane }}u);
 {% endfor %}
 {% endmacro %}
 

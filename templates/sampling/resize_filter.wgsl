@@ -4,7 +4,7 @@
 {% block sample %}
 {% from "sampling/filters.wgsl" import cubic_weight, linear_weight %}
 {% set radius = 2 if cubic else 1 %}
-  var sum = 0.0;
+  var sum = {{ x.type }}();
   var weights = 0.0;
   let weight = 1.0;
 {% for axis in axes %}
@@ -22,5 +22,5 @@
     sum += weight * {{ x.read("source") }};
     weights += weight;
   {{ "}" * axes | length }}
-  return {{ "div_f32(sum, weights)" if antialias or (exclude_outside and cubic) else "sum" }};
+  return {{ x.by_lane("div_f32(sum#, weights)") if antialias or (exclude_outside and cubic) else "sum" }};
 {% endblock %}

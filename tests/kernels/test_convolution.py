@@ -28,6 +28,7 @@ CASES = {
     "many channels into few, strided": ((1, 72, 5, 9), (5, 72, 2, 3), {"strides": [1, 2]}),
     "groups of eight": ((2, 16, 5, 7), (16, 8, 3, 3), {"group": 2, "pads": [1] * 4}),
     "groups of four, dilated": ((1, 24, 11), (12, 8, 3), {"group": 3, "dilations": [2]}),
+    "large depthwise": ((1, 4, 3, 20), (4, 1, 3, 13), {"group": 4, "pads": [1, 6, 1, 6]}),
     "empty batch": ((0, 3, 5, 5), (8, 3, 3, 3), {}),
 }
 

@@ -140,3 +140,30 @@ def test_expressions_stored_four_at_a_time(gpu, dtype):
     feeds = [{"x": random_array((6, 10), dtype), "row": random_array((6,), dtype)}]
     nodes = [node("Transpose", "x", "t"), node("Add", "t row"), node("Neg", "x", "z")]
     check_tuned(gpu, make_model(nodes, feeds[0], outputs=["y", "z"]), feeds, {"wide_stores": 1})
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        node("MaxPool", "c", "p", kernel_shape=[3, 2], pads=[1, 0, 1, 1]),
+        node("AveragePool", "c", "p", kernel_shape=[2, 3], pads=[1] * 4, count_include_pad=1),
+        node("AveragePool", "c", "p", kernel_shape=[10, 11], strides=[10, 11]),
+        node("Resize", ["c", "", "scales"], "p"),
+        node("Resize", ["c", "", "scales"], "p", mode="linear"),
+        node("Resize", ["c", "", "scales"], "p", mode="cubic", antialias=1),
+    ],
+    ids=["max", "average", "adaptive", "nearest", "linear", "cubic"],
+)
+def test_four_channels_at_a_time_between_convolutions(gpu, step):
+    feeds = images(3, (2, 20, 22))
+    constants = {"w": random_array((8, 3, 1, 1)), "v": random_array((8, 8, 1, 1), seed=1)}
+    constants["scales"] = np.float32([1, 1, 1.5, 0.5])
+    nodes = [node("Conv", "x w", "c"), step, node("Conv", "p v")]
+    check_tuned(gpu, make_model(nodes, feeds[0], constants), feeds, {"wide_stores": 1}, atol=1e-4)
+
+
+def test_few_maps_over_a_large_plane_need_no_tile(gpu):
+    feeds = images(8, (1, 9, 14))
+    model = make_model(node("Conv", "x w"), feeds[0], {"w": random_array((12, 8, 3, 3))})
+    (kernels,), _ = check_tuned(gpu, model, feeds, {"busy_threads": 1}, atol=1e-4)
+    assert kernels == ["convolution_direct"]

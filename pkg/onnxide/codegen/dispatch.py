@@ -19,8 +19,8 @@ from onnxide.dtypes import DType
 from onnxide.errors import UnsupportedError
 from onnxide.ir.context import current, target
 from onnxide.ir.nodes import Lazy, Tensor, intern, is_static
-from onnxide.ir.symbolic import Expr, Real, Shape, Size, ceil_div, memoised, whole
-from onnxide.ir.views import inverse, permute
+from onnxide.ir.symbolic import Expr, Real, Shape, Size, ceil_div, divides, memoised, whole
+from onnxide.ir.views import inverse, memory_order, permute
 
 
 class Number(NamedTuple):
@@ -73,6 +73,8 @@ class Reading(NamedTuple):
     """Whether the shader reads an element many times, so that costly work must not fuse in."""
     fetches: bool = False
     """Whether the shader loads long before it uses, and so would rather widen float16 later."""
+    axes: tuple[int, ...] = ()
+    """If the template sees it transposed: for each of its coordinates, the tensor's axis."""
 
 
 def once(x: Tensor) -> Reading:
@@ -316,15 +318,25 @@ def per_element(
 
     `cost` is about the instructions an element takes; up to 2 it is recomputed freely. `order`
     lists the axes from outermost to innermost in memory: pass `memory_order(x)` to follow `x`.
-    `wide` says that the template is also right for four neighbours along the last axis, which is a
-    multiple of four, if each operand is read in that way.
+    `wide` says that the template is also right for four neighbours along the innermost axis,
+    which is a multiple of four, if each operand is read in that way. With `order` its one operand
+    is `x`, which has the same axes.
     """
     _check_storable(dtype)
     axes = inverse(order) if order else tuple(range(len(shape)))
     stored = tuple(shape[axis] for axis in order) if order else tuple(shape)
+    if wide and order:
+        x = params["x"] if isinstance(params["x"], Reading) else Reading(params["x"])
+        params["x"] = x._replace(tensor=permute(x.tensor, order), axes=axes)
     key = (template, stored, dtype, axes, _frozen(params, {}))
     result = intern(key, Element, template, stored, dtype, params, axes, cost, wide)
     return permute(result, axes) if order else result
+
+
+def has_channel_quads(x: Tensor) -> bool:
+    """Whether a template that treats each channel of the image `x` alike can be `wide`."""
+    is_last = (memory_order(x) or (0,))[-1] == 1
+    return is_last and x.dtype.kind == "f32" and divides(4, x.shape[1]) == 1
 
 
 def launch_many(

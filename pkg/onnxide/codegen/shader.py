@@ -128,7 +128,8 @@ class _Generator:
         body.lines.append(f"return {_gather(self._value(body, x.value, index), returns)};")
         self._functions.append(Function(f"read_{name}", parameters, returns, tuple(body.lines)))
         halves = x.fetches and self._halves(name, body, parameters)
-        return Variable(name, x.dtype, x.lanes, self._extents(name, x.shape), halves=halves)
+        extents = self._extents(name, tuple(x.shape[axis] for axis in x.axes) or x.shape)
+        return Variable(name, x.dtype, x.lanes, extents, halves=halves, axes=x.axes)
 
     def _halves(self, name: str, body: Body, parameters: tuple[str, ...]) -> bool:
         """If a reader only loads four float16, add a twin that leaves them in their two words."""

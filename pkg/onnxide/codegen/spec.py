@@ -79,6 +79,7 @@ class Reader(NamedTuple):
     dtype: DType
     lanes: int
     fetches: bool
+    axes: tuple[int, ...] = ()
     kind: str = "reader"
 
 
@@ -182,8 +183,8 @@ class Description(Generic[B]):
         if kind is tuple or kind is list:
             return tuple(map(self._param, param))
         if kind is Reading or isinstance(param, Tensor):
-            x, lanes, _, fetches = param if kind is Reading else Reading(param)
-            return Reader(self._value(x), x.shape, x.dtype, lanes, fetches)
+            x, lanes, _, fetches, axes = param if kind is Reading else Reading(param)
+            return Reader(self._value(x), x.shape, x.dtype, lanes, fetches, axes)
         if kind is Writing and param.only_reads:
             buffer = self._destinations[param.output].buffer
             self._values.append(Load(self._bind(buffer, buffer.dtype)))

@@ -45,6 +45,8 @@ class Variable:
     """The array that holds it as atomic words."""
     halves: bool = False
     """Whether `halves_<name>` gives what `at` does, as two words of float16."""
+    axes: tuple[int, ...] = ()
+    """For each coordinate, its place among the arguments of the reader, if that is another."""
 
     @property
     def rank(self) -> int:
@@ -72,6 +74,12 @@ class Variable:
             raise TypeError(f"{self.name} is read, so its Output needs fuse=False")
         return f"read_{self.name}({self._arguments(coordinates)})"
 
+    def by_lane(self, expression: str) -> str:
+        """A value of its type from a scalar `expression`, in which `#` picks the lane."""
+        if self.lanes == 1:
+            return expression.replace("#", "")
+        return f"vec4({', '.join(expression.replace('#', f'.{lane}') for lane in 'xyzw')})"
+
     def read(self, index: str) -> str:
         """The value at a variable of type `Index`."""
         return self.at(*(f"{index}[{axis}]" for axis in range(self.rank)))
@@ -93,6 +101,8 @@ class Variable:
     def _arguments(self, coordinates: Sequence[Any]) -> str:
         if len(coordinates) != self.rank:
             raise TypeError(f"{self.name} takes {self.rank} coordinates, not {len(coordinates)}")
+        if self.axes:
+            coordinates = [coordinates[self.axes.index(i)] for i in range(self.rank)]
         return ", ".join(map(str, coordinates))
 
 

@@ -7,7 +7,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Fault, Output, each, i32, launch, once, per_element, u32
+from onnxide.codegen.dispatch import (
+    Fault,
+    Output,
+    each,
+    has_channel_quads,
+    i32,
+    launch,
+    once,
+    per_element,
+    u32,
+)
 from onnxide.dtypes import DType
 from onnxide.ir.elementwise import apply, retype
 from onnxide.ir.functions import check_call
@@ -20,6 +30,8 @@ from onnxide.kernels.conv.overlap import transposed_window
 from onnxide.kernels.conv.window import Window, window
 from onnxide.kernels.reduce.rows import mean, reduce
 from onnxide.ops.registry import HostSizes, op
+
+_LARGE_WINDOW = 100
 
 
 def _pool(template: str, x: Tensor, sliding: Window, dtype: DType, /, **params: Any) -> Tensor:
@@ -38,10 +50,21 @@ def _pool(template: str, x: Tensor, sliding: Window, dtype: DType, /, **params: 
     )
 
 
+def _is_plain(sliding: Window) -> bool:
+    unpadded = all(pad == 0 for pad in (*sliding.before, *sliding.after))
+    return unpadded and set(sliding.dilations) == {1}
+
+
 def _covers_plane(x: Tensor, sliding: Window) -> bool:
     """Whether there is one window, which a team of threads reduces faster than one thread."""
-    unpadded = all(pad == 0 for pad in (*sliding.before, *sliding.after))
-    return unpadded and sliding.kernel == x.shape[2:] and set(sliding.dilations) == {1}
+    return _is_plain(sliding) and sliding.kernel == x.shape[2:]
+
+
+def _tiles_plane(x: Tensor, sliding: Window) -> bool:
+    """The same for large windows that lie side by side, as adaptive pooling is exported."""
+    covered = tuple(n * size for n, size in zip(sliding.outputs, sliding.kernel, strict=True))
+    abut = sliding.strides == sliding.kernel and covered == x.shape[2:]
+    return _is_plain(sliding) and abut and math.prod(sliding.kernel) >= _LARGE_WINDOW
 
 
 def _plane_axes(x: Tensor) -> range:
@@ -57,7 +80,9 @@ def MaxPool(
     sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
     counted = tuple(reversed(range(2, x.rank)) if storage_order else range(2, x.rank))
     return (
-        _pool("conv/pool_max.wgsl", x, sliding, x.dtype, index_axes=None),
+        _pool(
+            "conv/pool_max.wgsl", x, sliding, x.dtype, wide=has_channel_quads(x), index_axes=None
+        ),
         _pool("conv/pool_max.wgsl", x, sliding, dtypes.INT64, index_axes=(0, 1, *counted)),
     )
 
@@ -75,11 +100,18 @@ def AveragePool(
     sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
     if _covers_plane(x, sliding):
         return GlobalAveragePool(x)
+    if x.dtype.is_float and _tiles_plane(x, sliding):
+        blocks = [n for pair in zip(sliding.outputs, sliding.kernel, strict=True) for n in pair]
+        return mean(
+            reshape(x, (*x.shape[:2], *blocks)), range(3, 2 + len(blocks), 2), keepdims=False
+        )
     padding = sliding.after
     if opset < 19 and not geometry.get("ceil_mode"):  # An overhang then counts as padding too.
         padding = tuple(pad + stride for pad, stride in zip(padding, sliding.strides, strict=True))
     after = i32(padding) if count_include_pad else None
-    return _pool("conv/pool_average.wgsl", x, sliding, x.dtype, after=after)
+    return _pool(
+        "conv/pool_average.wgsl", x, sliding, x.dtype, wide=has_channel_quads(x), after=after
+    )
 
 
 @op(domain="com.microsoft")

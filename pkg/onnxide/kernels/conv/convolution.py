@@ -81,8 +81,8 @@ def _has_small_groups(conv: Conv) -> bool:
     """Whether threads that work alone beat a tile that each group fills only in part."""
     maps, depth = conv.w.shape[:2]
     plenty = present(product(conv.shape)) >= 16 * target().tuning.busy_threads
-    few = present(maps) // conv.groups <= NARROW * (1 + plenty)
-    return conv.groups > 1 and few and _in_quads(depth, maps, conv.groups)
+    most = 2 * NARROW if plenty else NARROW * (conv.groups > 1)
+    return present(maps) // conv.groups <= most and _in_quads(depth, maps, conv.groups)
 
 
 def _geometry(conv: Conv) -> dict[str, Any]:
@@ -121,8 +121,13 @@ def _direct(pixels: Tensor, weights: Tensor, conv: Conv) -> Tensor:
     mixes = _in_quads(depth, maps, groups)
     width = 4 if depthwise or mixes else 1
     lanes = width if maps % 4 == 0 else 1
-    overlap = conv.kernel[-1] <= 7 and conv.strides[-1] <= 2 and conv.dilations[-1] == 1
-    plenty = less_equal(1 << 17, product(shape[1:]) // width) == 1 or (mixes and groups != 1)
+    overlap = (
+        conv.kernel[-1] <= (11 if mixes else 31)
+        and conv.strides[-1] <= 2
+        and conv.dilations[-1] == 1
+    )
+    plenty = less_equal(1 << 17, product(shape[1:]) // width) == 1
+    plenty = plenty or (mixes and less_equal(NARROW, maps) == 1)
     run = (4 if plenty else 2) if overlap else 1
     runs = ceil_div(conv.outputs[-1], run)
     y = Output(shape, pixels.dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
@@ -9,7 +10,7 @@ from onnxide.codegen.dispatch import Output, Pass, launch, launch_many, u32, vec
 from onnxide.ir.context import target
 from onnxide.ir.guards import specialize
 from onnxide.ir.nodes import Tensor
-from onnxide.ir.symbolic import Size, equal, less, maximum, minimum, select
+from onnxide.ir.symbolic import Size, divides, equal, less, maximum, minimum, select
 
 _HEIGHTS = {16: 3, 32: 12, 64: 40}
 """The rows of a tile, and the mean rows of an expert above which it beats the kernel before."""
@@ -107,6 +108,13 @@ def expert_product(
             threads, depth = tile
             groups, when = choice.tiles.shape[0] * -(-n // threads), equal(choice.height, height)
             tiled = params | {"height": height, "depth": depth}
+            if (
+                isinstance(weights, Codes)
+                and math.gcd(k, depth, weights.block_size) % (4 * per_chunk) == 0
+            ):
+                tiled["words"] = vector(
+                    weights.words, 4 if divides(4, weights.words.shape[2]) == 1 else 1
+                )
             passes.append(Pass("experts/tiles.wgsl", groups, threads, tiled, when, True, work))
     return launch(y, *passes)
 

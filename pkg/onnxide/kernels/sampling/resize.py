@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import f32, once, per_element
+from onnxide.codegen.dispatch import f32, has_channel_quads, once, per_element
 from onnxide.dtypes import DType
 from onnxide.errors import UnsupportedError
 from onnxide.ir.elementwise import apply, cast, retype
@@ -99,12 +99,14 @@ def _sample(template: str, x: Tensor, stretches: Sequence[Stretch], sampling: Sa
         params |= {"x": x, "cubic": sampling.mode == "cubic", "antialias": sampling.antialias}
         params["exclude_outside"] = sampling.exclude_outside
         params["coefficient"] = f32(sampling.cubic_coefficient)
+    wide = has_channel_quads(x) and "outside" not in params
     return per_element(
         template,
         shape,
         x.dtype,
         cost=16 if sampling.mode == "nearest" else 48,
         order=memory_order(x),
+        wide=wide and all(each.axis != 1 for each in stretches),
         axes=tuple(each.axis for each in stretches),
         scales=f32([each.scale for each in stretches]),
         transformation=sampling.transformation,
