@@ -172,6 +172,7 @@ CASES = [
     _writing("generate", "smollm2-4bit", "first512", 512, 1, target=2),
     _writing("generate", "decoder-4bit", "tokens", 16, 128, target=4),
     _writing("generate", "decoder-4bit", "first512", 512, 1, target=2),
+    _writing("generate", "decoder-4bit", "first2000", 2000, 1),
     _writing("transformers", "smollm2-4bit", "sampled", 16, 64, target=2),
     _writing("transformers", "smollm2-4bit", "greedy", 16, 64, target=2, samples=False),
     _model("transformers-minilm", "minilm", app="transformers", target=2, **_FREE),
