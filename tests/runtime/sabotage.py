@@ -71,6 +71,11 @@ def fail_once(raw, kind, skip=0):
       };
       const [target, method, spoil] = spoilers[kind];
       const real = target[method].bind(target);
-      target[method] = (...args) => (skip-- === 0 ? spoil(real, ...args) : real(...args));
+      let badCode = null; // A shader that failed ahead of its run is tried again by that run.
+      target[method] = (...args) => {
+        if (skip-- !== 0 && args[0]?.code !== badCode) return real(...args);
+        badCode = args[0]?.code ?? null;
+        return spoil(real, ...args);
+      };
       return () => (delete target[method], skip < 0);
     }""")(raw, kind, skip)
