@@ -117,8 +117,7 @@ VIDEO = """async () => {
 
 def test_a_video_goes_through_a_model_and_stays_on_the_gpu(visit):
     for found in visit().evaluate(VIDEO):
-        assert found["made"] == 0
-        assert found["mapped"] <= 10 * 4  # The word by which a run knows that it has succeeded.
+        assert (found["made"], found["mapped"]) == (0, 0)
         assert found["named"]
         np.testing.assert_allclose(found["pixels"], [55, 205, 155, 255] * 48, atol=3)
 

@@ -50,6 +50,18 @@ def test_during_a_run_and_unannounced(gpu, warm):
     gpu.call(run, counting_loop(), warm)
 
 
+@pytest.mark.runtimes("chromium", "node")
+def test_a_run_that_reads_nothing_back_hears_of_it_too(gpu):
+    async def run(model):
+        device, raw = await watched_device()
+        async with await onnxide.load(model, device=device) as session:
+            await session.run({"x": X}, keep=["y"])
+            javascript("(gpu) => GPUDevice.prototype.destroy.call(gpu)")(raw)
+            await assert_all_lost([session.run({"x": X}, keep=["y"])])
+
+    gpu.call(run, negation())
+
+
 def test_the_next_load_gets_a_fresh_device(gpu):
     async def run(model):
         async with await onnxide.load(model) as old:

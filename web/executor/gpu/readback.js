@@ -54,6 +54,7 @@ export class Arrival {
       const maps = stagings.map(({ buffer, filled }) =>
         buffer.mapAsync(GPUMapMode.READ, 0, filled),
       );
+      if (!maps.length) maps.push(device.gpu.queue.onSubmittedWorkDone());
       await device.stream.waiter.hasten(maps.length === 1 ? maps[0] : Promise.all(maps));
       for (const each of stagings) each.memory = each.buffer.getMappedRange(0, each.filled);
     } catch (cause) {

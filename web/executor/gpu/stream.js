@@ -62,7 +62,7 @@ export class Stream {
 
   submit() {
     const commands = this.#commands;
-    if (!commands.length) return;
+    if (!commands.length && !this.#arrival) return;
     const { device } = this;
     this.#commands = [];
     device.checked("validation", () => device.gpu.queue.submit([this.#encoder.finish(commands)]));
@@ -169,10 +169,8 @@ export class Stream {
    * Copy the start of each store to the host, with as few mappings as will hold them. It happens
    * at the next submit, and also reports every error of the commands before it.
    * @param {{store: Store, bytes: number}[]} ranges
-   * @param {Store} [spare] Any buffer. If there is no byte to map, a word of it is: only a mapping
-   *   shows at once that the device was lost.
    */
-  download(ranges, spare) {
+  download(ranges) {
     const arrival = (this.#arrival ??= new Arrival(this.device));
     let left = 0;
     for (const { bytes } of ranges) left += wholeWords(bytes) + 8;
@@ -189,9 +187,7 @@ export class Stream {
       });
       return { bytes, pieces };
     };
-    const places = ranges.map(place);
-    if (spare && !arrival.stagings.length) place({ store: spare, bytes: 4 });
-    return new Download(arrival, places);
+    return new Download(arrival, ranges.map(place));
   }
 
   /** @param {Staging[]} filling @param {number} length @param {number} wanted The bytes of this download that are still to place. */

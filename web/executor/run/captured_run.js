@@ -123,7 +123,7 @@ export class Routine {
         bytes: length,
       }));
       if (frame.suspects.size) ranges.push({ store: workspace.status, bytes: 4 });
-      const download = workspace.device.stream.download(ranges, workspace.status);
+      const download = workspace.device.stream.download(ranges);
       /** @type {Tensor[]} */
       const results = this.#results.map(({ type, dims, order, id, kept }) =>
         kept ? { type, dims, order, store: frame.value(id).retain() } : { type, dims: [...dims] },

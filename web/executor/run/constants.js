@@ -68,10 +68,10 @@ export class Constants {
     const done = device.stream.waiter.hasten(
       device.gpu.queue.onSubmittedWorkDone().catch(() => {}),
     );
-    const checks = [this.#acknowledged, device.settled(), done];
+    const checks = Promise.all([this.#acknowledged, device.settled(), done]);
     this.#acknowledged = null;
-    const error = (await device.whileAlive(Promise.all(checks))).find(Boolean);
-    if (error) throw error;
+    const [earlier, latest] = await device.whileAlive(checks);
+    if (earlier || latest) throw earlier ?? latest;
   }
 
   /** @param {number} id */

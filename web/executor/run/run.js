@@ -278,7 +278,7 @@ export class Run {
     const { stream } = this.device;
     const { status } = this.workspace;
     if (this.#suspects.size) ranges.push({ store: status, bytes: 4 });
-    const download = stream.download(ranges, status);
+    const download = stream.download(ranges);
     const ready = download.ready.then(() => {
       const views = download.views();
       throwIfFaulted(views[tensors.length], this.#suspects);
