@@ -35,6 +35,7 @@ export const Tensor = new Proxy(common.Tensor, {
     return isPlain ? Object.defineProperty(tensor, "data", DATA) : tensor;
   },
 });
+common.Tensor.prototype.constructor = Tensor;
 
 /**
  * @param {Tensor} tensor @param {api.ValueInfo | undefined} declared @param {api.Device} device
@@ -45,7 +46,13 @@ export function toFeed(tensor, declared, device, temporary) {
   const { type } = tensor;
   // onnxruntime does not check the shape of what is declared a scalar.
   const dims = declared?.dims?.length === 0 && tensor.size === 1 ? [] : tensor.dims;
-  if (tensor.location !== "gpu-buffer") return { type, dims, data: tensor.data };
+  if (tensor.location !== "gpu-buffer") {
+    // Nor does it mind more data than `dims` ask for, as when a caller has shortened those.
+    const { data } = tensor;
+    const count = countOf({ dims: [...dims] });
+    const isLonger = data?.length > count && !Array.isArray(data);
+    return { type, dims, data: isLonger ? data.subarray(0, count) : data };
+  }
   const kept = keptIn(tensor);
   if (!kept) {
     const gpuBuffer = /** @type {GPUBuffer} */ (tensor.gpuBuffer);

@@ -22,11 +22,14 @@ const cases = {
     const { y } = await session.run(feeds);
     const refused = await session.run({ ...feeds, x: gain() }).catch((error) => error);
     const only = Object.keys(await session.run(feeds, ["negated"]));
+    const longer = Object.assign(new Tensor("float32", [6, 5, 4, 3, 2, 1, 0]), { dims: [2, 3] });
+    const cut = await session.run({ ...feeds, x: longer });
     const { inputNames, outputNames, inputMetadata } = session;
     await session.release();
     return {
       names: [inputNames, outputNames, inputMetadata, only, Object.keys(whole).includes("Tensor")],
-      results: [y instanceof Tensor, plain(y), refused instanceof Error],
+      results: [plain(y), plain(cut.y), refused instanceof Error],
+      classes: [y instanceof Tensor, y.constructor === Tensor],
     };
   },
 
