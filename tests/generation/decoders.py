@@ -16,10 +16,13 @@ def greedy(model, feeds, count):
 
 
 def recomputed(whole, prompt, count):
-    """Greedy tokens from a model with no state, which takes all the text at each step."""
+    """Greedy tokens from a model that is given all the text at each step."""
     oracle, tokens = Oracle(whole), list(prompt)
     for _ in range(count):
-        logits = oracle.run({"input_ids": np.array([tokens], np.int64)})["logits"]
+        ids = np.array([tokens], np.int64)
+        feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+        feeds |= {"position_ids": np.arange(ids.size)[None], "past": np.zeros((1, 0, WIDTH), "f4")}
+        logits = oracle.run({x.name: feeds[x.name] for x in whole.graph.input})["logits"]
         tokens.append(int(logits[0, -1].argmax()))
     return tokens[len(prompt) :]
 
@@ -51,6 +54,28 @@ def anonymous_llama():
     model = renamed(llama(), names)
     model.graph.output.reverse()
     return model
+
+
+def long_rope(short):
+    """As onnxruntime-genai writes Phi: a text of over `short` tokens takes other rotary tables."""
+    g = Builder(opset=23)
+    x = g.Gather(g.weight(300, WIDTH, scale=1), g.input("input_ids", np.int64, "batch", "seq"))
+    length = g.Gather(g.Shape(g.input("attention_mask", np.int64, "batch", "total")), 1)
+    branches = {}
+    for name in ("then_branch", "else_branch"):
+        branch = Builder(opset=23, parent=g)
+        for wave in ("cos", "sin"):
+            table = branch.Identity(g.weight(32, WIDTH // 2, scale=1))
+            branch.output(table, f"{name}/{wave}", np.float32, 32, WIDTH // 2)
+        branches[name] = branch.branch(name)
+    tables = g.If(g.Greater(length, short), outputs=[True, True], **branches)
+    places = g.input("position_ids", np.int64, "batch", "seq")
+    past = g.input("past", np.float32, "batch", "past_len", WIDTH)
+    keys = g.Concat(past, g.RotaryEmbedding(x, *tables, places, num_heads=1), axis=1)
+    logits = g.MatMul(g.Sin(g.ReduceSum(keys, [1])), g.matrix(WIDTH, 300))
+    g.output(logits, "logits", np.float32, "batch", 1, 300)
+    g.output(keys, "present", np.float32, "batch", "total", WIDTH)
+    return g.model("long_rope")
 
 
 def split_at_embedding(model):

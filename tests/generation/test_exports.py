@@ -53,17 +53,23 @@ def test_greedy_tokens_are_the_oracles(gpu, export):
     decoder = read_decoder(read_model(model).graph)
     assert decoder.single is None, "it would read a prompt token by token"
     oracle = Oracle(for_the_oracle(model))
-    for tokens in gpu.call(written, f"{gpu.url(export.folder)}/model.onnx", prompt, runs):
+    texts = gpu.call(written, f"{gpu.url(export.folder)}/model.onnx", prompt, runs)
+    for run, tokens in zip(runs, texts, strict=True):
         assert len(tokens) == 5
-        state, start, ids = empty_cache(model, 1, head_size) | heard, 0, prompt
-        for token in tokens:
+        # An 8-bit model scales its activations by all that a run holds, so it needs the same runs.
+        size = (export.variant == "q8" and run["chunk_size"]) or len(prompt)
+        *early, last = [prompt[i : i + size] for i in range(0, len(prompt), size)]
+        fed = [*early, last, *([token] for token in tokens[:-1])]
+        state, start = empty_cache(model, 1, head_size) | heard, 0
+        for ids, token in zip(fed, [None] * len(early) + tokens, strict=True):
             feeds = token_feeds(model, 1, start, len(ids)) | step_feeds([ids], not start)
             feeds["encoder_attention_mask"] = np.ones((1, 9), np.int64)
             outputs = oracle.run({k: x for k, x in (feeds | state).items() if k in shapes})
-            assert_likeliest(token, outputs.pop("logits")[0, -1], export)
+            if token is not None:
+                assert_likeliest(token, outputs["logits"][0, -1], export)
             fresh = [name for name in outputs if not (start and ".encoder." in name)]
             state |= {past_of(name, state): outputs[name] for name in fresh if "present" in name}
-            start, ids = start + len(ids), [token]
+            start += len(ids)
 
 
 def test_smollm2_knows_the_capital_of_france(gpu):

@@ -58,6 +58,20 @@ def test_greedy_tokens_are_the_oracles(gpu, llama, spelling):
         assert traces == 2, "one trace of the model serves the prompt and the steps"
 
 
+@pytest.mark.parametrize("short", [4, 7, 10])
+def test_a_long_text_has_all_its_positions_rotated_as_long(gpu, short):
+    async def ways(model, prompt):
+        async with await onnxide.load(model, cpu_fallback=False) as session:
+            state = onnxide.GenerationState()
+            await listed(session, prompt[:3], 0, state=state)
+            turns = await listed(session, prompt[3:], 3, state=state)
+            turns += await listed(session, [], 5, state=state)
+            return [turns, *[await listed(session, prompt, 8, chunk_size=n) for n in (None, 2)]]
+
+    model = decoders.long_rope(short)
+    assert gpu.call(ways, model, PROMPT) == [recomputed(model, PROMPT, 8)] * 3
+
+
 @pytest.mark.parametrize(("masks", "runs"), [(True, [3, 3, 1]), (False, [3, 1, 1, 1, 1])])
 def test_a_merged_decoder_takes_as_many_tokens_as_its_mask_allows(gpu, masks, runs):
     async def read(model, prompt, heard):

@@ -62,3 +62,11 @@ def test_an_exported_plan(call, tmp_path, kind):
     onnx.save(model, tmp_path / "model.onnx")
     assert main(["export", str(tmp_path / "model.onnx")]) == 0
     assert call("fromPlan", "model.plan", PROMPT, encoded) == from_a_plan(greedy(model, feeds, 5))
+
+
+@pytest.mark.slow
+def test_an_exported_plan_goes_on_into_a_long_text(call, tmp_path):
+    onnx.save(model := decoders.long_rope(9), tmp_path / "model.onnx")
+    assert main(["export", str(tmp_path / "model.onnx")]) == 0
+    expected = decoders.recomputed(model, PROMPT, 5)
+    assert call("fromPlan", "model.plan", PROMPT, None) == from_a_plan(expected)

@@ -37,7 +37,7 @@ export class Decoder {
     Object.assign(this, { owners: [owner, feeds] });
     this.session = session;
     this.signal = signal;
-    /** @type {{roles: Record<string, string>, states: State[], vocabulary: number | null, context: number | null, single: number | null}} */
+    /** @type {{roles: Record<string, string>, states: State[], vocabulary: number | null, context: number | null, single: number | null, short?: number | null}} */
     this.wiring = session.decoder;
     this.roles = new Map(Object.entries(this.wiring.roles));
     this.outputs = [LOGITS, ...this.wiring.states.map(({ output }) => output)];
@@ -84,11 +84,20 @@ export class Decoder {
     return this.wiring.states.length > 0 && !this.#computed.size;
   }
 
-  /** The most tokens that one run may take after `length` others. @param {number} length @param {number} wanted */
-  chunk(length, wanted) {
-    const { states, single } = this.wiring;
-    if (!states.length) return Infinity;
-    return length >= (single ?? Infinity) ? 1 : wanted;
+  /** Whether a cache of `length` tokens is of no use to a text of `end`. @param {number} length @param {number} end */
+  outgrows(length, end) {
+    const short = this.wiring.short ?? Infinity;
+    return length <= short && short < end;
+  }
+
+  /** How many of the tokens from `start` to `end` one run takes. @param {number} start @param {number} end @param {number} wanted */
+  chunk(start, end, wanted) {
+    const { states, single, short } = this.wiring;
+    if (!states.length) return end - start;
+    if (start >= (single ?? Infinity)) return 1;
+    // The first run has to show the model that the text is a long one.
+    const least = this.outgrows(start, end) ? (short ?? 0) + 1 - start : 0;
+    return Math.min(Math.max(wanted, least), end - start);
   }
 
   /** The cache before any token, for the caller to release. @returns {Cache} */

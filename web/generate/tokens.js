@@ -115,13 +115,20 @@ class Steps {
   async next(left) {
     const queue = this.#queue;
     const wanted = Math.min(this.chains ? this.#ahead : 1, left);
-    while (queue.length < wanted && !this.#hasFailed) queue.push(await this.#queueStep());
+    while (queue.length < wanted && !this.#hasFailed && (this.#follows || !queue.length))
+      queue.push(await this.#queueStep());
     const { token, cache } = /** @type {Step} */ (queue.shift());
     release(this.#given.values);
     this.#given = cache;
     const id = await token;
     this.#pace();
     return { token: id, cache };
+  }
+
+  /** Whether the next step needs only the latest token, and so need not wait for those before. */
+  get #follows() {
+    const { length } = this.#cache;
+    return this.chains && !this.decoder.outgrows(length, length + 1);
   }
 
   #pace() {
@@ -140,7 +147,7 @@ class Steps {
     let step;
     try {
       const position = this.tokens.length + this.#queue.length;
-      const isChained = this.chains && this.#ids;
+      const isChained = this.#follows && this.#ids;
       logits = isChained ? await this.#run(isChained) : await this.#read(this.tokens.length);
       const ran = this.#running;
       if (this.settings.onLogits) await ran;
@@ -168,8 +175,13 @@ class Steps {
   async #read(end) {
     /** @type {Tensor | null} */
     let logits = null;
+    if (this.#cache.length && this.decoder.outgrows(this.#cache.length, end)) {
+      const old = this.#cache;
+      this.#cache = this.decoder.emptyCache();
+      release(old.values);
+    }
     for (let start = this.#cache.length; start < end;) {
-      const count = Math.min(this.decoder.chunk(start, this.settings.chunkSize), end - start);
+      const count = this.decoder.chunk(start, end, this.settings.chunkSize);
       const before = this.#running;
       release([logits]);
       logits = await this.#run(this.tokens.slice(start, (start += count)));

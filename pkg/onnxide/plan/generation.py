@@ -27,7 +27,8 @@ def cover_generation(rehearsal: Rehearsal) -> bool:
     if decoder is None:
         return False
     works = False
-    for counts in _CONVERSATIONS:
+    long = [(decoder.short + 1, 1, 1, 7)] if decoder.short else []
+    for counts in (*_CONVERSATIONS, *long):
         with suppress(*REFUSALS):  # If it cannot generate so, `generate` will say why.
             _converse(rehearsal, decoder, graph, counts)
             works = True

@@ -49,6 +49,8 @@ class Decoder:
     context: int | None
     single: int | None
     """With a past of this length or more, a run takes one token. `None` if it never has to."""
+    short: int | None
+    """A longer text has all its positions rotated in another way, so its cache is made anew."""
 
 
 def read_decoder(graph: Graph) -> Decoder | None:
@@ -86,9 +88,8 @@ def read_decoder(graph: Graph) -> Decoder | None:
     states = tuple(_state(*pair, batch, wiring, in_place=grows) for pair in pairs.items())
     positions = [name for name, role in roles.items() if role == "positions"]
     single = _single(inputs, roles, pairs, wiring)
-    return Decoder(
-        logits[0].name, roles, states, tables.get(ids), wiring.context(positions), single
-    )
+    context, short = wiring.context(positions), wiring.short_context()
+    return Decoder(logits[0].name, roles, states, tables.get(ids), context, single, short)
 
 
 def _single(

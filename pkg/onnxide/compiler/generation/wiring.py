@@ -16,6 +16,8 @@ _ROTARY_TABLES = {
     ("com.microsoft", "RotaryEmbedding"): 2,
     ("", "RotaryEmbedding"): 1,
 }
+_LAST_SHORT = {"Greater": 0, "LessOrEqual": 0, "GreaterOrEqual": -1, "Less": -1}
+"""For each way to compare a length with a limit, where the last length on the low side lies."""
 
 
 def number(node: Node, name: str) -> int | None:
@@ -136,6 +138,29 @@ class Wiring:
                 if all(table is not None and len(table.shape) == 2 for table in tables):
                     rows += [table.shape[0] for table in tables if table is not None]
         return max(rows, default=None)
+
+    def short_context(self) -> int | None:
+        """The length past which an If takes other rotary tables, as LongRoPE does."""
+        tables = {
+            name
+            for node in self.nodes
+            if (place := _ROTARY_TABLES.get((node.domain, node.op))) is not None
+            for name in node.inputs[place : place + 1]
+        }
+        tables |= {
+            name
+            for node in self.nodes
+            if node.op in _PASSING and tables.intersection(node.outputs)
+            for name in node.inputs
+        }
+        for node in self.nodes:
+            if node.op != "If" or not node.inputs or tables.isdisjoint(node.outputs):
+                continue
+            for test, _ in self.makers(node.inputs[0], _RESHAPING):
+                limit = self.constant(test, 1) if test.op in _LAST_SHORT else None
+                if isinstance(limit, np.ndarray) and limit.size == 1 and limit.dtype.kind == "i":
+                    return int(limit.item()) + _LAST_SHORT[test.op]
+        return None
 
     def _first(self, name: str, positions: Collection[str]) -> int | None:
         """If a value is the positions plus an offset, that offset. Distances are not."""
