@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Kernel, Output
+from onnxide.codegen.dispatch import Kernel, Output, Reading, flatten
 from onnxide.ir.context import current, target
 from onnxide.ir.guards import present
 from onnxide.ir.nodes import Alias, Input, Lazy, Tensor, count_of, storage_root
@@ -35,6 +36,12 @@ def _pages(x: Bound) -> int:
 
 def fits(bound: Iterable[Bound]) -> bool:
     return binding_cost(bound) <= target().bindings
+
+
+def operands_in(params: dict[str, Any]) -> list[Tensor]:
+    """What a template reads, as often as its parameters name it."""
+    items = [x.tensor if isinstance(x, Reading) else x for x in flatten(params.values())]
+    return [x for x in items if isinstance(x, Tensor)]
 
 
 def outputs_of(kernel: Kernel) -> list[Output]:

@@ -24,7 +24,7 @@ from onnxide.ir.guards import present
 from onnxide.ir.nodes import Alias, Append, Elementwise, Lazy, Tensor, View, expression, unwrap
 from onnxide.ir.symbolic import Size, all_of
 from onnxide.kernels.movement.store import store_passes
-from onnxide.passes.bindings import Bound, fits, holders, loads, outputs_of
+from onnxide.passes.bindings import Bound, fits, holders, loads, operands_in, outputs_of
 from onnxide.passes.memory import STATUS
 from onnxide.passes.schedule import Schedule
 
@@ -137,7 +137,7 @@ class _Search:
                 return None
             if link.rows != before.rows or link.source.shape[-1] != before.columns:
                 return None
-            others = self._reads(job, [*job.epilogue, *_operands(link.params)])
+            others = self._reads(job, [*job.epilogue, *operands_in(link.params)])
             if not others.isdisjoint(earlier) or not self._can_hand_on(jobs[position - 1]):
                 return None
         return links[0].join(links, self._writings(jobs, [link.result for link in links]))
@@ -146,7 +146,7 @@ class _Search:
         one, other = (next((x for x in job.passes if x.own), None) for job in (first, second))
         if not one or not other or not _are_alike(one, other):
             return None
-        if first.made in self._reads(second, _operands(other.params)):
+        if first.made in self._reads(second, operands_in(other.params)):
             return None
         y, twin_y = one.params["y"], other.params["y"]
         if isinstance(second.tensor, Append):
@@ -212,18 +212,13 @@ class _Search:
         bound: dict[Bound, None] = {
             x: None for x, y in zip(made, writings, strict=True) if y.stores
         }
-        operands = _operands(step.params)
+        operands = operands_in(step.params)
         for job in jobs:
             if step.when != 1 and STATUS in self._loads(job, job.roots):
                 return False
             needed = self._loads(job, [*operands, *job.epilogue])
             bound |= {x: None for x in needed if x not in made}
         return fits(bound)
-
-
-def _operands(params: dict[str, Any]) -> list[Tensor]:
-    items = [x.tensor if isinstance(x, Reading) else x for x in flatten(params.values())]
-    return [x for x in items if isinstance(x, Tensor)]
 
 
 def _are_alike(one: Pass, other: Pass) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from onnxide import dtypes
@@ -28,7 +28,7 @@ from onnxide.ir.nodes import (
     unwrap,
 )
 from onnxide.ir.views import memory_order
-from onnxide.passes.bindings import Bound, fits, outputs_of
+from onnxide.passes.bindings import Bound, fits, operands_in, outputs_of
 from onnxide.passes.memory import STATUS
 
 RECOMPUTE = 2
@@ -195,7 +195,9 @@ class Schedule:
         for x in self.order:
             if isinstance(x, (Result, Alias)):
                 continue
-            operands = (x.tail,) if isinstance(x, Append) else x.operands
+            operands: Sequence[Lazy] = (x.tail,) if isinstance(x, Append) else x.operands
+            if isinstance(x, Element):  # A driver inlines each read, also of the same operand.
+                operands = operands_in(x.params)
             written = outputs_of(x) if isinstance(x, Kernel) else [x]
             while True:
                 bound: set[Bound] = {STATUS} if x.faults else set()
