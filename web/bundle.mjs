@@ -1,4 +1,4 @@
-// The JavaScript half of `python build.py bundle`: node bundle.mjs FOLDER [--release]
+// The JavaScript half of `python build.py bundle`: node bundle.mjs FOLDER [--release | --fixed]
 // It prints the folders of the npm packages that went in, for their licences.
 
 import { createHash } from "node:crypto";
@@ -75,7 +75,8 @@ await build({
 });
 await build({ ...asModules, entryPoints: { "assets/generate": "generate/tokens.js" } });
 // Tests change the compiler of a development build as it runs, so that one caches no plans.
-asModules.define = { "import.meta.onnxideBuild": JSON.stringify(release ? identify() : "") };
+const isFixed = release || process.argv.includes("--fixed");
+asModules.define = { "import.meta.onnxideBuild": JSON.stringify(isFixed ? identify() : "") };
 await build({
   ...asModules,
   entryPoints: ["onnxide.js"],

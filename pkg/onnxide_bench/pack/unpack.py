@@ -95,7 +95,7 @@ def _build() -> None:
     for source in (WEB, ROOT / "templates"):
         shutil.rmtree(HOME / source.name, ignore_errors=True)
         shutil.copytree(source, HOME / source.name, ignore=shutil.ignore_patterns("node_modules"))
-    run("node", "bundle.mjs", product, cwd=web)
+    run("node", "bundle.mjs", product, "--fixed", cwd=web)
     esbuild = HOME / "node_modules" / "@esbuild" / "linux-x64" / "bin" / "esbuild"
     options = ["--bundle", "--minify", "--format=esm", f"--outfile={product / 'plan.mjs'}"]
     run(esbuild, "plan/index.js", *options, cwd=web)
