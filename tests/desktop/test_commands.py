@@ -21,8 +21,8 @@ def models(tmp_path, monkeypatch):
     first = node("Add", "x b", "sum", name="add")
     middle = [
         node("Cast", "sum", "doubles", to=TensorProto.DOUBLE),
-        node("Det", "doubles", "det", name="det"),
-        node("Cast", "det", "floats", to=TensorProto.FLOAT),
+        node("Atan", "doubles", "angles", name="atan"),
+        node("Cast", "angles", "floats", to=TensorProto.FLOAT),
         node("Neg", "floats", "y", name="neg"),
     ]
     free = {"x": ["batch", 3, 3], "b": ["batch", 1, 1]}
@@ -82,9 +82,9 @@ def test_run_prints_outputs_placement_and_a_profile(python, ready, models):
     assert (done.returncode, done.stderr) == (0, "")
     printed = lines(done.stdout)
     assert "Placement: 4 gpu, 1 cpu" in printed
-    for start in ("x float32[2, 3, 3] given", "y float32[2] ", "cpu Det det ", "Profile: "):
+    for start in ("x float32[2, 3, 3] given", "y float32[2, 3, 3] ", "cpu Atan atan ", "Profile: "):
         assert any(line.startswith(start) for line in printed), printed
-    np.testing.assert_allclose(np.load("out.npz")["y"], -np.linalg.det(X), rtol=1e-4)
+    np.testing.assert_allclose(np.load("out.npz")["y"], -np.arctan(X), rtol=1e-4)
 
 
 def test_check_places_every_node_without_a_gpu(models, capsys):
@@ -95,7 +95,7 @@ def test_check_places_every_node_without_a_gpu(models, capsys):
     assert main(["check", "mixed.onnx", "--feeds", "feeds.npz"]) == 1
     printed = lines(capsys.readouterr().out)
     assert {"b float32[2, 1, 1] made up", "gpu Add add", "gpu Neg neg"} <= set(printed)
-    assert any(line.startswith("cpu Det det ") for line in printed)
+    assert any(line.startswith("cpu Atan atan ") for line in printed)
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_declared_types():
         ir.ValueInfo("y", None, None),
         ir.ValueInfo("tensor", dtypes.FLOAT16, shape),
         ir.ValueInfo("maybe", dtypes.FLOAT16, shape, sequence=True, optional=True),
-        ir.ValueInfo("map", dtypes.OBJECT, None),
+        ir.ValueInfo("map", dtypes.OBJECT, None, mapping=(dtypes.INT64, dtypes.FLOAT16)),
     ]
 
 
