@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxide.codegen.dispatch import i32, per_element, u32
-from onnxide.ir.elementwise import apply
-from onnxide.ir.guards import require, specialize
+from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import all_of, divides, equal, less_equal, product
 from onnxide.ir.views import move_axis, permute, reshape
@@ -17,21 +16,8 @@ from onnxide.kernels.conv.overlap import overlap_add, transposed_window
 from onnxide.kernels.conv.window import window
 from onnxide.kernels.matmul.product import matmul
 from onnxide.kernels.matmul.weights import repack
+from onnxide.ops.convolution import biased, kernel_of
 from onnxide.ops.registry import HostInts, HostSizes, op
-
-
-def _kernel(x: Tensor, w: Tensor, kernel_shape: Sequence[int] | None) -> tuple[int, ...]:
-    require(x.rank == w.rank > 2, "the input and the weights must have one rank, of at least 3")
-    kernel = tuple(specialize(n, "the loops are built around it") for n in w.shape[2:])
-    require(tuple(kernel_shape or kernel) == kernel, f"the weights' kernel is {list(kernel)}")
-    return kernel
-
-
-def _biased(y: Tensor, bias: Tensor | None) -> Tensor:
-    if bias is None:
-        return y
-    bias = shaped("the bias", bias, y.shape[1:2])
-    return apply("add", y, reshape(bias, (y.shape[1], *[1] * (y.rank - 2))))
 
 
 @op()
@@ -45,7 +31,7 @@ def ConvTranspose(
     **geometry: Any,
 ) -> Tensor:
     """A matrix product gives each pixel's window, so no inserted zero is ever multiplied."""
-    kernel = _kernel(x, w, kernel_shape)
+    kernel = kernel_of(x, w, kernel_shape)
     sliding = transposed_window(x.shape[2:], kernel, **geometry)
     channels, maps = w.shape[:2]
     message = f"{channels} channels cannot form {group} groups"
@@ -58,7 +44,7 @@ def ConvTranspose(
     weights = repack(reshape(w, (group, depth, maps, taps)), (0, 1, 3, 2))
     columns = matmul(rows, reshape(weights, (group, depth, taps * maps)))
     columns = reshape(columns, (batch, group, pixels, taps, maps))
-    return _biased(overlap_add(columns, x.shape[2:], sliding, channels_last=True), bias)
+    return biased(overlap_add(columns, x.shape[2:], sliding, channels_last=True), bias)
 
 
 @op(since=18)
@@ -90,7 +76,7 @@ def DeformConv(
 ) -> Tensor:
     """Samples every displaced window once, then multiplies by the weights."""
     require_float32(x, offset, mask)
-    kernel = _kernel(x, w, kernel_shape)
+    kernel = kernel_of(x, w, kernel_shape)
     sliding = window(x.shape[2:], kernel, **geometry)
     batch, (maps, depth), taps = x.shape[0], w.shape[:2], math.prod(kernel)
     channels, outputs = depth * group, sliding.outputs
@@ -119,4 +105,4 @@ def DeformConv(
         reshape(samples, (batch, group, product(outputs), taps * depth)),
         reshape(weights, (group, taps * depth, maps // group)),
     )
-    return _biased(reshape(move_axis(y, 3, 2), (batch, maps, *outputs)), bias)
+    return biased(reshape(move_axis(y, 3, 2), (batch, maps, *outputs)), bias)

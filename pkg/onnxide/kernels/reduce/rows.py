@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Output, Pass, f32, launch, once, u32, vector, worth_baking
-from onnxide.errors import ModelError, UnsupportedError
+from onnxide.errors import ModelError
 from onnxide.ir.context import per_target, target
 from onnxide.ir.elementwise import apply, cast, retype, scalar, where
 from onnxide.ir.functions import check_call
@@ -27,6 +27,7 @@ from onnxide.ir.symbolic import (
     select,
 )
 from onnxide.ir.views import axis_index, inverse, memory_order, permute, reshape
+from onnxide.kernels.checks import require_float32
 
 _IDENTITY = {"add": "zero", "mul": "one", "max": "lowest", "min": "highest"}
 _LONG_ROW = 1 << 14
@@ -144,8 +145,7 @@ def mean(x: Tensor, axes: Sequence[int], *, keepdims: bool = True) -> Tensor:
 
 
 def _float_rows(x: Tensor, axes: Sequence[int]) -> tuple[Rows, bool]:
-    if x.dtype.kind != "f32":
-        raise UnsupportedError(f"the GPU computes this in float32, and cannot take {x.dtype}")
+    require_float32(x)
     return as_rows(x, axes)
 
 
