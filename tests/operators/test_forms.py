@@ -115,8 +115,9 @@ def test_a_file_saved_for_one_cpu_says_how_to_save_it_again(gpu):
 
 
 def test_a_node_with_no_fallback_gives_the_reason_of_the_gpu(gpu):
-    feeds = {"x": random_array((3, 3), np.float64)}
-    model = make_model(node("Inverse", "x", domain="com.microsoft"), feeds)
+    feeds = {"x": random_array((1, 1, 3), np.float64), "mask": np.ones((1, 1, 3), np.int32)}
+    pool = node("MaxpoolWithMask", "x mask", domain="com.microsoft", kernel_shape=[2])
+    model = make_model(pool, feeds)
     with pytest.raises(onnxide.UnsupportedError, match="no CPU fallback: .* cannot take float64"):
         gpu.run(model, feeds, cpu_fallback=True)
 
