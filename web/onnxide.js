@@ -1,6 +1,9 @@
 // The entry point of onnxide.mjs and of the npm package. npm/onnxide.d.ts describes it.
 
-import "./executor/gpu/pictures/bundled.js";
+import * as images from "./executor/gpu/pictures/images.js";
+import { provideImages } from "./executor/gpu/pictures/lazy.js";
+
+provideImages(images);
 
 export { requestDevice } from "./api/device.js";
 export { load } from "./api/session.js";

@@ -39,7 +39,9 @@ def both(open_app):
     return both
 
 
-@pytest.mark.parametrize("case", ["session", "buffers", "reuse", "capture", "cache", "reactive"])
+@pytest.mark.parametrize(
+    "case", ["session", "buffers", "reuse", "capture", "cache", "steps", "reactive"]
+)
 def test_the_interface(both, case):
     ours, theirs = both("interface")
     assert_same(ours(case), theirs(case))

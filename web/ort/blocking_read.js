@@ -1,15 +1,35 @@
-// A kept tensor's contents for callers that cannot wait: onnxruntime's `data` and `gpuBuffer` are
-// plain properties.
+// A kept tensor's contents for callers that cannot wait: onnxruntime's `data` is a plain property.
 
 import { byteLength, elementType, toRowMajor } from "../common/values.js";
+import { cannotPresent } from "../executor/gpu/pictures/canvas.js";
 
-/** @import { GpuTensor } from "../npm/onnxide.js" */
+/** @import { Device, GpuTensor } from "../npm/onnxide.js" */
 /** @import { Store } from "../executor/gpu/pool.js" */
 
 const [WIDTH, MOST_ROWS] = [256, 4096];
 const ROW_BYTES = 4 * WIDTH;
 
-export const canReadAtOnce = () => typeof OffscreenCanvas === "function";
+/** @type {WeakMap<Device, boolean>} */
+const verdicts = new WeakMap();
+
+/** Some browsers add noise to what a canvas gives, against fingerprinting. @param {Device} device */
+export function canReadAtOnce(device) {
+  if (!verdicts.has(device)) verdicts.set(device, !cannotPresent(device) && readsExactly(device));
+  return Boolean(verdicts.get(device));
+}
+
+/** @param {Device} device */
+function readsExactly(device) {
+  const data = Uint8Array.from({ length: 4 * ROW_BYTES }, (_, i) => 167 * i + (i >> 8));
+  const kept = device.tensor({ type: "uint8", dims: [data.length], data });
+  try {
+    return String(readAtOnce(kept)) === String(data);
+  } catch {
+    return false;
+  } finally {
+    kept.close();
+  }
+}
 
 /** @param {GpuTensor} kept @returns {import("../common/values.js").Tensor & {store: Store}} */
 const inside = (kept) => /** @type {any} */ (kept.constructor).unwrap(kept);
@@ -64,34 +84,4 @@ function throughCanvas(device, buffer, offset, into) {
   into.set(pixels("opaque").subarray(0, into.length));
   const translucent = pixels("premultiplied");
   for (let i = 3; i < into.length; i += 4) into[i] = translucent[i];
-}
-
-/** A buffer with its elements, in ONNX's layout. @param {GpuTensor} kept @param {GPUBuffer} [old] Taken if it fits. */
-export function bufferOf(kept, old) {
-  const tensor = inside(kept);
-  const { gpu, stream } = tensor.store.device;
-  const length = Math.ceil(byteLength(tensor) / 4) * 4;
-  const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
-  const size = Math.ceil(length / 16) * 16;
-  const copy = old?.size === size ? old : gpu.createBuffer({ size, usage });
-  if (tensor.order) stream.writeBuffer(copy, 0, padded(readAtOnce(kept), length));
-  else
-    for (const piece of tensor.store.pieces(0, length))
-      stream.add([
-        "copyBufferToBuffer",
-        piece.buffer,
-        piece.offset,
-        copy,
-        piece.done,
-        piece.length,
-      ]);
-  stream.submit();
-  return copy;
-}
-
-/** @param {ArrayBufferView} data @param {number} length */
-function padded({ buffer }, length) {
-  const bytes = new Uint8Array(length);
-  bytes.set(new Uint8Array(buffer));
-  return bytes;
 }

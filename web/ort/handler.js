@@ -3,11 +3,12 @@
 import { env } from "onnxruntime-common";
 
 import { load } from "../onnxide.js";
-import { bufferOf, canReadAtOnce } from "./blocking_read.js";
-import { KeptTensor, UnaskedTensor } from "./kept.js";
+import { canReadAtOnce } from "./blocking_read.js";
+import { KeptTensor, UnaskedTensor, bufferOf, unreadIn } from "./kept.js";
 import { fill, toFeed, toTensor } from "./tensors.js";
 
 /** @import { InferenceSession, InferenceSessionHandler, Tensor } from "onnxruntime-common" */
+/** @import { Tensor as HostTensor } from "../npm/onnxide.js" */
 /** @import { GpuTensor, Session, Source, ValueInfo } from "../npm/onnxide.js" */
 
 /** The device that we last put in `env`. Any other there is the page's own. @type {unknown} */
@@ -39,6 +40,8 @@ class Handler {
   #asked;
   /** A decoder's cache, which stays there unasked until the caller is seen to read it. */
   #cache;
+  /** Where a read could not be served, the cache stays only once it has been fed back unread. */
+  #keepsCache;
   /** @type {Set<Promise<unknown>>} */
   #running = new Set();
   /** Under `enableGraphCapture`, each output has one buffer for all runs. @type {Map<string, GPUBuffer> | null} */
@@ -58,11 +61,13 @@ class Handler {
     this.outputMetadata = session.outputs.map((info) => metadata(info, sizes));
     /** @param {string} name */
     const location = (name) => (typeof preferred === "string" ? preferred : preferred?.[name]);
-    const isDecoder = canReadAtOnce() && this.inputNames.some((name) => name.startsWith("past"));
+    const inBrowser = typeof OffscreenCanvas === "function";
+    const isDecoder = inBrowser && this.inputNames.some((name) => name.startsWith("past"));
     this.#asked = new Set(this.outputNames.filter((name) => location(name) === "gpu-buffer"));
     this.#cache = new Set(
       this.outputNames.filter((name) => isDecoder && name.startsWith("present") && !location(name)),
     );
+    this.#keepsCache = this.#cache.size > 0 && canReadAtOnce(session.device);
     Object.seal(this); // Frameworks then leave it out of their reactive proxies.
   }
 
@@ -78,10 +83,11 @@ class Handler {
     const session = this.#session;
     const { device } = session;
     const outputs = Object.keys(fetches);
+    this.#keepsCache ||= Object.values(given).some(unreadIn);
     const keep = outputs.filter((name) =>
       fetches[name]
         ? fetches[name].location === "gpu-buffer"
-        : this.#asked.has(name) || this.#cache.has(name),
+        : this.#asked.has(name) || (this.#keepsCache && this.#cache.has(name)),
     );
     /** @type {GpuTensor[]} */
     const temporary = [];
@@ -104,9 +110,10 @@ class Handler {
         const [result, target] = [results[name], fetches[name]];
         if (Array.isArray(result) || !result)
           throw new Error(`the output '${name}' is not a tensor`);
+        const isSpecial = this.#asked.has(name) || this.#cache.has(name);
         const tensor = target
           ? fill(target, result, name)
-          : toTensor(result, (kept) => this.#wrap(name, kept));
+          : toTensor(result, isSpecial && ((each) => this.#wrap(name, each)));
         tensors[name] = tensor instanceof Promise ? await tensor : tensor;
       }
       return tensors;
@@ -115,11 +122,14 @@ class Handler {
     }
   }
 
-  /** @param {string} name @param {GpuTensor} kept */
-  #wrap(name, kept) {
-    if (!this.#asked.has(name)) return new UnaskedTensor(kept, () => void this.#cache.delete(name));
-    this.#captured?.set(name, bufferOf(kept, this.#captured.get(name)));
-    return new KeptTensor(kept, this.#session.device, this.#captured?.get(name));
+  /** @param {string} name @param {GpuTensor | HostTensor} result */
+  #wrap(name, result) {
+    const { device } = this.#session;
+    if (!this.#asked.has(name))
+      return new UnaskedTensor(result, device, () => void this.#cache.delete(name));
+    const kept = "data" in result ? device.tensor(result) : result;
+    this.#captured?.set(name, bufferOf(kept, device, this.#captured.get(name)));
+    return new KeptTensor(kept, device, this.#captured?.get(name));
   }
 
   async dispose() {

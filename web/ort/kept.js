@@ -3,11 +3,25 @@
 
 import { Tensor } from "onnxruntime-common";
 
-import { bufferOf, readAtOnce } from "./blocking_read.js";
+import { byteLength } from "../common/values.js";
+import { canReadAtOnce, readAtOnce } from "./blocking_read.js";
 
 /** @import * as api from "../npm/onnxide.js" */
 
 const Base = /** @type {new (given: object) => any} */ (Tensor);
+
+/**
+ * A buffer with the elements of `kept`, in ONNX's layout.
+ * @param {api.GpuTensor} kept @param {api.Device} device @param {GPUBuffer} [old] Taken if it fits.
+ */
+export function bufferOf(kept, { gpuDevice }, old) {
+  const size = Math.ceil(byteLength({ type: kept.type, dims: [...kept.dims] }) / 16) * 16;
+  const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+  const gpu = /** @type {GPUDevice} */ (gpuDevice);
+  const buffer = old?.size === size ? old : gpu.createBuffer({ size, usage });
+  kept.copyTo(buffer).catch(() => {}); // Only a lost device fails, and the next run says so.
+  return buffer;
+}
 
 /** Once its buffer has been handed out, the page may write to that. */
 class Contents {
@@ -53,20 +67,23 @@ export class KeptTensor extends Base {
 
   get gpuBuffer() {
     if (!this.disposer) return super.gpuBuffer;
-    return (this.contents.buffer ??= bufferOf(this.contents.kept));
+    return (this.contents.buffer ??= bufferOf(this.contents.kept, this.contents.device));
   }
 }
 
 /**
- * One that the caller takes to be on the host. Whatever looks at its elements brings it there for
- * good: they may be written to. Its enumerable properties are those of a tensor on the host.
+ * One that the caller takes to be on the host, and may only feed back. Whatever looks at its elements
+ * brings it there for good: they may be written to. Its enumerable properties are a host tensor's.
  */
 export class UnaskedTensor extends Base {
-  /** @param {api.GpuTensor} kept @param {() => void} onRead */
-  constructor(kept, onRead) {
-    super({ location: "gpu-buffer", type: kept.type, dims: [...kept.dims] });
-    Object.defineProperty(this, "contents", { value: Object.seal({ kept, onRead, data: null }) });
+  /** @param {api.GpuTensor | api.Tensor} result @param {api.Device} device @param {() => void} onRead */
+  constructor(result, device, onRead) {
+    super({ location: "gpu-buffer", type: result.type, dims: [...result.dims] });
+    const [kept, data] = "data" in result ? [null, result.data] : [result, null];
+    const contents = Object.seal({ kept, data, device, onRead, isRead: false });
+    Object.defineProperty(this, "contents", { value: contents });
     Object.defineProperties(this, ELEMENTS);
+    if (data) this.dataLocation = "cpu";
   }
 
   async getData() {
@@ -75,7 +92,7 @@ export class UnaskedTensor extends Base {
     contents.onRead();
     const data = await contents.kept.getData();
     if (this.location === "gpu-buffer") this.data = data;
-    return contents.data ?? data;
+    return this.data ?? data;
   }
 
   /** @param {number[]} dims */
@@ -89,15 +106,17 @@ const elements = {
   enumerable: true,
   get() {
     const { contents } = this;
-    if (this.location === "gpu-buffer") {
-      contents.onRead();
-      this.data = readAtOnce(contents.kept);
-    }
-    return contents.data;
+    contents.isRead = true;
+    contents.onRead();
+    if (this.location !== "gpu-buffer") return contents.data;
+    if (!canReadAtOnce(contents.device))
+      throw new Error("this tensor is on the GPU, which this browser reads only with getData()");
+    return (this.data = readAtOnce(contents.kept));
   },
   /** `dispose` comes here too. */
   set(data) {
-    this.contents.kept.close();
+    this.contents.kept?.close();
+    this.contents.isRead = true;
     this.contents.data = data;
     this.dataLocation = "cpu";
   },
@@ -109,3 +128,7 @@ export function keptIn(tensor) {
   const isOurs = tensor instanceof KeptTensor || tensor instanceof UnaskedTensor;
   return isOurs && !tensor.contents.buffer ? tensor.contents.kept : null;
 }
+
+/** The elements of a host tensor that nobody has looked at, without looking. @param {unknown} tensor */
+export const unreadIn = (tensor) =>
+  tensor instanceof UnaskedTensor && !tensor.contents.isRead ? tensor.contents.data : null;

@@ -4,7 +4,7 @@
 import * as common from "onnxruntime-common";
 
 import { countOf } from "../common/values.js";
-import { keptIn } from "./kept.js";
+import { keptIn, unreadIn } from "./kept.js";
 
 /** @import * as api from "../npm/onnxide.js" */
 
@@ -48,7 +48,7 @@ export function toFeed(tensor, declared, device, temporary) {
   const dims = declared?.dims?.length === 0 && tensor.size === 1 ? [] : tensor.dims;
   if (tensor.location !== "gpu-buffer") {
     // Nor does it mind more data than `dims` ask for, as when a caller has shortened those.
-    const { data } = tensor;
+    const data = unreadIn(tensor) ?? tensor.data;
     const count = countOf({ dims: [...dims] });
     const isLonger = data?.length > count && !Array.isArray(data);
     return { type, dims, data: isLonger ? data.subarray(0, count) : data };
@@ -66,13 +66,13 @@ export function toFeed(tensor, declared, device, temporary) {
 
 /**
  * @param {api.Tensor | api.GpuTensor} result
- * @param {(kept: api.GpuTensor) => any} wrap Makes the tensor for one that stays on the GPU.
+ * @param {false | ((result: api.Tensor | api.GpuTensor) => any)} wrap For one that belongs on the GPU.
  * @returns {Tensor | Promise<Tensor>}
  */
 export function toTensor(result, wrap) {
-  if ("data" in result) return onHost(result, result.data);
   // Callers do not dispose of the empty stand-ins that a merged decoder gives.
-  if (!result.dims.includes(0) && GPU_TYPES.includes(result.type)) return wrap(result);
+  if (wrap && !result.dims.includes(0) && GPU_TYPES.includes(result.type)) return wrap(result);
+  if ("data" in result) return onHost(result, result.data);
   const reading = result.getData().finally(() => result.close());
   return reading.then((data) => onHost(result, data));
 }

@@ -72,7 +72,7 @@ const cases = {
     const options = { executionProviders: ["webgpu"], enableGraphCapture: true };
     const session = await InferenceSession.create("/hub/square.onnx", options);
     const device = await env.webgpu.device;
-    const { STORAGE, COPY_DST, MAP_READ } = GPUBufferUsage;
+    const { STORAGE, COPY_DST } = GPUBufferUsage;
     const input = device.createBuffer({ size: 16, usage: STORAGE | COPY_DST });
     const feeds = { x: Tensor.fromGpuBuffer(input, { dataType: "float32", dims: [4] }) };
     const run = (...numbers) => {
@@ -82,12 +82,7 @@ const cases = {
     const { gpuBuffer } = (await run(1, 2, 3, 4)).y;
     await run(2, 3, 4, 5);
     const { y } = await run(5, 6, 7, 8);
-    const seen = device.createBuffer({ size: 16, usage: MAP_READ | COPY_DST });
-    const encoder = device.createCommandEncoder();
-    encoder.copyBufferToBuffer(gpuBuffer, 0, seen, 0, 16);
-    device.queue.submit([encoder.finish()]);
-    await seen.mapAsync(GPUMapMode.READ);
-    return [y.location, [...new Float32Array(seen.getMappedRange())], [...(await y.getData())]];
+    return [y.location, await readBuffer(device, gpuBuffer, 16), [...(await y.getData())]];
   },
 
   /** A hand-written loop that looks into its cache, in each way that a tensor on the host allows. */
@@ -112,6 +107,21 @@ const cases = {
     return seen;
   },
 
+  /** A cache that is only fed back, and one that was asked for on the GPU and is used there. */
+  async steps() {
+    const session = await decoder();
+    const second = await step(session, [7], 11, await prompt(session));
+    const third = await step(session, [8], 12, second);
+    globalThis.cacheLocation = third["present.0.value"].location;
+    const asking = await decoder({
+      executionProviders: ["webgpu"],
+      preferredOutputLocation: "gpu-buffer",
+    });
+    const { gpuBuffer, dims } = (await prompt(asking))["present.0.value"];
+    const values = await readBuffer(await ort.env.webgpu.device, gpuBuffer, 4 * dims[1] * 11 * 16);
+    return [[...(await third["present.0.value"].getData())], values];
+  },
+
   async reactive() {
     const session = reactive(await decoder());
     const first = reactive(await prompt(session));
@@ -126,9 +136,18 @@ const cases = {
   },
 };
 
-function decoder() {
+async function readBuffer(device, buffer, size) {
+  const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
+  const [seen, encoder] = [device.createBuffer({ size, usage }), device.createCommandEncoder()];
+  encoder.copyBufferToBuffer(buffer, 0, seen, 0, size);
+  device.queue.submit([encoder.finish()]);
+  await seen.mapAsync(GPUMapMode.READ);
+  return [...new Float32Array(seen.getMappedRange())];
+}
+
+function decoder(options) {
   const externalData = [{ path: "./model.onnx_data", data: "/hub/llama/onnx/model.onnx_data" }];
-  return InferenceSession.create("/hub/llama/onnx/model.onnx", { externalData });
+  return InferenceSession.create("/hub/llama/onnx/model.onnx", { externalData, ...options });
 }
 
 const prompt = (session) => step(session, [...Array(11).keys()], 0, {});

@@ -13,9 +13,9 @@ let paintsOnCpu;
 /**
  * Chromium with no GPU at all, as on a server, loses every device as soon as a canvas has a WebGPU
  * texture. Trying it is no test, then. What shows is that it keeps its canvases as BGRA on the CPU.
- * @param {Device} device
+ * @param {{info: {architecture?: string | null}}} device
  */
-function cannotPresent(device) {
+export function cannotPresent(device) {
   if (device.info.architecture !== "swiftshader" || !globalThis.VideoFrame) return false;
   if (paintsOnCpu === undefined) {
     const canvas = new OffscreenCanvas(300, 300);

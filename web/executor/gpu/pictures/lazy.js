@@ -5,6 +5,11 @@ import { OnnxideError } from "../../../common/errors.js";
 /** @type {typeof import("./images.js") | undefined} */
 let images;
 
+/** For a bundle that has that code inside. Its calls then submit before they return. @param {typeof images} module */
+export function provideImages(module) {
+  images = module;
+}
+
 /** @template T @param {(module: typeof import("./images.js")) => Promise<T>} use */
 async function withImages(use) {
   images ??= await import("./images.js").catch((error) => {
