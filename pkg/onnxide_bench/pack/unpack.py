@@ -85,7 +85,7 @@ def _collect(folder: Path, number: int) -> None:
             archive.add(entry, entry.name)
 
 
-def _build() -> None:
+def _build(*, keeps_plans: bool) -> None:
     product, web = HOME / "product", HOME / "web"
     if (compiled := _PIECES / own_archive_name()).exists():
         shutil.copyfile(compiled, product / "assets" / "onnxide.tgz")
@@ -95,7 +95,7 @@ def _build() -> None:
     for source in (WEB, ROOT / "templates"):
         shutil.rmtree(HOME / source.name, ignore_errors=True)
         shutil.copytree(source, HOME / source.name, ignore=shutil.ignore_patterns("node_modules"))
-    run("node", "bundle.mjs", product, "--fixed", cwd=web)
+    run("node", "bundle.mjs", product, *["--fixed"] * keeps_plans, cwd=web)
     esbuild = HOME / "node_modules" / "@esbuild" / "linux-x64" / "bin" / "esbuild"
     options = ["--bundle", "--minify", "--format=esm", f"--outfile={product / 'plan.mjs'}"]
     run(esbuild, "plan/index.js", *options, cwd=web)
@@ -133,7 +133,7 @@ def main(load: str, verb: str, *arguments: str) -> None:
         if missing:
             sys.exit(f"take the other loads first; they hold {', '.join(missing)}")
         _use_programs()
-        _build()
+        _build(keeps_plans=verb == "bench")  # Tests count traces, which a kept plan saves.
     say(f"ready in {time.monotonic() - start:.1f} s")
     python = [sys.executable, "-u", "-m"]
     command = {
