@@ -49,7 +49,10 @@ class Network:
         return [y for y in made[1:] if y == made[-1] or self.maybe(0.25)]
 
     def activation(self, x):
-        kind = self.random.choice(["Relu", "Tanh", "Identity", "silu", "gelu"])
+        kind = self.random.choice(["Relu", "Tanh", "Identity", "silu", "gelu", "cancelling"])
+        if kind == "cancelling":
+            term = self.op("Tanh", x)
+            return self.op("Sub", self.op("Add", x, term), term)
         if kind == "silu":
             return self.op("Mul", x, self.op("Sigmoid", x))
         if kind == "gelu":
