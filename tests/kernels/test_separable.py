@@ -25,7 +25,8 @@ def block(widths, kernel=(3, 3), dtype=np.float32, **window):
 
 async def runs(model, all_feeds, limits):
     device = await onnxide.request_device(limits=limits)
-    async with await onnxide.load(model, device=device, cpu_fallback=False) as session:
+    options = {"device": device, "cpu_fallback": False, "plan_cache": False}
+    async with await onnxide.load(model, **options) as session:
         found = []
         for feeds in all_feeds:
             outputs = await session.run(feeds)
