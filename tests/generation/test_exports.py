@@ -51,7 +51,8 @@ def test_greedy_tokens_are_the_oracles(gpu, export):
         head_size = json.loads(settings.read_bytes())["model"]["decoder"]["head_size"]
     runs = [{"max_tokens": 5, "feeds": heard, "chunk_size": size} for size in (None, 7)]
     decoder = read_decoder(read_model(model).graph)
-    assert decoder.single is None, "it would read a prompt token by token"
+    # The builder's graph for float16 on a CPU cannot take several tokens after a past.
+    assert decoder.single == (1 if export.variant == "cpu-fp16" else None)
     oracle = Oracle(for_the_oracle(model))
     texts = gpu.call(written, f"{gpu.url(export.folder)}/model.onnx", prompt, runs)
     for run, tokens in zip(runs, texts, strict=True):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from onnxide.compiler.generation.masks import masked_attentions
+from onnxide.compiler.generation.masks import has_square_mask, masked_attentions
 from onnxide.compiler.generation.wiring import Wiring, number
 from onnxide.onnx_io.ir import Graph, Node, ValueInfo
 
@@ -107,6 +107,8 @@ def _single(
     is_merged = "cached" in roles.values()
     if fixed:  # A merged decoder's positions may belong to its second branch alone.
         return int(is_merged and fixed == {"positions"})
+    if not is_merged and has_square_mask(wiring):
+        return 1
     lengths = (str(size) for present in pairs.values() for size in present.shape or ())
     if not is_merged and not any(re.search(r"\+ ?1$", size) for size in lengths):
         return None
@@ -193,6 +195,9 @@ def _state(
         joins = number(node, "axis") if node.op == "Concat" else None
         if joins is not None and -len(dims) <= joins < len(dims):
             time = joins % len(dims)
+            if (time, len(dims)) == (2, 4) and dims[3] is None:
+                attention = wiring.attention_over(node)
+                dims[3] = attention and wiring.head_size(attention)
         elif node.op.endswith("Attention") and len(dims) == 4 and dims[2] is None:
             time = 2
             dims[1] = dims[1] or number(node, "kv_num_heads") or number(node, "num_heads")

@@ -14,6 +14,7 @@ from onnxide.compiler.generation.wiring import Wiring, number
 from onnxide.onnx_io.ir import Node
 
 _ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+_SHIFTING = ("Identity", "Cast", "Reshape", "Unsqueeze", "Add")
 
 
 class _Holds(Flag):
@@ -55,6 +56,23 @@ def masked_attentions(
             held |= _Holds.TRIANGLE
         holds |= dict.fromkeys(filter(None, node.outputs), held)
     return masked
+
+
+def has_square_mask(wiring: Wiring) -> bool:
+    """Whether an attention's triangle is made of one range alone, and so leaves out the past."""
+    squares: set[str] = set()
+    for node in wiring.nodes:
+        if node.op in _ORDERINGS:
+            sides = {x for name in node.inputs for x in wiring.origins(name, _SHIFTING)}
+            makers = [maker.op for name in sides for maker, _ in wiring.makers(name)]
+            if len(sides) == 1 and makers == ["Range"]:
+                squares.update(node.outputs)
+        elif not squares.isdisjoint(node.inputs):
+            if node.op == "Softmax" or node.op.endswith("Attention"):
+                return True
+            if node.op not in ("Concat", "Pad", "Slice", "Gather", "Shape", "Size"):
+                squares.update(filter(None, node.outputs))
+    return False
 
 
 def _says_causal(node: Node) -> bool:

@@ -108,6 +108,16 @@ class Wiring:
         switches = (node for node in self.nodes if node.op == "If" and node.inputs)
         return {name for node in switches for name in self.origins(node.inputs[0], _RESHAPING)}
 
+    def attention_over(self, cache: Node) -> Node | None:
+        """The fused attention that takes what a node gives, perhaps with its heads repeated."""
+        results = set(cache.outputs)
+        for node in self.nodes:
+            if node.op.endswith("Attention") and not results.isdisjoint(node.inputs):
+                return node
+            if node.op in (*_RESHAPING, "Transpose") and not results.isdisjoint(node.inputs[:1]):
+                results.update(node.outputs)
+        return None
+
     def head_size(self, attention: Node) -> int | None:
         """From the depth of the product that takes a fused attention's result, perhaps gated."""
         heads, results = number(attention, "num_heads"), {attention.outputs[0]}
