@@ -16,12 +16,15 @@ import { EXECUTOR } from "./names.js";
  */
 export function queueRun(session, feeds, { signal, ...options }) {
   throwIfCancelled(signal);
-  // Once it is encoded it is left to end, so that `done` says when its buffers are free.
+  // Once it is encoded it is left to end, so that `done` says when its buffers are free. The
+  // timer fires only if the run has something to wait for before that.
   const early = signal && new AbortController();
-  const cancel = () => early?.abort();
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  let timer;
+  const cancel = () => (timer = setTimeout(() => early?.abort()));
   signal?.addEventListener("abort", cancel);
   return new Promise((resolve, reject) => {
-    const unlink = () => signal?.removeEventListener("abort", cancel);
+    const unlink = () => (clearTimeout(timer), signal?.removeEventListener("abort", cancel));
     /** @type {Promise<Uint8Array[]>} */
     const done = session.execute(
       feeds,

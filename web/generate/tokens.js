@@ -216,11 +216,13 @@ class Steps {
   }
 
   async close() {
-    const caches = [this.#given, this.#cache, ...this.#queue.splice(0).map(({ cache }) => cache)];
+    const dropped = this.#queue.splice(0);
+    const caches = [this.#given, this.#cache, ...dropped.map(({ cache }) => cache)];
     release([this.#ids, ...caches.flatMap(({ values }) => values)]);
     this.sampler.close();
     this.decoder.close();
-    await this.#running.catch(() => {});
+    // Readbacks do not arrive in order, and each holds a buffer until it has.
+    await Promise.allSettled([this.#running, ...dropped.map(({ token }) => token)]);
     // A cache leaves buffers of every size behind it, which nothing else is likely to want.
     this.decoder.session.device.trim();
   }

@@ -197,7 +197,7 @@ def _state(
             time = joins % len(dims)
             if (time, len(dims)) == (2, 4) and dims[3] is None:
                 attention = wiring.attention_over(node)
-                dims[3] = attention and wiring.head_size(attention)
+                dims[3] = wiring.head_size(attention) if attention else None
         elif node.op.endswith("Attention") and len(dims) == 4 and dims[2] is None:
             time = 2
             dims[1] = dims[1] or number(node, "kv_num_heads") or number(node, "num_heads")
