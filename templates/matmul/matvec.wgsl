@@ -13,6 +13,19 @@ var<workgroup> all_squares: array<f32, {{ threads }}>;
 {% endblock %}
 {% block body %}
 {% set quads = threads // team %}
+{# Adds what `left`, the four values of the row from `i` on, gives to the sums. #}
+{% macro multiply() %}
+{% if b_flipped %}
+    sum += Quad({% for j in range(4) %}dot(left, b_quad(batch, column + {{ j }}u, i)){{ "" if loop.last else ", " }}{% endfor %});
+{% else %}
+    sum += {% for lane in "xyzw" %}left.{{ lane }} * b_quad(batch, i + {{ loop.index0 }}u, column){{ "" if loop.last else " + " }}{% endfor %};
+{% endif %}
+{% if twin and b_flipped %}
+    twin_sum += Quad({% for j in range(4) %}dot(left, {{ twin[0].at("batch", "min(column + %du, %s - 1u)" % (j, n), "i") }}){{ "" if loop.last else ", " }}{% endfor %});
+{% elif twin %}
+    twin_sum += {% for lane in "xyzw" %}left.{{ lane }} * {{ twin[0].at("batch", "i + %du" % loop.index0, "min(column, %s - 4u)" % n) }}{{ "" if loop.last else " + " }}{% endfor %};
+{% endif %}
+{% endmacro %}
   let tiles = ({{ n }} + {{ quads * 4 - 1 }}u) / {{ quads * 4 }}u;
   let slice = group / tiles % {{ slices }};
   let batch = group / tiles / {{ slices }};
@@ -35,20 +48,14 @@ var<workgroup> all_squares: array<f32, {{ threads }}>;
 {% else %}
     let left = a_quad(batch, 0u, i);
 {% endif %}
-{% if b_flipped %}
-    sum += Quad({% for j in range(4) %}dot(left, b_quad(batch, column + {{ j }}u, i)){{ "" if loop.last else ", " }}{% endfor %});
-{% else %}
-    sum += {% for lane in "xyzw" %}left.{{ lane }} * b_quad(batch, i + {{ loop.index0 }}u, column){{ "" if loop.last else " + " }}{% endfor %};
-{% endif %}
-{% if twin and b_flipped %}
-    twin_sum += Quad({% for j in range(4) %}dot(left, {{ twin[0].at("batch", "min(column + %du, %s - 1u)" % (j, n), "i") }}){{ "" if loop.last else ", " }}{% endfor %});
-{% elif twin %}
-    twin_sum += {% for lane in "xyzw" %}left.{{ lane }} * {{ twin[0].at("batch", "i + %du" % loop.index0, "min(column, %s - 4u)" % n) }}{{ "" if loop.last else " + " }}{% endfor %};
-{% endif %}
-  }
+{{ multiply() }}  }
 
 {% from "matmul/product_rows.wgsl" import add_team with context %}
-{{ add_team(quads) }}
+{% call add_team(quads) %}
+    for (var i = 0u; i < k_end; i += 4u) {
+    let left = a_quad(batch, 0u, i) * factor * {{ gain.at("0u", "0u", "i") }};
+{{ multiply() }}    }
+{% endcall +%}
 {% if twin %}
   if column < {{ n }} { {{ twin[1].write("batch", "0u", "column", "twin_sum", given=y.write("batch", "0u", "column", "sum")) }}; }
 {% else %}

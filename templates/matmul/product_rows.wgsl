@@ -2,8 +2,9 @@
 
 {# Adds the `sum` of every `member` of the team of `quad`, and returns from all but the first. With
    `gain` it adds their `squares` too, and divides by the root of their mean. With `twin` there is
-   also a `twin_sum`. #}
+   also a `twin_sum`. The caller's block adds up the whole row again, scaled by `factor` first. #}
 {% macro add_team(quads) %}
+{% set again = caller() if gain else "" %}
 {% macro publish() %}
   sums[member * {{ quads }}u + quad] = sum;
 {% if twin %}
@@ -36,5 +37,9 @@
 {% if gain %}
   let factor = rsqrt_f32(squares / f32({{ k }}) + {{ epsilon }});
   sum *= factor;{{ " twin_sum *= factor;" if twin else "" }}
+  // Sums of the row as it came can overflow where those of the normalised row do not.
+  if is_normal_f32(factor) && !is_finite_f32(dot(sum{{ " + twin_sum" if twin else "" }}, vec4(1.0))) {
+    sum = vec4<f32>();{{ " twin_sum = vec4<f32>();" if twin else "" }}
+{{ again }}  }
 {% endif %}
 {%- endmacro %}

@@ -80,7 +80,17 @@ var<workgroup> all_squares: array<f32, {{ threads }}>;
   }
 
 {% from "matmul/product_rows.wgsl" import add_team with context %}
-{{ add_team(quads) }}
+{% call add_team(quads) %}
+    for (var i = 0u; i < {{ k }}; i++) {
+      let value = {{ a.at("0u", "row", "i / 4u * 4u") }}[i % 4u] * factor * {{ gain.at("0u", "row", "i / 4u * 4u") }}[i % 4u];
+      let block = i / {{ block_size }}u;
+{% for own, words, scales, zeros in matrices %}
+{% set lane = "[i / %du %% 4u]" % per_word if words.lanes == 4 else "" %}
+      let {{ own }}codes = vec4({% for j in range(4) %}{{ words.at("columns[%d]" % j, "i / %du * %du" % (per_chunk, words.lanes)) }}{{ lane }}{{ "" if loop.last else ", " }}{% endfor %});
+      {{ own }}sum += value * {{ of_columns(scales, "block") }} * (vec4<f32>(extractBits({{ own }}codes, i % {{ per_word }}u * {{ bits }}u, {{ bits }}u)) - {{ zeros if zeros is number else of_columns(zeros, "block") }});
+{% endfor %}
+    }
+{% endcall +%}
   if column >= {{ n }} { return; }
 {% if twin %}
   {{ twin[3].write("0u", "row", "column", "twin_sum", given=y.write("0u", "row", "column", "sum")) }};

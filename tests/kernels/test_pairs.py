@@ -52,6 +52,22 @@ def test_a_gate_after_a_norm(gpu, kind):
     assert counts(gpu, nodes, constants, rows=(4000, 1, 4000)) == [3, 1, 3]
 
 
+@pytest.mark.parametrize("kind", ["plain", "transposed", "4-bit", "4-bit with zeros"])
+@pytest.mark.parametrize("gated", [False, True])
+def test_a_row_that_would_overflow_without_its_norm(gpu, kind, gated):
+    nodes, constants = products(kind, "n")
+    nodes = nodes + GATE if gated else [nodes[0], node("Identity", "g")]
+    for name in ("sg", "su") if "4-bit" in kind else ("wg", "wu"):
+        constants[name] = constants[name] * np.float32(1e-23)
+    constants["scale"] = random_array((K,)) * np.float32(1e23)
+    feeds = {"x": random_array((1, K)) * np.float32(1e17)}
+    model = make_model([node("RMSNormalization", "x scale", "n"), *nodes], feeds, constants)
+    ((actual, count, _),), _ = gpu.call(dispatches_of, model, [feeds])
+    expected = oracle(model, feeds)
+    assert np.isfinite(expected["y"]).all() and count == 1
+    assert_close(actual, expected, atol=2e-4)
+
+
 def test_the_first_product_is_an_output_too(gpu):
     nodes, constants = products("plain")
     assert counts(gpu, nodes + GATE, constants, outputs=["y", "g"]) == [1]

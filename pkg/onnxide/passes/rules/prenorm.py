@@ -15,6 +15,7 @@ def norm_into_product(product: MatMul | BlockMatMul, graph: Graph) -> Verdict:
     """Every workgroup of a product of few rows reads a whole row, so it can sum the squares too.
 
     The results are scaled in place of the row, which assumes that the row's squares are finite.
+    If the sums overflow, one thread makes them again from the scaled row.
     """
     factors = () if product.prologue or product.a.constant else graph.operands(product.a, "mul")
     for normed, gain in (factors, factors[::-1]) if factors else ():
