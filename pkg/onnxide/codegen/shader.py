@@ -230,8 +230,9 @@ class _Generator:
             if not index.aligned(extents[-1]) or not (neighbours or strides[-1] == 0):
                 return [self._strided(body, x, lane)[0] for lane in body.lanes(index)]
         lanes = 1 if strides[-1] == 0 else index.lanes
-        inner = index.unrepeated(x.runs, x.base_size) if x.offset == 0 else None
-        if inner is None or isinstance(self._spec.values[x.base], Load):
+        needs_axes = x.offset == 0 and not isinstance(self._spec.values[x.base], Load)
+        inner = index.unrepeated(x.runs, x.base_size) if needs_axes else None
+        if inner is None:
             position = body.dot(body.coordinates(index, extents), strides, x.offset)
             inner = Index((position,), (x.base_size,), unit=index.unit)
         return self._value(body, x.base, inner._replace(lanes=lanes)) * (index.lanes // lanes)

@@ -46,10 +46,10 @@ def by_tiles(conv: Conv, bands: int) -> Tensor:
     of_inputs, of_weights, of_outputs = _matrices()
     weights = reshape(repack(conv.w, (2, 3, 1, 0)), (9, depth, maps))
     # Keeping these would take four times the weights' memory, and making them takes little time.
-    kept = Output((36, depth * maps), dtypes.FLOAT32)
-    params = {"w": once(reshape(weights, (9, depth * maps))), "y": kept, "matrix": of_weights}
+    turned = Output((36, depth * maps), dtypes.FLOAT32)
+    params = {"w": once(reshape(weights, (9, depth * maps))), "y": turned, "matrix": of_weights}
     again = each("conv/winograd_weights.wgsl", depth * maps, 1, **params)._replace(each_run=True)
-    right = reshape(launch(kept, again), (36, depth, maps))
+    right = reshape(launch(turned, again), (36, depth, maps))
 
     band, y = ceil_div(product(tiles), bands), Output(conv.shape, conv.dtype)
     left, products = (Output((36, band, n), dtypes.FLOAT32, fuse=False) for n in (depth, maps))

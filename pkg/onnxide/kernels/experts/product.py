@@ -108,15 +108,16 @@ def expert_product(
             threads, depth = tile
             groups, when = choice.tiles.shape[0] * -(-n // threads), equal(choice.height, height)
             tiled = params | {"height": height, "depth": depth}
-            if (
-                isinstance(weights, Codes)
-                and math.gcd(k, depth, weights.block_size) % (4 * per_chunk) == 0
-            ):
-                tiled["words"] = vector(
-                    weights.words, 4 if divides(4, weights.words.shape[2]) == 1 else 1
-                )
+            if isinstance(weights, Codes):
+                tiled["words"] = vector(weights.words, _word_lanes(weights, k, depth))
             passes.append(Pass("experts/tiles.wgsl", groups, threads, tiled, when, True, work))
     return launch(y, *passes)
+
+
+def _word_lanes(weights: Codes, k: int, depth: int) -> int:
+    """Four, if no vector of words would straddle a row, a stage or a block."""
+    whole = math.gcd(k, depth, weights.block_size) * weights.bits % 128 == 0
+    return 4 if whole and divides(4, weights.words.shape[2]) == 1 else 1
 
 
 def _team(chunks: int) -> tuple[int, int]:
