@@ -2,8 +2,8 @@
 {# A thread rounds 32 values to signed bytes. Of each eight, the even ones go in one word and the
    odd ones in the next, which is how 4-bit codes come apart. #}
 {% block work %}
-  let row = index / {{ steps.extent(1) }};
-  let block = index % {{ steps.extent(1) }};
+  let row = index % {{ steps.extent(1) }};
+  let block = index / {{ steps.extent(1) }};
   var bits = vec4<u32>();
 {% for i in range(8) %}
   let x{{ i }} = {{ x.at("0u", "row", "block * 32u + %du" % (4 * i)) }};
@@ -19,7 +19,7 @@
     pack4x8snorm(vec4(x{{ i }}.yw, x{{ i + 1 }}.yw) * inverse),
 {% endfor %}
   );
-  {{ codes.write("row", "block * 8u + %du" % (4 * half), "codes%d" % half) }};
+  {{ codes.write("block * 2u + %du" % half, "row * 4u", "codes%d" % half) }};
 {% endfor %}
-  {{ steps.write("row", "block", "peak * (1.0 / 127.0)") }};
+  {{ steps.write("block", "row", "peak * (1.0 / 127.0)") }};
 {% endblock %}

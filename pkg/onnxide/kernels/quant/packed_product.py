@@ -38,24 +38,28 @@ def packed_variants(a: Tensor, weights: BlockWeights, when: Size) -> Iterator[Va
         "zeros": zeros,
     }
     for tile, least in table:
-        enough = 1 if tile is table[-1][0] else fills(problem, tile.rows, tile.columns, least)
+        is_last = not least or tile is table[-1][0]
+        enough = 1 if is_last else fills(problem, tile.rows, tile.columns, least)
         tiles = tile_count(problem, tile.rows, tile.columns)
         own = params | {"tile": tile}
         yield Variant("quant/nbits_packed.wgsl", tile.threads, tiles, tile.depth, own, enough)
 
 
 def _fits(tile: Tile, k: int) -> bool:
-    staged = tile.depth // _BLOCK * (tile.rows + tile.columns + 2) * (_BLOCK + 4)
+    staged = tile.depth // _BLOCK * (tile.rows + tile.columns + 5) * (_BLOCK + 4)
     return (
         k % tile.depth == 0 and tile.threads <= target().threads and staged <= target().shared_bytes
     )
 
 
 def _rounding(a: Tensor, when: Size) -> Kernel:
-    """Gives the codes of each block, and its scale. Unless `when` holds, they must not be read."""
+    """Gives the codes as [half a block, row], and the scales as [block, row].
+
+    Unless `when` holds, they must not be read.
+    """
     _, rows, k = a.shape
     blocks = rows * k // _BLOCK
-    codes = Output((rows, k // 4), dtypes.UINT32, fuse=False)
-    steps = Output((rows, k // _BLOCK), dtypes.FLOAT32, fuse=False)
+    codes = Output((2 * k // _BLOCK, 4 * rows), dtypes.UINT32, fuse=False)
+    steps = Output((k // _BLOCK, rows), dtypes.FLOAT32, fuse=False)
     params = {"x": vector(a), "codes": codes.target(lanes=4), "steps": steps}
     return Kernel([codes, steps], [each("quant/round_blocks.wgsl", blocks, when, **params)])
