@@ -14,6 +14,6 @@
   tap /= {{ kernel[axis] }}u;
 {% set _ = at.insert(0, "position%d" % axis) %}
 {% endfor %}
-  if !inside { return {{ a.type }}(); }
+  if !inside { return {{ a.type }}({% block outside %}{% endblock %}); }
   return {{ a.at("pixel", *(at + ["batch", "column % " ~ a.extent(-1)])) }};
 {% endblock %}

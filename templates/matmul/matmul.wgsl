@@ -93,7 +93,9 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
     k_next += {{ tile.depth }}u;
     if k_next < k_end {
 {{ fetch() }}    }
-{{ rendered("matmul/matmul_stage.wgsl", tile=tile, skew=skew) -}}
+{% block arithmetic scoped %}
+{{ rendered("matmul/matmul_stage.wgsl", tile=tile, skew=skew, term="%s * %s") -}}
+{% endblock %}
 {% if tile.buffers == 1 or tile.teams > 1 %}
     workgroupBarrier();
 {% endif %}

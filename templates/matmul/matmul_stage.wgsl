@@ -1,4 +1,4 @@
-{# The arithmetic of matmul.wgsl on one stage, written out. #}
+{# The arithmetic of matmul.wgsl on one stage, written out. `term` multiplies a value by a vector. #}
 {% set across, down = tile.columns // tile.thread_columns, tile.rows // tile.thread_rows %}
 {% set n_quads, steps = tile.columns // 4, tile.depth // 4 // tile.teams %}
 {% set own_rows, own_quads = range(tile.thread_rows), range(tile.thread_columns // 4) %}
@@ -14,7 +14,7 @@
 {% set depth = step * 4 + loop.index0 %}
 {% for j in own_quads %}
       let b{{ lane }}{{ j }} = stage[b_own + {{ depth * n_quads + step * skew + j * across }}u];
-     {%+ for i in own_rows %} sum{{ i }}_{{ j }} += a{{ i }}.{{ lane }} * b{{ lane }}{{ j }};{% endfor +%}
+     {%+ for i in own_rows %} sum{{ i }}_{{ j }} += {{ term % ("a%d.%s" % (i, lane), "b%s%d" % (lane, j)) }};{% endfor +%}
 {% endfor %}
 {% endfor %}
     }

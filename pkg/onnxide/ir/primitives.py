@@ -117,6 +117,26 @@ class Conv(NamedTuple):
         return self.x.dtype
 
 
+class ByteConv(NamedTuple):
+    """`conv`, whose operands are bytes, in int32. Its weights are taken less `w_zero`."""
+
+    conv: Conv
+    outside: Tensor
+    """What `conv.x` is padded with, in int32."""
+    w_zero: Tensor | None
+    """One for each map, in int32."""
+    shift: int
+    """What is added to `conv.x` and its padding, to bring it into the range of the weights' type."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.conv.shape
+
+    @property
+    def dtype(self) -> DType:
+        return dtypes.INT32
+
+
 class Reduce(NamedTuple):
     """Each row of the matrix `x`, by the library's add, mul, max or min, or as its "mean"."""
 
@@ -258,6 +278,7 @@ Primitive: TypeAlias = (
     | BlockMatMul
     | ByteMatMul
     | Conv
+    | ByteConv
     | Reduce
     | Softmax
     | Norm

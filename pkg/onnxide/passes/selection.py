@@ -26,6 +26,7 @@ from onnxide.kernels.attention.fused import attention_kernel
 from onnxide.kernels.conv.convolution import conv_kernel
 from onnxide.kernels.matmul.product import matmul_kernel
 from onnxide.kernels.movement.rearrange import pad_kernel, pick_kernel
+from onnxide.kernels.quant.integer_conv import byte_conv_kernel
 from onnxide.kernels.quant.integer_matmul import byte_matmul_kernel
 from onnxide.kernels.quant.nbits import block_matmul_kernel
 from onnxide.kernels.reduce.planes import group_norm_kernel
@@ -34,6 +35,7 @@ from onnxide.kernels.reduce.rows import norm_kernel, reduce_kernel, softmax_kern
 KERNELS: dict[type, Callable[[Any], Tensor]] = {
     primitives.Attention: attention_kernel,
     primitives.BlockMatMul: block_matmul_kernel,
+    primitives.ByteConv: byte_conv_kernel,
     primitives.ByteMatMul: byte_matmul_kernel,
     primitives.Conv: conv_kernel,
     primitives.GroupNorm: group_norm_kernel,

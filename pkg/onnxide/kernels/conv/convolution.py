@@ -46,7 +46,7 @@ def _by_windows(conv: Conv) -> Tensor:
         conv.x.dtype,
         cost=2,
         x=reshape(conv.x, (batch, *plane, groups, depth)),
-        **_geometry(conv),
+        **geometry_of(conv),
     )
     weights = permute(reshape(conv.w, (groups, maps // groups, depth, taps)), (0, 3, 2, 1))
     y = matmul(
@@ -85,7 +85,7 @@ def _has_small_groups(conv: Conv) -> bool:
     return present(maps) // conv.groups <= most and _in_quads(depth, maps, conv.groups)
 
 
-def _geometry(conv: Conv) -> dict[str, Any]:
+def geometry_of(conv: Conv) -> dict[str, Any]:
     return {
         "kernel": conv.kernel,
         "strides": conv.strides,
@@ -107,7 +107,7 @@ def _implicit(pixels: Tensor, weights: Tensor, conv: Conv) -> Tensor:
             "a": vector(grouped, lanes(depth)),
             "b": Reading(right, lanes(n), fetches=True),
         }
-        return tensors | {"a_flipped": False, "b_flipped": False} | _geometry(conv)
+        return tensors | {"a_flipped": False, "b_flipped": False} | geometry_of(conv)
 
     problem = Problem(groups, pixels.shape[0] * product(conv.outputs), n, k)
     return multiply("conv/convolution.wgsl", problem, pixels.dtype, operands, batch_inside=True)
@@ -143,8 +143,8 @@ def _direct(pixels: Tensor, weights: Tensor, conv: Conv) -> Tensor:
         run=run,
         mixes=minimum(maps, 4) * mixes,
         deep=pixels.dtype.is_float and less_equal(64, depth) == 1,
-        **_geometry(conv),
+        **geometry_of(conv),
     )
     work = 2 * product(shape) * weights.size // maps if maps != 0 else 0
-    rows = depthwise_rows(pixels, weights, _geometry(conv), y) if depthwise else None
+    rows = depthwise_rows(pixels, weights, geometry_of(conv), y) if depthwise else None
     return launch(y, step._replace(bake=True, work=work), rows=rows)

@@ -2,6 +2,7 @@
 
 from onnxide.passes.rewrite import table
 from onnxide.passes.rules.attention import fuse_attention
+from onnxide.passes.rules.bytes import convolve_bytes
 from onnxide.passes.rules.cancellation import keep_cancelling_terms
 from onnxide.passes.rules.experts import product_of_picked_matrices
 from onnxide.passes.rules.few_maps import multiply_then_shift
@@ -23,6 +24,7 @@ RULES = table(
     merge_block_projections,
     norm_into_product,
     pad_into_window,
+    convolve_bytes,
     convolve_by_tiles,
     multiply_then_shift,
     slice_into_product,
