@@ -60,11 +60,18 @@ var<workgroup> exchange: array<vec4<f32>, {{ queries // 4 * (across + 1) }}>;
 {% endmacro %}
 {% macro exchanged(i, column) %}exchange[(row + {{ i // 4 * down }}u) * {{ across + 1 }}u + {{ column }}]{% endmacro %}
   let blocks = ({{ q.extent(2) }} + {{ queries - 1 }}u) / {{ queries }}u;
-  // Later queries see more keys, so they start first.
-  let first_query = (blocks - 1u - group % blocks) * {{ queries }}u;
-  let slice = group / blocks % {{ slices }};
-  let head = group / blocks / {{ slices }} % {{ q.extent(1) }};
-  let batch = group / blocks / {{ slices }} / {{ q.extent(1) }};
+{% if causal %}
+  // Later queries see more keys, so those of every head start first.
+  let others = {{ q.extent(0) }} * {{ q.extent(1) }} * {{ slices }};
+  let first_query = (blocks - 1u - group / others) * {{ queries }}u;
+  let rest = group % others;
+{% else %}
+  let first_query = group % blocks * {{ queries }}u;
+  let rest = group / blocks;
+{% endif %}
+  let slice = rest % {{ slices }};
+  let head = rest / {{ slices }} % {{ q.extent(1) }};
+  let batch = rest / {{ slices }} / {{ q.extent(1) }};
   let key_head = head / {{ sharing }};
   // Threads lie in pairs of rows, for the reason that matmul.wgsl gives.
   let column = thread / 2u % {{ across }}u;

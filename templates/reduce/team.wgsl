@@ -2,6 +2,26 @@
 
 {# Defines `name(value, first, member)`, which combines one value from each member of a team. #}
 {% macro across_team(name, type, combine) %}
+{% if subgroup and type == "f32" %}
+var<workgroup> {{ name }}_subgroups: array<f32, {{ threads // subgroup }}>;
+
+// The members are neighbours, so those in one subgroup exchange their values in registers.
+fn {{ name }}(value: f32, first: u32, member: u32) -> f32 {
+  var result = value;
+  for (var step = 1u; step < min({{ team }}, {{ subgroup }}u); step *= 2u) {
+    result = {{ combine }}(result, subgroupShuffleXor(result, step));
+  }
+  if {{ team }} <= {{ subgroup }}u { return result; }
+  workgroupBarrier();
+  if member % {{ subgroup }}u == 0u { {{ name }}_subgroups[(first + member) / {{ subgroup }}u] = result; }
+  workgroupBarrier();
+  result = {{ name }}_subgroups[first / {{ subgroup }}u];
+  for (var i = 1u; i < {{ team }} / {{ subgroup }}u; i++) {
+    result = {{ combine }}(result, {{ name }}_subgroups[first / {{ subgroup }}u + i]);
+  }
+  return result;
+}
+{% else %}
 var<workgroup> {{ name }}_members: array<{{ type }}, {{ threads }}>;
 var<workgroup> {{ name }}_leaders: array<{{ type }}, {{ threads }}>;
 
@@ -24,10 +44,12 @@ fn {{ name }}(value: {{ type }}, first: u32, member: u32) -> {{ type }} {
   }
   return result;
 }
+{% endif %}
 {% endmacro %}
 
 {# Runs its body on each of a member's values of the row of `x`: `value`, at `column`. With
-   `cached`, the first loop, which says `load`, leaves them in registers for the others. #}
+   `cached`, the first loop, which says `load`, leaves them in registers for the others. With
+   `ahead`, so many loads are under way at once. #}
 {% macro each_value(load=false) %}
 {% if cached %}
 {% for i in range(cached) %}
@@ -40,6 +62,19 @@ fn {{ name }}(value: {{ type }}, first: u32, member: u32) -> {{ type }} {
     if column < {{ x.extent(1) }} { {{ caller() | trim }} }
   }
 {% endfor %}
+{% elif ahead %}
+  for (var start = member * {{ x.lanes }}u; start < {{ x.extent(1) }}; start += {{ team }} * {{ ahead * x.lanes }}u) {
+{% for i in range(ahead) %}
+    let value{{ i }} = {{ x.at("row", "min(start + %s * %du, %s - %du)" % (team, i * x.lanes, x.extent(1), x.lanes)) }};
+{% endfor %}
+{% for i in range(ahead) %}
+    {
+      let column = start + {{ team }} * {{ i * x.lanes }}u;
+      let value = value{{ i }};
+      if column < {{ x.extent(1) }} { {{ caller() | trim }} }
+    }
+{% endfor %}
+  }
 {% else %}
   for (var column = member * {{ x.lanes }}u; column < {{ x.extent(1) }}; column += {{ team }} * {{ x.lanes }}u) {
     let value = {{ x.at("row", "column") }};

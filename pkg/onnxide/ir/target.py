@@ -87,6 +87,15 @@ class Target:
         """Whether to multiply bytes four at a time."""
         return self.tuning.packed_dot and "packed_4x8_integer_dot_product" in self.features
 
+    @cached_property
+    def subgroup(self) -> int:
+        """How many neighbouring threads can exchange values in registers, or 0.
+
+        WGSL leaves open which threads form a subgroup. Those of one fixed size are neighbours.
+        """
+        least, most = self.subgroup_sizes or (0, 0)
+        return least if least == most else 0
+
     def __hash__(self) -> int:
         return self._hash
 

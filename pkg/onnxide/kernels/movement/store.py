@@ -21,8 +21,10 @@ from onnxide.ir.nodes import (
     storage_root,
     unwrap,
 )
-from onnxide.ir.symbolic import Size, all_of, ceil_div, divides, equal, less
+from onnxide.ir.symbolic import Size, all_of, ceil_div, divides, equal, less, product
 from onnxide.ir.views import reinterpret, reshape, row_major, view
+
+_SIDE = 32
 
 
 def store_pass(x: Tensor, dtype: DType, lanes: int = 1) -> Pass:
@@ -51,6 +53,8 @@ def paced(x: Tensor, work: Size) -> Tensor:
 def store_passes(x: Tensor, dtype: DType, has_buffer: Callable[[Tensor], bool]) -> list[Pass]:
     """`store_pass`, and for a broadcast of bytes, the quicker passes that its shape may allow."""
     large = less(x.size, target().tuning.wide_stores) != 1 and divides(4, x.size) == 1
+    if dtype.bits == 32 and (turned := _transposing(x, dtype)):
+        return [turned]
     if large and dtype.bits in (16, 32) and not x.constant and _goes_by_fours(x, has_buffer):
         return [store_pass(x, dtype, 4)]
     by_byte = store_pass(x, dtype)
@@ -81,6 +85,23 @@ def store_passes(x: Tensor, dtype: DType, has_buffer: Callable[[Tensor], bool]) 
         passes.append(variant("movement/expand_words.wgsl", copy, "words", rows))
     rest = 1 - splat - copy
     return passes if rest == 0 else [*passes, by_byte._replace(when=rest)]
+
+
+def _transposing(x: Tensor, dtype: DType) -> Pass | None:
+    """A pass through square tiles, if `x` is large and lies in memory along another axis."""
+    tuning, moved = target().tuning, unwrap(expression(x))
+    if not isinstance(moved, View) or not tuning.row_teams or x.constant:
+        return None
+    extents, strides = [n for n, _ in moved.runs], [step for _, step in moved.runs]
+    if 1 not in strides[:-1] or strides[-1] in (0, 1) or present(moved.size) < 8 * tuning.wide_stores:
+        return None
+    axis = strides.index(1)
+    shape = product(extents[:axis]), extents[axis], product(extents[axis + 1 : -1]), extents[-1]
+    if min(present(shape[1]), present(shape[3])) < _SIDE // 2 or target().threads < _SIDE:
+        return None
+    tiles = shape[0] * ceil_div(shape[1], _SIDE) * shape[2] * ceil_div(shape[3], _SIDE)
+    params = {"x": once(reshape(moved, shape)), "y": Output((moved.size,), dtype).target(shape)}
+    return Pass("movement/transpose.wgsl", tiles, target().threads, params | {"side": _SIDE})
 
 
 def _goes_by_fours(x: Tensor, has_buffer: Callable[[Tensor], bool]) -> bool:

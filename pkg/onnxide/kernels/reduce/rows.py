@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Output, Pass, f32, launch, once, u32, vector, worth_baking
+from onnxide.codegen.dispatch import Output, Pass, f32, launch, u32, vector, worth_baking
 from onnxide.errors import ModelError
 from onnxide.ir.context import per_target, target
 from onnxide.ir.elementwise import apply, cast, retype, scalar, where
 from onnxide.ir.functions import check_call
+from onnxide.ir.guards import present
 from onnxide.ir.nodes import Tensor, literal
 from onnxide.ir.primitives import Norm, Reduce, Softmax, compute
 from onnxide.ir.symbolic import (
@@ -18,6 +19,7 @@ from onnxide.ir.symbolic import (
     Size,
     all_of,
     ceil_div,
+    divides,
     exact_quotient,
     less,
     maximum,
@@ -31,6 +33,7 @@ from onnxide.kernels.checks import require_float32
 
 _IDENTITY = {"add": "zero", "mul": "one", "max": "lowest", "min": "highest"}
 _LONG_ROW = 1 << 14
+_MOST_SLICES = 512
 
 
 class Rows(NamedTuple):
@@ -86,8 +89,9 @@ def rows_pass(
     template: str, rows: Size, team: Size, *, strided: bool, when: Size = 1, **params: Any
 ) -> Pass:
     """A pass of a template that extends rows.wgsl."""
-    threads = _threads()
+    threads = max(_threads(), team if isinstance(team, int) else 0)
     params |= {"rows": u32(rows), "team": u32(team), "strided": strided}
+    params["subgroup"] = 0 if strided or threads < target().subgroup else target().subgroup
     return Pass(template, ceil_div(rows, threads // team), threads, params, when)
 
 
@@ -111,23 +115,27 @@ def reduce_kernel(op: Reduce) -> Tensor:
         return apply("div", total, scalar(real("round32", maximum(length, 1)), dtype))
     y = Output((rows,), dtype)
     shared = {"combine": function, "identity": _IDENTITY[function]}
+    large = present(rows * length) >= target().tuning.wide_stores and matrix.dtype.kind == "f32"
+    lanes = 4 if large and divides(4, rows if strided else length) == 1 else 1
+    abreast, along = (lanes, 1) if strided else (1, lanes)
+    source = vector(permute(matrix, (1, 0)) if strided else matrix, lanes, reread=False)
 
-    def step(source: Any, target: Any, slices: Size, each: Size, when: Size, across: bool) -> Pass:
-        team = team_size(rows * slices, each, strided=across)
-        params = {"x": source, "y": target, "slices": u32(slices), "each": u32(each), **shared}
-        return rows_pass(
-            "reduce/reduce.wgsl", rows * slices, team, strided=across, when=when, **params
-        )
+    def step(x: Any, target: Output, slices: Size, each: Size, loads: Size, when: Size) -> Pass:
+        count = rows // abreast * slices
+        team = team_size(count, loads, strided=strided)
+        params = {"x": x, "slices": u32(slices), "each": u32(each), **shared}
+        params["y"] = target.target((rows * slices,), abreast)
+        return rows_pass("reduce/reduce.wgsl", count, team, strided=strided, when=when, **params)
 
     # A few long rows cannot fill the GPU, so they are cut into slices and reduced twice.
-    split = all_of(less(rows, 256), less(_LONG_ROW // (16 if strided else 1), length))
-    passes = [step(once(matrix), y, 1, length, 1 - split, strided)]
+    split = all_of(less(rows, 256 * abreast), less(_LONG_ROW // (16 if strided else 1), length))
+    passes = [step(source, y, 1, length, length // along, 1 - split)]
     if split != 0:
-        slices = maximum(minimum(ceil_div(length, 256 if strided else 4096), 512), 1)
-        sums = Output((rows, slices), dtype, fuse=False)
-        flat = sums.target((rows * slices,))
-        passes.append(step(once(matrix), flat, slices, ceil_div(length, slices), split, strided))
-        passes.append(step(sums, y, 1, slices, split, False))
+        slices = maximum(minimum(ceil_div(length, 256 if strided else 4096), _MOST_SLICES), 1)
+        sums = Output((slices, rows) if strided else (rows, slices), dtype, fuse=False)
+        loads = ceil_div(length, slices * along)
+        passes.append(step(source, sums, slices, loads * along, loads, split))
+        passes.append(step(sums.source(abreast), y, 1, slices, slices, split))
     return launch(y, *passes)
 
 
@@ -191,15 +199,18 @@ def _whole_rows(template: str, x: Tensor, strided: bool, **params: Any) -> Tenso
     """A kernel that reads each row of a matrix a few times, and writes a row."""
     rows, length = x.shape
     lanes = 4 if not strided and exact_quotient(length, 4) is not None else 1
-    cached, most = 0, target().tuning.row_registers
+    cached, ahead, most = 0, 0, target().tuning.row_registers
     if isinstance(length, Expr) or strided or not length or not most:
         team = team_size(rows, length // lanes, strided=strided)
     else:
         # A row of fixed length stays in registers, and is read from memory once.
         team = min(1 << (max(length // lanes // 4, 1) - 1).bit_length(), _threads())
         cached = -(-length // lanes // team)
+        if cached > 2 * most:  # One as long as a vocabulary waits on its loads.
+            team, ahead = target().wide_threads, most
     y = Output((rows, length), x.dtype)
     source = vector(x, lanes, reread=not 0 < cached <= most)
     params |= {"x": source, "y": y.target(lanes=lanes), "cached": cached * (cached <= most)}
+    params["ahead"] = ahead
     step = rows_pass(template, rows, team, strided=strided, **params)
     return launch(y, step._replace(bake=bool(cached) and worth_baking(64 * rows * length)))
