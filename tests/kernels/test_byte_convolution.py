@@ -18,10 +18,14 @@ def convolution(x_type, w_type, weights, zeros, **form):
     feeds["x_zero"] = np.array(201 if x_type is U8 else -77, x_type)
     w = random_array(weights, w_type, 1)
     w_zero = random_array(weights[:1], w_type, 2) if zeros == "each" else np.array(zeros, w_type)
-    model = make_model(node("ConvInteger", "x w x_zero w_zero", **form), feeds, {"w": w, "w_zero": w_zero})
+    model = make_model(
+        node("ConvInteger", "x w x_zero w_zero", **form), feeds, {"w": w, "w_zero": w_zero}
+    )
     wide = {"x": feeds["x"] - np.float64(feeds["x_zero"])}
     centred = {"w": w - w_zero.astype(np.float64).reshape(-1, 1, 1, 1)}
-    (sums,) = ReferenceEvaluator(make_model(node("Conv", "x w", **form), wide, centred)).run(None, wide)
+    (sums,) = ReferenceEvaluator(make_model(node("Conv", "x w", **form), wide, centred)).run(
+        None, wide
+    )
     return model, feeds, {"y": sums.astype(np.int32)}
 
 

@@ -36,7 +36,8 @@ def test_rows_as_long_as_a_vocabulary(gpu, operator, length):
 
 
 @pytest.mark.parametrize(
-    ("shape", "order"), [((33, 70), (1, 0)), ((2, 17, 3, 45), (0, 3, 2, 1)), ((5, 9, 19), (2, 0, 1))]
+    ("shape", "order"),
+    [((33, 70), (1, 0)), ((2, 17, 3, 45), (0, 3, 2, 1)), ((5, 9, 19), (2, 0, 1))],
 )
 def test_transposes_go_by_squares(gpu, kernels, shape, order):
     feeds = {"x": random_array(shape)}

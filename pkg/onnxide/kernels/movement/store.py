@@ -93,7 +93,11 @@ def _transposing(x: Tensor, dtype: DType) -> Pass | None:
     if not isinstance(moved, View) or not tuning.row_teams or x.constant:
         return None
     extents, strides = [n for n, _ in moved.runs], [step for _, step in moved.runs]
-    if 1 not in strides[:-1] or strides[-1] in (0, 1) or present(moved.size) < 8 * tuning.wide_stores:
+    if (
+        1 not in strides[:-1]
+        or strides[-1] in (0, 1)
+        or present(moved.size) < 8 * tuning.wide_stores
+    ):
         return None
     axis = strides.index(1)
     shape = product(extents[:axis]), extents[axis], product(extents[axis + 1 : -1]), extents[-1]
