@@ -126,7 +126,7 @@ class ByteConv(NamedTuple):
     w_zero: Tensor | None
     """One for each map, in int32."""
     shift: int
-    """What is added to `conv.x` and its padding, to bring it into the range of the weights' type."""
+    """Added to `conv.x` and its padding, to bring them into the range of the weights' type."""
 
     @property
     def shape(self) -> Shape:
