@@ -46,26 +46,39 @@ def settings(seed):
     return DEFAULT_LIMITS | LIMITS[seed % len(LIMITS)], TUNINGS[seed % len(TUNINGS)]
 
 
-async def fused_and_not(model, all_feeds, limits, tuning):
-    found = []
-    for fuse in (True, False):
-        debug = {"fuse": fuse, "poison": True, "tuning": tuning}
-        options = {"device": await device(limits), "cpu_fallback": False, "_debug": debug}
-        async with await onnxide.load(model, **options) as session:
-            found.append([await session.run(feeds) for feeds in all_feeds])
-    return found
+async def run_at_each_size(model, all_feeds, limits, tuning, fuse):
+    debug = {"fuse": fuse, "poison": True, "tuning": tuning}
+    options = {"device": await device(limits), "cpu_fallback": False, "_debug": debug}
+    async with await onnxide.load(model, **options) as session:
+        return [await session.run(feeds) for feeds in all_feeds]
+
+
+def assert_same(actual, expected, tolerance):
+    """Each output within `tolerance` of its largest value."""
+    for run, wanted in zip(actual, expected, strict=True):
+        assert list(run) == list(wanted)
+        for name, y in wanted.items():
+            atol = tolerance * max(np.abs(y).max(), 1)
+            assert_close(run[name], y.astype(run[name].dtype), rtol=0, atol=atol, name=name)
 
 
 @pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
 @pytest.mark.parametrize("seed", seeds(3))
 def test_a_fused_network_gives_what_its_nodes_give(gpu, kernels, seed):
+    """Compiling takes nearly all the time. So a network runs at many sizes, and few run unfused."""
     (model, all_feeds, tolerance), (limits, tuning) = sample(seed), settings(seed)
     print(onnx.printer.to_text(model.graph).rpartition(">")[2], limits, tuning)
-    expected = [oracle(model, feeds) for feeds in all_feeds]
-    peak = max(np.abs(y).max() for run in expected for y in run.values())
-    fused, apart = gpu.call(fused_and_not, model, all_feeds, limits, tuning | SMALL_TILES)
-    for actual, wanted in ((fused, expected), (apart, expected), (fused, apart)):
-        assert_close(actual, wanted, rtol=tolerance, atol=tolerance / 2 * max(peak, 1))
+    wide = sample(seed, widened=True)
+    expected = [oracle(wide.model, feeds) for feeds in wide.all_feeds]
+    fused = gpu.call(run_at_each_size, model, all_feeds, limits, tuning | SMALL_TILES, True)
+    assert_same(fused, expected, tolerance)
+    for output in model.graph.output:
+        found = onnx.helper.np_dtype_to_tensor_dtype(fused[0][output.name].dtype)
+        assert output.type.tensor_type.elem_type in (found, onnx.TensorProto.UNDEFINED)
+    if seed % 11 == 0:
+        apart = gpu.call(run_at_each_size, model, all_feeds, limits, tuning | SMALL_TILES, False)
+        assert_same(apart, expected, tolerance)
+        assert_same(fused, apart, tolerance)
 
 
 def compiled(seed):
@@ -73,7 +86,8 @@ def compiled(seed):
     (model, all_feeds, _), (limits, tuning) = sample(seed), settings(seed)
     target = Target.of(limits, ["packed_4x8_integer_dot_product"])
     options = Options(replace(target, tuning=Tuning(**tuning)), cpu_fallback=False)
-    rehearsal = rehearse(model.SerializeToString(), all_feeds[0], options, defer=True)
+    feeds = max(all_feeds, key=lambda feeds: feeds["x"].size) if seed % 2 else all_feeds[0]
+    rehearsal = rehearse(model.SerializeToString(), feeds, options, defer=True)
     (segment,), (placements,) = rehearsal.segments, rehearsal.compiler.placements.values()
     steps = [step for step in segment["main"]["steps"] if "shader" in step]
     assert 0 < max(len(step["bindings"]) for step in steps) <= target.bindings
