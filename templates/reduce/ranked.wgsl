@@ -7,7 +7,7 @@
 {% if x.kind == "f32" %}
   let magnitude = magnitude_bits(value);
   let ordered = select(0x80000000u + magnitude, 0x80000000u - magnitude, bitcast<i32>(value) < 0);
-  let rank = select({{ flip }}ordered, 0xffffffffu, is_nan_f32(value));
+  let rank = select({{ flip }}ordered, select(0u, 0xffffffffu, at[{{ axis }}] == 0u), is_nan_f32(value));
 {% elif x.kind == "i32" %}
   let rank = {{ flip }}(bitcast<u32>(value) ^ 0x80000000u);
 {% else %}

@@ -170,3 +170,14 @@ def test_the_forest_of_the_fifth_version(aggregate, transform):
     }
     settings = {"aggregate_function": aggregate, "post_transform": transform, "n_targets": 2}
     compare("TreeEnsemble", "y", x, 5, **forest, **settings)
+
+
+def test_a_single_probit_score_comes_first():
+    """onnxruntime never writes the second."""
+    trees = forest("class", [0], lambda w: abs(w) / 9) | {"classlabels_int64s": [0, 1]}
+    item = node("TreeEnsembleClassifier", "x", "y p", post_transform="PROBIT", **trees)
+    item.domain, x = "ai.onnx.ml", features("f4")
+    model = make_model(item, {"x": x})
+    labels, scores = evaluate(read_model(model).graph.nodes[0], [x])
+    expected = oracle(model, {"x": x})
+    assert_close([labels, scores[:, 0]], [expected["y"], expected["p"][:, 0]], atol=1e-4)

@@ -213,3 +213,15 @@ def test_an_infinite_scale_gives_the_lowest_code_for_nan(gpu, dtype):
     feeds = {"x": np.float32([-np.inf, 0, np.nan, 3, np.inf])}
     constants = {"s": np.float32(np.inf), "z": dtype(3)}
     check(gpu, node("QuantizeLinear", "x s z"), feeds, constants)
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [(U8, 0), (I8, -128), (I8, 100)])
+@pytest.mark.parametrize("steps", [255, 100.7, 1000])
+def test_qlinear_softmax_counts_whole_steps(gpu, dtype, zero, steps):
+    scales = {"xs": np.float32(0.05), "ys": np.float32(1 / steps)}
+    nodes = [
+        node("QLinearSoftmax", "x xs xz ys yz", f"y{opset}", opset=opset, **MICROSOFT)
+        for opset in (11, 13)
+    ]
+    feeds = {"x": random_array((40, 2, 5), dtype)}
+    check(gpu, nodes, feeds, scales | {"xz": dtype(3), "yz": dtype(zero)})

@@ -1,10 +1,11 @@
 """Random operators: the right distributions, as functions of seed, node and index."""
 
 import numpy as np
+import pytest
 from onnx import TensorProto, helper
 
 import onnxide
-from tests.rig.models import make_model, node
+from tests.rig.models import check, make_model, node
 
 COUNT = 20_000
 
@@ -62,3 +63,8 @@ def test_each_iteration_of_a_loop_draws_afresh(gpu):
     (first, second), _ = gpu.call(run_with_seeds, model, {}, [1, 2])
     assert len(np.unique([first["all"], second["all"], first["all_own"]])) == 36
     assert np.array_equal(first["all_own"], second["all_own"])
+
+
+@pytest.mark.parametrize("opset", [7, 10, 12])
+def test_the_mask_of_a_dropout_at_rest(gpu, opset):
+    check(gpu, node("Dropout", "x", "y mask"), {"x": np.ones(3, np.float32)}, opset=opset)

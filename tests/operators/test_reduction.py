@@ -1,5 +1,7 @@
 """Reductions, softmax, Einsum, Det and the losses, where onnx's node cases do not reach."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -55,7 +57,6 @@ def test_arg_extremes_break_ties_by_position(gpu, dtype):
     values = random_array(4, dtype)
     x = values[np.random.default_rng(0).integers(0, 4, (3, 20011))]
     if x.dtype.kind == "f":
-        x[1, [77, 9000]] = np.nan
         x[2] = np.where(x[2] > values.mean(), 0.0, -0.0)
     nodes = [
         node("ArgMax", "x", "first", axis=1, keepdims=0),
@@ -63,6 +64,25 @@ def test_arg_extremes_break_ties_by_position(gpu, dtype):
     ]
     expected = {"first": x.argmax(1), "last": x.shape[1] - 1 - x[:, ::-1].argmin(1)}
     assert_close(gpu.run(make_model(nodes, {"x": x}), {"x": x}), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_nan_is_an_extreme_only_in_first_place(gpu, dtype):
+    x = np.array([*itertools.product([np.nan, -np.inf, np.inf, 1], repeat=3)], dtype)
+    nodes = [
+        node(name, "x", f"{name}{last}", axis=1, select_last_index=last)
+        for name, last in itertools.product(["ArgMax", "ArgMin"], [0, 1])
+    ]
+    check(gpu, nodes, {"x": x})
+
+
+@pytest.mark.parametrize("fed", [True, False])
+def test_int32_sums_and_products_saturate(gpu, fed):
+    values = [-(2**31), 2**31 - 1, 46341, -46340, 0, 1, -1] if fed else [-(2**31), 70000]
+    x = {"x": np.array([*itertools.product(values, repeat=3)], np.int32)}
+    names = ["Sum", "Prod", "L1", "SumSquare"]
+    nodes = [node(f"Reduce{name}", "x axes", name) for name in names]
+    check(gpu, nodes, x if fed else {}, {"axes": np.array([1])} | ({} if fed else x))
 
 
 @pytest.mark.usefixtures("kernels")

@@ -26,13 +26,17 @@ def tokenizer(**attributes):
         tokenizer(tokenexp=".", mark=1),
         tokenizer(tokenexp="[0-9|]+", mark=1),
         tokenizer(separators=[" ", "[,;]"], mincharnum=2, mark=1),
+        tokenizer(tokenexp=r"c|cc|[^\w\s]|b+?|\|"),
+        tokenizer(tokenexp="[[:upper:][:punct:]][[:alpha:]]*"),
+        tokenizer(separators=[";|;;| "]),
+        node("RegexFullMatch", "x", pattern="[^[:digit:]][[:lower:]]+"),
     ],
 )
 def test_text_keeps_its_accents_and_empty_items(gpu, operator):
     check(gpu, operator, {"x": TEXTS}, cpu_fallback=True)
 
 
-@pytest.mark.parametrize("pattern", ["a|ab", "a+?", "[[:alpha:]]+"])
+@pytest.mark.parametrize("pattern", ["(a|ab)c?", "[[:^alpha:]]+"])
 def test_a_pattern_that_python_reads_otherwise_is_refused(gpu, pattern):
     model = make_model(tokenizer(tokenexp=pattern), {"x": TEXTS})
     with pytest.raises(onnxide.UnsupportedError, match="CPU|POSIX"):

@@ -98,3 +98,27 @@ def test_long_windows_skip_their_padding(gpu):
     check(gpu, long, feeds)
     huge = node("MaxPool", "x", kernel_shape=[2**30], pads=[2**30 - 50, 0])
     assert_close(gpu.run(make_model(huge, feeds), feeds)["y"], feeds["x"].max(2, keepdims=True))
+
+
+@pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])
+def test_windows_far_apart_skip_the_start_under_same_padding(gpu, auto_pad):
+    window = {"kernel_shape": [1, 2], "strides": [5, 7], "auto_pad": auto_pad}
+    nodes = [
+        node("AveragePool", "x", "mean", count_include_pad=1, **window),
+        node("LpPool", "x", "norm", **window),
+        node("MaxPool", "x", "largest places", **window),
+        node("Conv", "x w", "sum", **window),
+        node("Conv", "x each", "own", group=4, **window),
+    ]
+    constants = {"w": random_array((16, 4, 1, 2)), "each": random_array((4, 1, 1, 2))}
+    all_feeds = [{"x": random_array((1, 4, n, n + 1))} for n in range(5, 13)]
+    check_runs(gpu, make_model(nodes, all_feeds[0], constants, free=True), all_feeds)
+
+
+@pytest.mark.parametrize(("auto_pad", "ceil_mode"), [("SAME_UPPER", 0), ("SAME_LOWER", 1)])
+def test_same_padding_of_max_and_lp_pools_leaves_the_dilation_out(gpu, auto_pad, ceil_mode):
+    window = {"kernel_shape": [3, 2], "strides": [1, 2], "dilations": [2, 3]}
+    window |= {"auto_pad": auto_pad, "ceil_mode": ceil_mode}
+    nodes = [node(name, "x", name, **window) for name in ("MaxPool", "LpPool")]
+    all_feeds = [{"x": random_array((1, 2, n, n))} for n in range(4, 9)]
+    check_runs(gpu, make_model(nodes, all_feeds[0], free=True), all_feeds)

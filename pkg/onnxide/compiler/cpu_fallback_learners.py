@@ -333,6 +333,8 @@ def TreeEnsembleClassifier(
     winners = (scores[:, max(scored)] > (0.5 if is_probability else 0)).astype(np.int64)
     if 1 in scored or base.size == 2:
         scores = _transformed(scores, post_transform)
+    elif post_transform == "PROBIT":  # onnxruntime leaves the second score unwritten.
+        scores = np.hstack([_probit(scores[:, :1]), np.zeros((len(scores), 1))])
     else:
         scores = _both(scores[:, :1], post_transform, is_probability)
     numbered = len(scored) == 2 and labels.dtype != object

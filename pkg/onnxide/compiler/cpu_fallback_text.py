@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,13 +68,37 @@ def StringNormalizer(
     return np.array(kept or [""], object).reshape(*x.shape[:-1], -1)
 
 
-def _regex(pattern: str, *, longest: bool = False) -> re.Pattern[str]:
+_POSIX = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "ascii": r"\x00-\x7f",
+    "blank": r"\t ",
+    "cntrl": r"\x00-\x1f\x7f",
+    "digit": r"\d",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r"\s",
+    "upper": "A-Z",
+    "word": r"\w",
+    "xdigit": "0-9A-Fa-f",
+}
+_PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^]\\])*\]|.", re.DOTALL)
+"""An escape, a class or a character of a pattern."""
+
+
+def _ranges(found: re.Match[str]) -> str:
+    if found[1] not in _POSIX:
+        raise UnsupportedError(f"the CPU lacks the POSIX class {found[0]}; spell its ranges out")
+    return _POSIX[found[1]]
+
+
+def _regex(pattern: str) -> re.Pattern[str]:
     """A pattern for RE2, whose classes such as \\w hold only ASCII."""
-    if re.search(r"\[:\^?\w+:\]", pattern):
-        raise UnsupportedError(f"the pattern {pattern!r} has a POSIX class; spell its ranges out")
-    if longest and re.search(r"\||[*+?}]\?", re.sub(r"\\.|\[(\\.|[^]])*\]", "x", pattern)):
-        raise UnsupportedError(f"the longest match of {pattern!r} cannot be found on the CPU")
-    return re.compile(pattern, re.ASCII)
+    pieces = _PIECE.findall(pattern)
+    spelled = (x[0] + re.sub(r"\[:(\^?\w+):\]", _ranges, x[1:]) for x in pieces)
+    return re.compile("".join(spelled), re.ASCII)
 
 
 def RegexFullMatch(x: Array, *, pattern: str) -> Array:
@@ -82,8 +106,33 @@ def RegexFullMatch(x: Array, *, pattern: str) -> Array:
     return np.array([match is not None for match in matches], bool).reshape(x.shape)
 
 
-def _between(separator: re.Pattern[str], text: str) -> list[str]:
-    edges = [0, *(edge for match in separator.finditer(text) for edge in match.span()), len(text)]
+def _branches(pattern: str) -> list[re.Pattern[str]]:
+    """Its alternatives, each made greedy. Python takes the first that matches, RE2 the longest."""
+    branches, depth, last = [""], 0, ""
+    for piece in _PIECE.findall(pattern):
+        depth += (piece == "(") - (piece == ")")
+        if piece == "|" and depth:
+            raise UnsupportedError(f"the longest match of {pattern!r} cannot be found on the CPU")
+        if piece == "|":
+            branches.append("")
+        elif piece != "?" or last not in ("*", "+", "?", "}"):
+            branches[-1] += piece
+        last = piece
+    return [*map(_regex, branches)]
+
+
+def _spans(branches: Sequence[re.Pattern[str]], text: str) -> Iterator[tuple[int, int]]:
+    """The leftmost longest matches."""
+    ahead, start = [branch.search(text) for branch in branches], 0
+    while spans := [found.span() for found in ahead if found and start <= len(text)]:
+        first, end = min(spans, key=lambda span: (span[0], -span[1]))
+        yield first, end
+        start = max(end, first + 1)
+        ahead = [x.re.search(text, start) if x and x.start() < start else x for x in ahead]
+
+
+def _between(separator: Sequence[re.Pattern[str]], text: str) -> list[str]:
+    edges = [0, *(edge for span in _spans(separator, text) for edge in span), len(text)]
     return [text[start:end] for start, end in zip(edges[::2], edges[1::2])]
 
 
@@ -99,12 +148,12 @@ def Tokenizer(
     def tokens(text: str) -> list[str]:
         if [*separators] == [""] or (not separators and tokenexp == "."):
             return list(text)
-        found = [text] if separators else [match[0] for match in patterns[0].finditer(text)]
+        found = [text] if separators else [text[a:b] for a, b in _spans(patterns[0], text)]
         for separator in patterns if separators else ():
             found = [part for each in found for part in _between(separator, each)]
         return [token for token in found if len(token) >= mincharnum]
 
-    patterns = [_regex(pattern, longest=True) for pattern in separators or [tokenexp]]
+    patterns = [_branches(pattern) for pattern in separators or [tokenexp]]
     rows = [tokens(text) for text in x.ravel().tolist()]
     if mark and any(rows):
         rows = [["\x02", *row, "\x03"] for row in rows]

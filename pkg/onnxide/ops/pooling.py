@@ -77,7 +77,7 @@ def MaxPool(
     x: Tensor, *, kernel_shape: Sequence[int], storage_order: int = 0, **geometry: Any
 ) -> tuple[Tensor, Tensor]:
     check_call(f"greater_{x.dtype.kind}", [x.dtype] * 2)
-    sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
+    sliding = window(x.shape[2:], kernel_shape, overhang=True, pad_undilated=True, **geometry)
     counted = tuple(reversed(range(2, x.rank)) if storage_order else range(2, x.rank))
     return (
         _pool(
@@ -143,7 +143,7 @@ def _root(total: Tensor, p: float) -> Tensor:
 
 @op()
 def LpPool(x: Tensor, *, kernel_shape: Sequence[int], p: float = 2, **geometry: Any) -> Tensor:
-    sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
+    sliding = window(x.shape[2:], kernel_shape, overhang=True, pad_undilated=True, **geometry)
     powers = _powers(x, p)
     total = _pool("conv/pool_sum.wgsl", powers, sliding, powers.dtype)
     return retype(_root(total, p), x.dtype)

@@ -11,7 +11,7 @@ from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import product
 from onnxide.ir.views import axis_index, move_axis, reshape
 from onnxide.kernels.movement.rearrange import as_scalar, concat
-from onnxide.kernels.quant.linear import dequantize, quantize
+from onnxide.kernels.quant.linear import dequantize, quantize, to_codes
 from onnxide.kernels.reduce.rows import mean, softmax
 from onnxide.onnx_io.ir import Node
 from onnxide.ops.activation import LeakyRelu
@@ -79,13 +79,25 @@ def _unary(name: str, function: Any) -> None:
         return move_axis(y, 1, -1) if channels_last else y
 
 
-def _softmax(x: Tensor, *, axis: int = -1, opset: int = 13) -> Tensor:
-    """Here `opset` is an attribute: the version of Softmax that the node stands for."""
-    if opset >= 13:
-        return softmax(x, axis)
-    axis = axis_index(axis, x.rank)
-    matrix = reshape(x, (product(x.shape[:axis]), product(x.shape[axis:])))
-    return reshape(softmax(matrix, 1), x.shape)
+@op(domain=MICROSOFT)
+def QLinearSoftmax(
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero_point: Tensor | None = None,
+    y_scale: Tensor | None = None,
+    y_zero_point: Tensor | None = None,
+    **attributes: int,
+) -> Tensor:
+    """The attribute `opset` is the version of Softmax that the node stands for."""
+    real, merges = _real(x, x_scale, x_zero_point), attributes.get("opset", 13) < 13
+    axis = axis_index(attributes.get("axis", -1), x.rank)
+    if merges:
+        real = reshape(real, (*x.shape[:axis], product(x.shape[axis:])))
+    scale, zero_point = _scalars(_given(y_scale, "y_scale"), y_zero_point)
+    # onnxruntime gives certainty a whole number of steps: 254 for a scale of 1 / 255 in float32.
+    steps = apply("floor", apply("reciprocal", scale))
+    y = to_codes(apply("mul", softmax(real, axis), steps), zero_point, x.dtype)
+    return reshape(y, x.shape)
 
 
 def _mean(x: Tensor, *, axes: Sequence[int] = (), keepdims: int = 1) -> Tensor:
@@ -96,7 +108,6 @@ _unary("Sigmoid", lambda x: apply("sigmoid", x))
 _unary("LeakyRelu", LeakyRelu)
 _unary("AveragePool", AveragePool)
 _unary("GlobalAveragePool", GlobalAveragePool)
-_unary("Softmax", _softmax)
 _unary("ReduceMean", _mean)
 
 

@@ -118,7 +118,8 @@ def Dropout(
     node: Node,
 ) -> tuple[Tensor, Tensor]:
     if decide(equal(training_mode, 0)):
-        return x, cast(full(x.shape, True, dtypes.BOOL), dtypes.BOOL if opset >= 10 else x.dtype)
+        mask = full(x.shape, opset >= 12, dtypes.BOOL)  # Before, ONNX left it open.
+        return x, cast(mask, dtypes.BOOL if opset >= 10 else x.dtype)
     share = reshape(cast(ratio, dtypes.FLOAT32), ()) if ratio else full((), 0.5, dtypes.FLOAT32)
     kept = apply("greater_equal", _draw("uniform", x.shape, node, seed), share)
     rest = apply("sub", 1.0, cast(share, x.dtype) if x.dtype is dtypes.FLOAT64 else share)

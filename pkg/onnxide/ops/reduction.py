@@ -11,7 +11,7 @@ import numpy as np
 from onnxide import dtypes
 from onnxide.ir.elementwise import apply, cast, retype, where
 from onnxide.ir.guards import decide
-from onnxide.ir.nodes import Tensor
+from onnxide.ir.nodes import Tensor, literal
 from onnxide.ir.symbolic import equal, product
 from onnxide.ir.views import axis_index, narrow, reshape
 from onnxide.kernels.movement.on_host import is_short, is_sortable, sort
@@ -66,14 +66,37 @@ def _real(x: Tensor) -> Tensor:
     return x if x.dtype is dtypes.FLOAT64 else cast(x, dtypes.FLOAT32)
 
 
+def _saturates(x: Tensor) -> bool:
+    """onnxruntime's sums and products of int32 do. Arithmetic on sizes wraps."""
+    return x.dtype is dtypes.INT32 and (x.host is None or x.host.dtype != object)
+
+
+def _clamped(x: Tensor) -> Tensor:
+    return apply("max", apply("min", x, 2**31 - 1), -(2**31))
+
+
+def _total(
+    x: Tensor, axes: Sequence[int], term: Callable[[Tensor], Tensor] | None = None
+) -> Tensor:
+    if not _saturates(x):
+        return _combine(term(x) if term else x, axes, "add")
+    x = cast(x, dtypes.INT64)
+    return cast(_clamped(_combine(_clamped(term(x)) if term else x, axes, "add")), dtypes.INT32)
+
+
 @_reduction
 def ReduceSum(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return _combine(x, axes, "add")
+    return _total(x, axes)
 
 
 @_reduction
 def ReduceProd(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return _combine(x, axes, "mul")
+    if not _saturates(x):
+        return _combine(x, axes, "mul")
+    exact, rough = (_combine(cast(x, to), axes, "mul") for to in (dtypes.INT64, dtypes.FLOAT32))
+    beyond = apply("greater", apply("abs", rough), 2.0**40)
+    limit = where(apply("less", rough, 0.0), literal(-(2**31), dtypes.INT64), 2**31 - 1)
+    return cast(where(beyond, limit, _clamped(exact)), dtypes.INT32)
 
 
 @_reduction
@@ -99,12 +122,12 @@ def ReduceMean(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 @_reduction
 def ReduceL1(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return _combine(apply("abs", x), axes, "add")
+    return _total(x, axes, lambda x: apply("abs", x))
 
 
 @_reduction
 def ReduceSumSquare(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return _combine(apply("mul", x, x), axes, "add")
+    return _total(x, axes, lambda x: apply("mul", x, x))
 
 
 @_reduction

@@ -31,11 +31,13 @@ def window(
     auto_pad: str = "NOTSET",
     ceil_mode: bool = False,
     overhang: bool = False,
+    pad_undilated: bool = False,
 ) -> Window:
     """The window that ONNX's attributes describe, over an input with these spatial `extents`.
 
     With `overhang`, a window counts even if it is larger than the input, by less than a stride.
     onnxruntime's pools have that from dividing toward zero, and models have come to rely on it.
+    With `pad_undilated`, SAME pads for the bare kernel, as its MaxPool and LpPool do.
     """
     rank = len(extents)
     strides, dilations = tuple(strides or [1] * rank), tuple(dilations or [1] * rank)
@@ -51,12 +53,16 @@ def window(
     outputs: list[Size] = []
     for axis, (extent, stride) in enumerate(zip(extents, strides, strict=True)):
         reach = (kernel[axis] - 1) * dilations[axis] + 1
-        if auto_pad.startswith("SAME"):
-            count = ceil_div(extent, stride)
-            total = reach - 1 if stride == 1 else maximum((count - 1) * stride + reach - extent, 0)
-            before[axis] = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
-            after[axis] = total - before[axis]
-        else:
+        count, covered = ceil_div(extent, stride), kernel[axis] if pad_undilated else reach
+        if same := auto_pad.startswith("SAME"):
+            total = covered - 1 if stride == 1 else (count - 1) * stride + covered - extent
+            odd = int(auto_pad == "SAME_LOWER")
+            before[axis] = (maximum(total, 0) + odd) // 2
+            if stride > covered + 1:
+                # Windows far apart leave elements over, and onnxruntime skips some at the start.
+                before[axis] -= maximum(-total - odd - (not overhang), 0) // 2
+            after[axis] = maximum(total, 0) - (maximum(total, 0) + odd) // 2
+        if not same or covered != reach:
             room = extent + before[axis] + after[axis] - reach
             upward = ceil_mode or (overhang and stride > 1 and decide(less(room, 0)))
             count = (ceil_div(room, stride) if upward else room // stride) + 1
