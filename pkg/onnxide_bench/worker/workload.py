@@ -72,8 +72,6 @@ class Workload:
         else:
             for feeds in self.feeds:
                 await self._run(feeds)
-        if self.job["result"] in self.job["keep"]:
-            await self.idle()
         return (perf_counter() - start) * 1e3 / len(tokens or self.feeds)
 
     async def result(self, indices: str) -> str:

@@ -59,6 +59,7 @@ export class Frame {
     // Uploads first: each one would otherwise cut the commands before it into a submit.
     if (this.#hosted.size)
       for (const id of this.#hosted.keys()) if (replay.values.has(id)) this.value(id);
+    replay.writeUniforms(sizes);
     for (let i = 0; i < slots.length; i++)
       this.#slots[i] = workspace.poisoned(workspace.slot(i, sizes[slots[i]]));
     for (const value of segment.values) this.#stores.set(value.id, this.#allocate(value, sizes));

@@ -119,7 +119,7 @@ export class Replay {
     const references = this.#references;
     /** @type {Store[]} */
     const stores = new Array(references.length);
-    this.#writeUniforms(sizes);
+    this.writeUniforms(sizes);
     let batch = steady ? FIRST_STEADY_BATCH : FIRST_BATCH;
     let encoded = 0;
     for (const position of this.#choice.at(sizes)) {
@@ -146,7 +146,7 @@ export class Replay {
   }
 
   /** @param {Float64Array} sizes */
-  #writeUniforms(sizes) {
+  writeUniforms(sizes) {
     if (sizes === this.#written || !this.words.length) return;
     const { words, device } = this;
     const patches = this.#patches;
