@@ -6,12 +6,12 @@ from onnxide import dtypes
 from onnxide.codegen.dispatch import Fault, once, per_element, u32
 from onnxide.errors import ModelError, UnsupportedError
 from onnxide.ir.context import current
-from onnxide.ir.elementwise import apply, cast
+from onnxide.ir.elementwise import apply, call, cast
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.primitives import Step
 from onnxide.ir.symbolic import Real, Size, all_of, divides, equal, less_equal, real
-from onnxide.ir.views import broadcast_to, narrow, permute, reshape
+from onnxide.ir.views import broadcast_to, narrow, permute, reshape, unsqueeze
 from onnxide.kernels.attention.fused import masked, positions, scaled
 from onnxide.kernels.movement.rearrange import concat, conform
 from onnxide.kernels.reduce.rows import normalize
@@ -87,17 +87,23 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, where: Tensor, *, interleaved: b
     require(cos.rank == sin.rank == 2, "the cosine and sine tables must be matrices")
     fits = all_of(*map(equal, cos.shape, sin.shape), less_equal(2 * cos.shape[1], x.shape[3]))
     require(fits, f"tables of {list(cos.shape)} and {list(sin.shape)} do not suit {list(x.shape)}")
+    half = cos.shape[1]
+    wide = where.rank < 3 and divides(4, half) == divides(4, x.shape[3]) == 1
+    rows = call("i64_to_index", dtypes.INT32, [where]) if where.dtype.kind == "i64" else where
+    rows = rows if where.rank == 3 else unsqueeze(rows, where.rank)
     return per_element(
         "attention/rotary.wgsl",
         x.shape,
         x.dtype,
         cost=8,
         order=(0, 2, 1, 3),
+        wide=wide,
         x=x,
         cos=once(cos),
         sin=once(sin),
-        positions=once(broadcast_to(where, (x.shape[0], x.shape[2], *where.shape[2:]))),
-        half=u32(cos.shape[1]),
+        positions=once(broadcast_to(rows, (x.shape[0], x.shape[2], half))),
+        half=u32(half),
+        partial=equal(2 * half, x.shape[3]) != 1,
         interleaved=interleaved,
         out_of_range=Fault("a position lies outside the cosine and sine tables"),
     )
