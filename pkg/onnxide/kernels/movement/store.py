@@ -13,6 +13,7 @@ from onnxide.ir.nodes import (
     Alias,
     Append,
     Elementwise,
+    Lazy,
     Tensor,
     Uniform,
     View,
@@ -53,7 +54,7 @@ def paced(x: Tensor, work: Size) -> Tensor:
 def store_passes(x: Tensor, dtype: DType, has_buffer: Callable[[Tensor], bool]) -> list[Pass]:
     """`store_pass`, and for a broadcast of bytes, the quicker passes that its shape may allow."""
     large = less(x.size, target().tuning.wide_stores) != 1 and divides(4, x.size) == 1
-    if dtype.bits == 32 and (turned := _transposing(x, dtype)):
+    if dtype.bits == 32 and (turned := _transposing(x, dtype, has_buffer)):
         return [turned]
     if large and dtype.bits in (16, 32) and not x.constant and _goes_by_fours(x, has_buffer):
         return [store_pass(x, dtype, 4)]
@@ -87,7 +88,7 @@ def store_passes(x: Tensor, dtype: DType, has_buffer: Callable[[Tensor], bool]) 
     return passes if rest == 0 else [*passes, by_byte._replace(when=rest)]
 
 
-def _transposing(x: Tensor, dtype: DType) -> Pass | None:
+def _transposing(x: Tensor, dtype: DType, has_buffer: Callable[[Tensor], bool]) -> Pass | None:
     """A pass through square tiles, if `x` is large and lies in memory along another axis."""
     tuning, moved = target().tuning, unwrap(expression(x))
     if not isinstance(moved, View) or not tuning.row_teams or x.constant:
@@ -103,18 +104,23 @@ def _transposing(x: Tensor, dtype: DType) -> Pass | None:
     shape = product(extents[:axis]), extents[axis], product(extents[axis + 1 : -1]), extents[-1]
     if min(present(shape[1]), present(shape[3])) < _SIDE // 2 or target().threads < _SIDE:
         return None
+    if any(isinstance(part, Element) for part in _fused(x, has_buffer)):
+        return None  # A template works out its elements in any order.
     tiles = shape[0] * ceil_div(shape[1], _SIDE) * shape[2] * ceil_div(shape[3], _SIDE)
     params = {"x": once(reshape(moved, shape)), "y": Output((moved.size,), dtype).target(shape)}
     return Pass("movement/transpose.wgsl", tiles, target().threads, params | {"side": _SIDE})
 
 
-def _goes_by_fours(x: Tensor, has_buffer: Callable[[Tensor], bool]) -> bool:
-    """Whether no template in `x` would be compiled four times over."""
-    fused = reachable(
+def _fused(x: Tensor, has_buffer: Callable[[Tensor], bool]) -> list[Lazy]:
+    return reachable(
         [x], lambda part: part is not x and isinstance(part, Tensor) and has_buffer(part)
     )
+
+
+def _goes_by_fours(x: Tensor, has_buffer: Callable[[Tensor], bool]) -> bool:
+    """Whether no template in `x` would be compiled four times over."""
     return all(
         isinstance(part, (Elementwise, View, Uniform, Alias))
         or (isinstance(part, Element) and part.wide)
-        for part in fused
+        for part in _fused(x, has_buffer)
     )
