@@ -13,13 +13,17 @@ let pause;
  */
 export function takeBreak() {
   if (!globalThis.document || performance.now() - resumed < LONGEST_TASK_MS) return;
+  return nextTask().then(() => void (resumed = performance.now()));
+}
+
+/** Resolves once the tasks that are waiting have had their turn. */
+export function nextTask() {
   // A hidden tab slows timers down, and `scheduler.yield` goes before the page's own tasks.
   const { port1, port2 } = (channel ??= new MessageChannel());
   return (pause ??= new Promise((resolve) => {
     port2.postMessage(0);
     port1.onmessage = () => {
       pause = undefined;
-      resumed = performance.now();
       resolve();
     };
   }));

@@ -3,6 +3,8 @@
 // Left alone, Chromium looks every millisecond or two and Firefox ten times a second. Both look at
 // once when they are given something to do, so while a result is awaited they get empty requests.
 
+import { nextTask } from "../../common/breaks.js";
+
 /** Milliseconds for which requests follow each other without a pause. */
 const EAGER = 4;
 /** At other times a pause is this part of the wait so far, which bounds what it can add. */
@@ -56,15 +58,31 @@ export class Waiter {
     const { gpu } = device;
     this.#isNudging = true;
     while (this.#pending && !device.loss) {
-      gpu.queue.submit([]);
-      // The answer comes from the GPU's process, so this thread sleeps until that one has looked.
+      // Firefox looks only when it gets a submit, and in Chromium each one delays the result.
+      if (navigator.userAgent.includes("Firefox")) gpu.queue.submit([]);
+      // The answer comes from the GPU's process, once that has looked.
       gpu.pushErrorScope("internal");
-      await gpu.popErrorScope().catch(() => {});
-      const pause = pauseAfter(performance.now() - this.#since, this.#expected);
-      if (this.#pending && (pause || globalThis.document?.hidden))
-        await this.#sleep(Math.max(pause, 1));
+      let isAnswered = false;
+      const note = () => (isAnswered = true);
+      const answer = gpu.popErrorScope().then(note, note);
+      while (!isAnswered && this.#staysAwake) await nextTask();
+      await answer;
+      if (this.#pending && this.#pause) await this.#sleep(this.#pause);
     }
     this.#isNudging = false;
+  }
+
+  get #pause() {
+    const pause = pauseAfter(performance.now() - this.#since, this.#expected);
+    return globalThis.document?.hidden ? Math.max(pause, 1) : pause;
+  }
+
+  /**
+   * A core that has slept is slow to wake, and then slow for a while: a quarter of a small run.
+   * That matters only if the GPU has nothing queued behind this result, and does not need the core.
+   */
+  get #staysAwake() {
+    return this.#pending === 1 && !this.#pause && !this.device.info.isFallbackAdapter;
   }
 
   /** @param {number} milliseconds */
