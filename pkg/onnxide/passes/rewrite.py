@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from onnxide import dtypes
@@ -80,6 +80,10 @@ class Graph:
     def readers(self, x: Tensor) -> Sequence[Lazy | None]:
         """What read `x` before any rewriting. `None` is a reader outside the segment."""
         return self._readers.get(x, ())
+
+    def calls(self, functions: Container[str]) -> list[Elementwise]:
+        """Where those element-wise functions were used before any rewriting."""
+        return [x for x in self._readers if type(x) is Elementwise and x.function in functions]
 
     def bare(self, x: Tensor, rounding: DType | None = None) -> Tensor:
         """`x` as rewritten, without reshapes, and without changes of float type that are exact.

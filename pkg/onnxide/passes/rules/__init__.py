@@ -12,11 +12,13 @@ from onnxide.passes.rules.padding import pad_into_window
 from onnxide.passes.rules.prenorm import norm_into_product
 from onnxide.passes.rules.projections import merge_block_projections, merge_projections
 from onnxide.passes.rules.rows import slice_into_product
+from onnxide.passes.rules.steps import round_each_term
 from onnxide.passes.rules.winograd import convolve_by_tiles
 
 RULES = table(
     recognise_norm,
     multiply_before_erf,
+    round_each_term,
     keep_cancelling_terms,
     fuse_attention,
     product_of_picked_matrices,

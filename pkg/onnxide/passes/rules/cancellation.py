@@ -17,11 +17,16 @@ _CANCELLED = {
 """Which terms of a sum or a difference go if they are subtracted again, or else added."""
 
 
+def opaque(x: Tensor) -> Tensor:
+    """`x`, through an operation on bits with a zero that a shader compiler does not know."""
+    return call("opaque_f32", x.dtype, [x, full(x.shape, 0, dtypes.UINT32)])
+
+
 @rule("add_f32", "sub_f32")
 def keep_cancelling_terms(total: Elementwise, graph: Graph) -> Verdict:
     """WGSL lets a shader compiler drop such terms, and the rounding or the NaN with them.
 
-    It cannot, if one operand comes through an operation on bits with a zero that it does not know.
+    It cannot, if one operand is opaque.
     """
     a, b = map(graph.bare, total.operands)
     subtracts = total.function == "sub_f32"
@@ -31,7 +36,6 @@ def keep_cancelling_terms(total: Elementwise, graph: Graph) -> Verdict:
             terms = inner.operands[_CANCELLED[inner.function, subtracts]]
         if (subtracts and inner is other) or other in map(graph.bare, terms):
             operands = list(total.operands)
-            zero = full(total.shape, 0, dtypes.UINT32)
-            operands[place] = call("opaque_f32", operands[place].dtype, [operands[place], zero])
+            operands[place] = opaque(operands[place])
             return call(total.function, total.dtype, operands)
     return None
