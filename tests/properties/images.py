@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from onnx import TensorProto
 
 from tests.properties.network import Network
 
@@ -24,7 +25,7 @@ class Images(Network):
         ]
         motifs = [self.convolution, self.separable, self.dense, self.group_norm, self.excitation]
         motifs += [self.grouped, self.head, self.separable, self.odd_window, self.down_and_up]
-        motifs += [self.shuffled, self.channels_last, self.pooled]
+        motifs += [self.shuffled, self.channels_last, self.pooled, self.in_bytes]
         return feeds, ["batch", channels, *"dhw"[: self.rank]], self.grow("x", motifs)
 
     def channels(self):
@@ -128,6 +129,20 @@ class Images(Network):
         )
         y = self.op("MatMul", y, self.weight(inner, channels, scale=inner**-0.5))
         return self.op("Transpose", y, perm=[0, self.rank + 1, *range(1, self.rank + 1)]), channels
+
+    def in_bytes(self, x, channels):
+        """Of the model's input, so that no last digit decides a code."""
+        depth, maps, side = self.widths["x"], self.pick(8, 16, 16, 36, 5), self.pick(1, 3)
+        image = self.op("Cast", "x", to=TensorProto.FLOAT)
+        codes, step, zero = self.several(3, "DynamicQuantizeLinear", image)
+        w, pads = self.codes(maps, depth, *[side] * self.rank), [side // 2] * 2 * self.rank
+        sums = self.op("ConvInteger", codes, w, zero, np.uint8(self.pick(128, 120)), pads=pads)
+        scale = self.op("Mul", step, np.float32((depth * side**self.rank) ** -0.5 / 70))
+        y = self.op("Mul", self.op("Cast", sums, to=TensorProto.FLOAT), scale)
+        y = self.activation(
+            self.op("Add", self.op("Cast", y, to=self.code), self.per_channel(maps))
+        )
+        return self.op("Add", y, self.conv(x, channels, maps, 1)), maps
 
     def pooled(self, x, channels):
         y, maps = self.convolution(x, channels)

@@ -62,6 +62,9 @@ class Network:
     def integers(self, low, high, *shape):
         return self._numbers.integers(low, high, shape)
 
+    def codes(self, *shape):
+        return self.integers(0, 256, *shape).astype(np.uint8)
+
     def maybe(self, chance=0.5):
         return self.random.random() < chance
 

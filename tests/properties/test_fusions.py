@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import onnxide
@@ -53,6 +54,16 @@ async def run_at_each_size(model, all_feeds, limits, tuning, fuse):
         return [await session.run(feeds) for feeds in all_feeds]
 
 
+def optimised(model, path):
+    """As onnxruntime saves it, with operators of its own."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath, options.log_severity_level = str(path), 3
+    options.add_session_config_entry("session.disable_quant_qdq", "1")  # It would change values.
+    onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    return onnx.load(path)
+
+
 def assert_same(actual, expected, tolerance):
     """Each output within `tolerance` of its largest value."""
     for run, wanted in zip(actual, expected, strict=True):
@@ -64,13 +75,20 @@ def assert_same(actual, expected, tolerance):
 
 @pytest.mark.parametrize("kernels", ["gpu"], indirect=True)
 @pytest.mark.parametrize("seed", seeds(3))
-def test_a_fused_network_gives_what_its_nodes_give(gpu, kernels, seed):
+def test_a_fused_network_gives_what_its_nodes_give(gpu, kernels, seed, tmp_path):
     """Compiling takes nearly all the time. So a network runs at many sizes, and few run unfused."""
     (model, all_feeds, tolerance), (limits, tuning) = sample(seed), settings(seed)
+    if seed % 7 == 3:
+        model = optimised(model, tmp_path / "model.onnx")
     print(onnx.printer.to_text(model.graph).rpartition(">")[2], limits, tuning)
     wide = sample(seed, widened=True)
     expected = [oracle(wide.model, feeds) for feeds in wide.all_feeds]
-    fused = gpu.call(run_at_each_size, model, all_feeds, limits, tuning | SMALL_TILES, True)
+    try:
+        fused = gpu.call(run_at_each_size, model, all_feeds, limits, tuning | SMALL_TILES, True)
+    except onnxide.LimitError as error:
+        if "bindings of 32768 bytes" not in str(error):
+            raise
+        pytest.skip("about one network in a thousand is too large for such a device")
     assert_same(fused, expected, tolerance)
     for output in model.graph.output:
         found = onnx.helper.np_dtype_to_tensor_dtype(fused[0][output.name].dtype)

@@ -29,7 +29,7 @@ class Tokens(Network):
         motifs = [self.normed_product, self.gate, self.chain, self.attention] * 2
         motifs += [self.rounding, self.halves, self.experts, self.joined, self.one_node_attention]
         motifs += [self.split_gate, self.skip_norm, self.modulated, self.along_length]
-        outputs = self.grow(x, motifs)
+        outputs = self.grow(x, [*motifs, self.in_bytes])
         if self.maybe(0.35):
             outputs[-1] = self.head(outputs[-1], self.widths[outputs[-1]])
         return feeds, declared, outputs
@@ -55,9 +55,6 @@ class Tokens(Network):
         # Rounding to bytes loses nothing of ones and minus ones.
         signs, width = self.op("Gather", np.sign(self.normal(50, 64)), "x"), -(-width // 4) * 4
         return self.packed_product(signs, 64, width, (4, 32, self.maybe() and "packed"), 4), width
-
-    def codes(self, *shape):
-        return self.integers(0, 256, *shape).astype(np.uint8)
 
     def packed_form(self):
         """The bits, the size of a block and the kind of zero points."""
@@ -291,6 +288,15 @@ class Tokens(Network):
             picked = self.op("Gather", self.weight(3, columns, width, scale=width**-0.5), chosen)
             y, axis = self.op("MatMul", picked, self.op("Unsqueeze", x, [3])), 3
         return self.op("Squeeze", y, [axis]), columns
+
+    def in_bytes(self, x, width):
+        """The codes go by position too."""
+        k = self.width()
+        codes = self.op("Gather", self.codes(1, 70, k), self.positions(), axis=1)
+        zeros = self.pick(np.uint8(128), self.codes(width))
+        sums = self.op("MatMulInteger", codes, self.codes(k, width), np.uint8(131), zeros)
+        y = self.op("Mul", self.op("Cast", sums, to=TensorProto.FLOAT), np.float32(k**-0.5 / 7000))
+        return self.op("Add", self.activation(self.op("Cast", y, to=self.code)), x), width
 
     def joined(self, x, width):
         y, columns = self.normed_product(x, width)
