@@ -2,6 +2,7 @@
 // compiler only when it has no plan for the feeds.
 
 import { defaultDevice, deviceById } from "../bridge/devices.js";
+import { EXPECTED } from "../bridge/head_start.js";
 import { Model } from "../bridge/model.js";
 import { OnnxideError, throwIfCancelled } from "../common/errors.js";
 import { Proxyable, workThroughProxies } from "../common/proxies.js";
@@ -150,6 +151,7 @@ export async function load(source, options) {
       precision: oneOf("precision", ["model", "float32"], options.precision),
     },
     build: planCache ? BUILD : null,
+    expected: /** @type {any} */ (options)[EXPECTED],
     onProgress: onProgress && ((loaded, total) => void onProgress(loaded, total)),
     ...compilerHost(worker),
     ...{ headers, cache, signal },

@@ -130,6 +130,7 @@ export const methods = {
       ...{ options, build, cache, headers, signal },
       model: source(model),
       data: new Map(data.map((/** @type {any} */ [name, file]) => [name, source(file)])),
+      expected: message.expected,
       ...FROM_PYTHON,
       onProgress: progress
         ? async (...event) => unpack(await python.send("event", id, JSON.stringify(event), []))

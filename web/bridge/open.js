@@ -2,14 +2,16 @@
 
 import { takeBreak } from "../common/breaks.js";
 import { throwIfCancelled } from "../common/errors.js";
-import { readData, readModel } from "../loader/model.js";
+import { readData, readModel, skimModel } from "../loader/model.js";
 import { checkHeaders } from "../loader/remote.js";
 import { compareRepeats } from "../loader/repeats.js";
 import { dataSource } from "../loader/sources.js";
+import { HeadStart } from "./head_start.js";
 import { PlanCache } from "./plan_cache.js";
 import { unpack } from "./protocol.js";
 
 /** @import { Session } from "../executor/run/session.js" */
+/** @import { OpenFile } from "../loader/files.js" */
 /** @import { Beginning, DataFile } from "../loader/model.js" */
 /** @import { Place, Source } from "../loader/sources.js" */
 /** @import { Outline } from "../loader/strip.js" */
@@ -25,6 +27,7 @@ import { unpack } from "./protocol.js";
  * @property {() => Promise<Peer>} connect
  * @property {() => boolean} isRunning Whether `connect` has nothing to wait for.
  * @property {string | null} build Identifies the compiler. Without it, no plan is cached.
+ * @property {import("./head_start.js").Expected} [expected]
  * @property {boolean} [cache]
  * @property {unknown} [headers]
  * @property {AbortSignal} [signal]
@@ -53,6 +56,10 @@ class Opening {
   #fault = new AbortController();
   /** @type {PlanCache | null} */
   #plans = null;
+  /** Set once the graph is known, which may be before its file has been read to the end. @type {Promise<(Place & DataFile)[]> | undefined} */
+  #files;
+  /** Whether the compiler has had to answer. If the cache did, a guess would start Python. */
+  #isNew = false;
   #finishedBytes = 0;
   /** @type {string | undefined} */
   #home;
@@ -64,6 +71,8 @@ class Opening {
     this.loading = loading;
     this.headers = checkHeaders(loading.headers);
     this.signal = AbortSignal.any([this.#fault.signal, loading.signal ?? []].flat());
+    const expected = loading.expected ?? { sizes: {}, decoding: "generate" };
+    this.headStart = new HeadStart(session, compilation, expected);
     this.reading = {
       constants: session.constants,
       signal: this.signal,
@@ -82,17 +91,12 @@ class Opening {
       this.#openPlans(request),
     ]);
 
-    const { name, nodes, model, weights } = await this.#readModel(file);
-    const graph = [nodes, model];
-    await plans?.include([...graph, JSON.stringify(weights)]);
-    /** @type {(Place & DataFile)[]} */
-    const files = await this.#tell("read", { name, weights }, graph);
-
-    const small = await this.#readData(files);
+    const small = await this.#readData(await this.#readModel(file));
     await plans?.include([small]);
     const summary = await this.#tell("fill", {}, [small]);
     await this.#report(0, 0);
     await plans?.attach(session, compilation);
+    if (this.#isNew) this.headStart.loaded();
     await session.constants.confirm();
     await compareRepeats(summary.repeats, session.constants);
     this.signal.throwIfAborted();
@@ -106,28 +110,48 @@ class Opening {
     return plans;
   }
 
-  /** @param {import("../loader/files.js").OpenFile} file */
+  /** Gives the model's data files. @param {OpenFile} file */
   async #readModel(file) {
-    /** @type {Beginning} */
-    let beginning = { name: "", head: NOTHING };
+    const { device } = this.session;
+    const skimming = new AbortController();
     /** @type {Uint8Array} */
     let nodes = NOTHING;
+    /** @param {{model: Uint8Array, weights: number[]}} stripped */
+    const readGraph = ({ model, weights }) =>
+      (this.#files ??= this.#readGraph(file.name, [nodes, model], weights));
+    const skim = async () => {
+      // The whole reading meets, and reports, any fault in the file.
+      const stripped = await skimModel(file, skimming.signal).catch(() => {});
+      if (!stripped || skimming.signal.aborted) return;
+      await readGraph(stripped);
+      if (this.#isNew) this.headStart.graphIsRead();
+    };
     const { size, ...stripped } = await readModel(
       file,
       this.reading,
-      async (found) => {
-        beginning = found;
-        if (!beginsAsUsual(found.head)) await this.#diagnose(found, false);
+      async (found) => void (beginsAsUsual(found.head) || (await this.#diagnose(found, false))),
+      async (outline) => {
+        nodes = outline.nodes;
+        if (await this.#plans?.recognise([outline.before, nodes], device)) return;
+        await this.#checkOutline(file.name, outline);
+        this.#meanwhile(skim());
       },
-      (outline) => ((nodes = outline.nodes), this.#checkOutline(beginning.name, outline)),
-    );
+    ).finally(() => skimming.abort());
     this.#finishedBytes = size;
-    return { ...beginning, ...stripped, nodes };
+    const files = await readGraph(stripped);
+    // A small file has no outline, but its data files may be large.
+    if (files.length && nodes === NOTHING) await this.#plans?.recognise([stripped.model], device);
+    return files;
+  }
+
+  /** @param {string} name @param {Uint8Array[]} graph @param {number[]} weights */
+  async #readGraph(name, graph, weights) {
+    await this.#plans?.include([...graph, JSON.stringify(weights)]);
+    return this.#tell("read", { name, weights }, graph);
   }
 
   /** Unknown operators are refused before the weights download. @param {string} name @param {Outline} outline */
   async #checkOutline(name, { nodes, before, after, afterLength }) {
-    if (await this.#plans?.recognise([before, nodes], this.session.device)) return;
     const tail = await after();
     const message = { name, unread: tail ? 0 : (afterLength ?? null) };
     const checked = this.compilation.ask("outline", message, [nodes, before, tail ?? NOTHING]);
@@ -146,6 +170,7 @@ class Opening {
     }
     const small = await readData(located, this.reading, async (found) => {
       if (beginsAsText(found.head)) await this.#diagnose(found, true);
+      if (this.#isNew) this.headStart.graphIsRead();
     });
     for (const { extent } of files) this.#finishedBytes += extent;
     return small;
@@ -181,13 +206,16 @@ class Opening {
       this.compilation.tell(method, message, blobs),
     );
     this.#plans?.learn(json);
+    this.#isNew = true;
     return reply;
   }
 
   /** @param {number} loaded @param {number | undefined} total */
   #report(loaded, total) {
     const done = this.#finishedBytes;
-    return this.loading.onProgress?.(done + loaded, total === undefined ? null : done + total);
+    const all = total === undefined ? null : done + total;
+    this.headStart.progress(done + loaded, all);
+    return this.loading.onProgress?.(done + loaded, all);
   }
 
   /** @param {Promise<unknown>} work */

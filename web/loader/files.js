@@ -14,19 +14,24 @@ import { reason } from "./remote.js";
  * @property {number} position The offset just past the latest chunk.
  * @property {(start: number) => Promise<Uint8Array | undefined>} tail The bytes from `start` on,
  *   if they can be had out of turn.
+ * @property {(start: number, end: number) => Promise<Uint8Array> | Uint8Array} [read] Any of its
+ *   bytes, if that costs no request.
  * @property {(complete: boolean) => Promise<void>} close `complete`: all went well.
  */
 
 const CHUNK_BYTES = 4 << 20;
+const GLANCE_BYTES = 32 << 10;
 
 /**
  * A file that can be read at any offset.
  * @param {string} name
  * @param {number} size
  * @param {(start: number, end: number) => Promise<Uint8Array> | Uint8Array} read
+ * @param {boolean} [skims] Whether most of it will be jumped over, so that chunks start small.
  * @returns {OpenFile}
  */
-export function seekableFile(name, size, read) {
+export function seekableFile(name, size, read, skims = false) {
+  let length = 0;
   return {
     name,
     size,
@@ -35,10 +40,13 @@ export function seekableFile(name, size, read) {
     async next(wanted) {
       const start = Math.max(this.position, wanted);
       if (start >= size) return undefined;
-      const chunk = await read(start, Math.min(start + CHUNK_BYTES, size));
+      const grown = start > this.position ? 0 : 2 * length;
+      length = skims ? Math.min(grown || GLANCE_BYTES, CHUNK_BYTES) : CHUNK_BYTES;
+      const chunk = await read(start, Math.min(start + length, size));
       this.position = start + chunk.length;
       return chunk.length ? chunk : undefined;
     },
+    read,
     tail: async (start) => read(start, size),
     close: async () => {},
   };

@@ -1,6 +1,6 @@
 /** Read a model's files. Large tensors go to the GPU, and the compiler is given the rest. */
 
-import { peek, watch } from "./files.js";
+import { peek, seekableFile, watch } from "./files.js";
 import { gpuSink, readRanges } from "./ranges.js";
 import { stripModel } from "./strip.js";
 
@@ -48,6 +48,16 @@ export function readModel(opened, { constants, signal, onProgress }, onBeginning
     const stripped = await stripModel(watched, constants, { ...STRIPPING, signal, onOutline });
     return { ...stripped, size: file.position };
   });
+}
+
+/**
+ * What `readModel` will give, but sooner: this jumps over the weights. Nothing, if the file cannot.
+ * @param {OpenFile} file @param {AbortSignal} signal
+ */
+export async function skimModel({ name, size = 0, read }, signal) {
+  if (!read) return undefined;
+  const options = { ...STRIPPING, signal, onOutline: async () => {} };
+  return stripModel(seekableFile(name, size, read, true), null, options);
 }
 
 /**

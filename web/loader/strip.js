@@ -55,7 +55,7 @@ const LENGTH_BYTES = 5;
 
 /**
  * @param {OpenFile} file
- * @param {Constants} constants
+ * @param {Constants | null} constants Without them it jumps over the weights, so `file` must seek.
  * @param {StripOptions} options
  * @returns {Promise<{model: Uint8Array, weights: number[]}>} `weights`: their lengths, by id.
  */
@@ -85,7 +85,8 @@ export async function stripModel(file, constants, options) {
       throw new OnnxideError("limit", `${file.name} has a tensor over the limit of ${limit} bytes`);
     }
     const id = weights.push(length) - 1;
-    await input.pour(length, await gpuSink(constants, id, length));
+    if (constants) await input.pour(length, await gpuSink(constants, id, length));
+    else input.skip(length);
     output.varint(WEIGHT_ID * 8 + VARINT);
     output.varint(id);
   }
@@ -167,7 +168,7 @@ class Input {
   async more() {
     while (this.#at === this.#chunk.length) {
       this.signal?.throwIfAborted();
-      const chunk = await this.file.next(0);
+      const chunk = await this.file.next(this.position);
       if (!chunk) return false;
       this.#chunk = chunk;
       this.#at = 0;
@@ -202,6 +203,12 @@ class Input {
       await sink(piece);
       if (this.position < end) await takeBreak();
     }
+  }
+
+  /** @param {number} length */
+  skip(length) {
+    this.#at = Math.min(this.#at + length, this.#chunk.length);
+    this.position += length;
   }
 
   /** @param {number} size @param {number} needed */

@@ -2,6 +2,7 @@
 
 import { env } from "onnxruntime-common";
 
+import { EXPECTED } from "../bridge/head_start.js";
 import { load } from "../onnxide.js";
 import { canReadAtOnce } from "./blocking_read.js";
 import { KeptTensor, UnaskedTensor, bufferOf, unreadIn } from "./kept.js";
@@ -24,7 +25,13 @@ export async function createHandler(model, options = {}) {
   const own =
     providers.find(({ device }) => device)?.device ??
     (env.webgpu.device === published ? undefined : await env.webgpu.device);
+  const keeps = options.preferredOutputLocation ?? typeof OffscreenCanvas === "function";
+  const expected = {
+    sizes: options.freeDimensionOverrides ?? {},
+    decoding: keeps && keeps !== "cpu" ? "kept" : "host",
+  };
   const session = await load(model, {
+    ...{ [EXPECTED]: expected },
     externalData: new Map(/** @type {[string, Source][]} */ (files)),
     ...(own && { device: /** @type {GPUDevice} */ (own) }),
   });

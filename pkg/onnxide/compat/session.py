@@ -79,7 +79,10 @@ class InferenceSession:
         fallback = options.config.get("session.disable_cpu_ep_fallback") != "1"
         try:
             model, files, self._sizes = prepared(source, options)
-            loaded = await onnxide.load(model, external_data=files, cpu_fallback=fallback)
+            expected = {"sizes": self._sizes, "decoding": "host"}
+            loaded = await onnxide.load(
+                model, external_data=files, cpu_fallback=fallback, _expected=expected
+            )
             self._described = await describe(loaded, self._sizes)
         except Error as error:
             missing = {"load": errors.NoSuchFile} if is_path and not os.path.exists(source) else {}

@@ -140,6 +140,10 @@ class Tuning:
     """Operations up to which kernels in a row share a dispatch. Beyond that, tiles that share
     their weights win the dispatches back."""
 
+    guess_bytes: int | None = 1 << 20
+    """From so many bytes of weights on, pipelines are compiled before the first run, for a guess
+    at it. Never, if compiling would take the cores that loading and other runs need."""
+
 
 _DISCRETE = Tuning()
 _INTEGRATED = Tuning(
@@ -168,6 +172,7 @@ TUNINGS = {
         _DISCRETE,
         product_tiles=_DISCRETE.product_tiles[-1:],
         packed_tiles=_DISCRETE.packed_tiles[-1:],
+        guess_bytes=None,
     ),
     # These two are not measured. Such GPUs are full with few workgroups, have fewer registers for
     # a thread, and read memory more slowly beside their arithmetic.
@@ -196,5 +201,6 @@ TUNINGS = {
         recurrent_loads=8,
         recurrent_weights=1 << 30,
         winograd_channels=64,
+        guess_bytes=None,
     ),
 }

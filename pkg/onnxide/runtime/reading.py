@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from onnxide import dtypes
 from onnxide.compiler.support import check_operators
 from onnxide.dtypes import Array, DType
 from onnxide.errors import LoadError, ModelError, UnsupportedError
@@ -21,6 +24,9 @@ from onnxide.onnx_io import (
     tensors,
 )
 
+_STEERING = 16
+"""A tensor of up to so many elements may be a shape or a coefficient, which a trace goes by."""
+
 
 class Reader:
     def __init__(self) -> None:
@@ -28,6 +34,9 @@ class Reader:
         """The part of the main graph that came before the weights."""
         self._repeats: list[repeats.Repeat] = []
         self._files: dict[str, list[external.Part]] = {}
+        self._awaited: list[external.Part] = []
+        """The parts of those that stay on the host, until they come."""
+        self.weight_bytes = 0
 
     def check_outline(self, name: str, unread: int | None, nodes: bytes, rest: bytes) -> None:
         """Refuse unknown operators, before the weights download."""
@@ -67,6 +76,9 @@ class Reader:
             raise
         check_operators(list(order.all_nodes(model.graph)))
         self._files = outside.files
+        parts = [part for parts in self._files.values() for part in parts]
+        self._awaited = [part for part in parts if not isinstance(part.value, ir.WeightInfo)]
+        self.weight_bytes = sum(lengths) + sum(part.length for part in parts)
         return model
 
     def data_files(self) -> list[dict[str, Any]]:
@@ -83,11 +95,28 @@ class Reader:
     def fill(self, small: Array) -> None:
         """Take the ranges of the data files that stay on the host, end to end."""
         at = 0
-        for parts in self._files.values():
-            for part in parts:
-                if not isinstance(part.value, ir.WeightInfo):
-                    part.fill(small[at : at + part.length])
-                    at += part.length
+        for part in self._awaited:
+            part.fill(small[at : at + part.length])
+            at += part.length
+        self._awaited = []
+
+    @property
+    def is_whole(self) -> bool:
+        return not self._awaited
+
+    def make_do(self) -> bool:
+        """Put stand-ins where `fill` has yet to write, if a guess can be traced with them.
+
+        They differ from each other, and from zeros and ones, as a trained model's tensors do.
+        """
+        arrays = [part.value for part in self._awaited if isinstance(part.value, np.ndarray)]
+        if any(array.size <= _STEERING for array in arrays):
+            return False
+        for number, array in enumerate(arrays):
+            dtype, places = dtypes.from_numpy(array.dtype), np.arange(array.size)
+            bits = ((number + 1) >> places % _STEERING & 1).reshape(array.shape)
+            array[...] = dtypes.convert(0.5 + bits / 4 if dtype.is_float else bits, dtype)
+        return True
 
     def compare_repeats(self) -> list[list[int | str]]:
         """Compares the values of names that have two, but for those that the loader has to."""

@@ -9,6 +9,7 @@ thread, in a worker or in another process, and a cache may stand in for it.
 | `open`, `close`              | to begin with a device and options, and to end            |
 | `diagnose`, `outline`        | whether the start of a file is worth downloading the rest |
 | `read`, `fill`               | for a graph's data files; then for the model's summary    |
+| `guess`                      | for the shaders that the first run is likely to need      |
 | `trace`, `variants`, `forget`| for a segment, for more of its steps, or to drop them all |
 | `fallback`                   | to run a node on the CPU                                  |
 | `save`, `supply`, `abandon`  | for a saved plan, which takes each weight in turn         |
@@ -29,6 +30,7 @@ import numpy as np
 
 from onnxide.codegen import wgsl_library
 from onnxide.compiler.compiler import Compiler
+from onnxide.compiler.guess import Guess
 from onnxide.compiler.placement import Placement
 from onnxide.compiler.support import foresee_fallback
 from onnxide.dtypes import Array
@@ -61,6 +63,8 @@ class Compilation:
         self._options = Options(replace(target, tuning=tuning), **choices)
         self._reader = Reader()
         self._saves: dict[int, Coroutine[int, Any, bytes | None]] = {}
+        self._guess: Guess | None = None
+        """One that waits for spare time, or whose trace the first run may take over."""
         self.traces = 0
         self.trace_seconds = 0.0
         with suppress(RuntimeError):  # There is no event loop.
@@ -93,9 +97,30 @@ class Compilation:
             "foreseen": foresee_fallback(model, self._options),
         }, []
 
+    def guess(self, blobs: list[Array], sizes: Json, decoding: str, spare: bool) -> Reply:
+        """`spare`: whether there is time for a bet. With no reply, it is worth asking again."""
+        least, reader = self._options.target.tuning.guess_bytes, self._reader
+        if least is not None and reader.weight_bytes >= least and not self.traces:
+            with suppress(Exception):  # A run that meets the same will raise it.
+                if not reader.make_do():
+                    return None, []
+                guess, self._guess = self._guess, None
+                guess = guess or Guess(self._model, self._options, sizes, decoding)
+                if not (guess.is_sure or spare):
+                    self._guess = guess
+                    return None, []
+                shaders = guess.shaders()
+                self._guess = guess if guess.is_sure and reader.is_whole else None
+                return {"shaders": shaders, "sure": guess.is_sure}, []
+        return {"shaders": [], "sure": False}, []
+
     def trace(self, blobs: list[Array], request: Json) -> Reply:
         started = time.perf_counter()
-        segment, constants = self.compiler.trace(request, blobs)
+        guessed, self._guess = self._guess and self._guess.answer(request), None
+        if guessed:
+            self.compiler, segment, constants = guessed
+        else:
+            segment, constants = self.compiler.trace(request, blobs)
         self.trace_seconds += time.perf_counter() - started
         self.traces += 1
         return segment | {"placements": self.compiler.placements[segment["id"]]}, constants

@@ -39,6 +39,7 @@ async def load(
     emulate_f16: bool = True,
     split_k: str = "two-pass",
     precision: str = "model",
+    _expected: Mapping[str, Any] | None = None,
     _debug: Mapping[str, Any] | None = None,
 ) -> Session:
     """Load a model from a URL, a path, bytes or an `onnx.ModelProto`. See docs/api.md."""
@@ -78,6 +79,7 @@ async def load(
         },
         "headers": headers and dict(headers),
         "cache": bool(cache),
+        "expected": _expected,
         "progress": on_progress is not None,
         "recoverable": recoverable,
         "poison": debug.get("poison", False),

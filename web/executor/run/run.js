@@ -29,6 +29,14 @@ import {
 /** @type {Record<string, typeof itemOf>} */
 const CONTENTS = { item: itemOf, word: wordOf, gaps: gapsOf };
 
+/** @param {Segment} segment @param {import("../../common/values.js").Tensor[]} tensors Those that arrive. @param {number[]} symbols */
+function readSymbols(segment, tensors, symbols) {
+  for (const [symbol, position, source, at] of segment.symbols) {
+    const tensor = tensors[position];
+    symbols[symbol] = source === "dim" ? tensor.dims[at] : CONTENTS[source](tensor, at);
+  }
+}
+
 /**
  * The Python side of a session. A saved plan has none.
  * @typedef {object} Compiler
@@ -167,10 +175,7 @@ export class Run {
     const tensors = tensorsIn(arrivals);
     return candidates.find((segment) => {
       if (segment.accepts !== accepts) return false;
-      for (const [symbol, position, source, at] of segment.symbols) {
-        const tensor = tensors[position];
-        symbols[symbol] = source === "dim" ? tensor.dims[at] : CONTENTS[source](tensor, at);
-      }
+      readSymbols(segment, tensors, symbols);
       const sizes = this.workspace.sizes(segment, symbols);
       return segment.guards.every(
         ([condition, expected]) => Boolean(sizes[condition]) === expected,
@@ -191,7 +196,8 @@ export class Run {
     const request = { ...origin, symbols, seed: symbols[0] };
     const { segment, blobs } = await (await this.#awake(this.compiler)).trace(request, arrivals);
     this.options.check?.();
-    await this.workspace.install(segment, blobs);
+    readSymbols(segment, tensorsIn(arrivals), symbols);
+    await this.workspace.install(segment, blobs, symbols);
     // The newest goes last, so that a run's path never changes: a saved plan then has the same.
     candidates.push(segment);
     if (this.#choose([segment], arrivals, symbols)) return segment;

@@ -41,6 +41,8 @@ export class Session {
   /** By the `form` of the run that each came from, oldest first. @type {Map<string | number, Routine>} */
   routines = new Map();
   closed = false;
+  /** Whether any run has been queued. */
+  hasRun = false;
   /** What its runs have been through, if it can be saved. @type {import("./visits.js").Visits | null} */
   visits = null;
   /** Loads the model onto a new device after a loss, if that can be done. @type {(() => Promise<void>) | null} */
@@ -158,6 +160,7 @@ export class Session {
       throw new OnnxideError("input", "signal must be an AbortSignal");
     const origin = { feeds: names, outputs: wanted, keep: kept };
     const needsRecovery = Boolean(this.device.loss) || this.#hollow;
+    this.hasRun = true;
     retain(values);
     const { earlier, endTurn } = this.#takeTurn();
     /** @type {Value[]} */

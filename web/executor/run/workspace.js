@@ -58,20 +58,18 @@ export class Workspace {
   /**
    * Take in a segment and start compiling it. The caller adds it to its list of candidates.
    * @param {Segment} segment @param {Uint8Array[]} [blobs] The bytes of its small constants.
+   * @param {number[]} [symbols] Those of a run that waits for it, whose variants then start too.
    */
-  async install(segment, blobs = []) {
+  async install(segment, blobs = [], symbols) {
     for (const [id, shader] of Object.entries(segment.shaders)) this.shaders.set(+id, shader);
     for (const [code, message] of Object.entries(segment.faults)) this.faults.set(+code, message);
+    const sizes = symbols && evaluate(segment.expressions, symbols);
+    // Repacking can go on while the rest compile.
+    for (const { steps } of [segment.setup, segment.main]) await this.#compile(steps, sizes);
     for (const { id, bytes, blob } of segment.constants) {
       await takeBreak();
       if (blob !== undefined)
         this.device.stream.write(this.constants.create(id, bytes), 0, blobs[blob]);
-    }
-    // A shader that does not compile is reported by the run that needs it.
-    for (const step of [...segment.setup.steps, ...segment.main.steps]) {
-      const shader = "shader" in step && !step.lazy && this.shaders.get(step.shader);
-      if (shader) this.device.pipelines.get(shader, step.label);
-      await takeBreak();
     }
     const reads = segment.expressions.filter(([op]) => op === "symbol").map((row) => row[1]);
     const replay = new Replay(this.device, segment.main, this.shaders);
@@ -79,6 +77,25 @@ export class Workspace {
     if (segment.constants.some(({ blob }) => blob === undefined))
       this.unprepared.push(new Setup(this, segment));
     await takeBreak();
+  }
+
+  /**
+   * The longest start first, so that the last ends soonest. One that does not compile is reported
+   * by the run that needs it.
+   * @param {import("../plan/format.js").Steps["steps"]} steps @param {Float64Array} [sizes]
+   */
+  async #compile(steps, sizes) {
+    /** @type {Map<{code: string, access: string}, string>} */
+    const labels = new Map();
+    for (const step of steps) {
+      if (!("shader" in step) || (step.lazy && !sizes?.[step.when ?? step.groups])) continue;
+      const shader = this.shaders.get(step.shader);
+      if (shader && !labels.has(shader)) labels.set(shader, step.label);
+    }
+    for (const [shader, label] of [...labels].sort(([a], [b]) => b.code.length - a.code.length)) {
+      this.device.pipelines.get(shader, label);
+      await takeBreak();
+    }
   }
 
   /** The segment's expressions. The same array comes back while their symbols stay the same. @param {Segment} segment @param {number[]} symbols */
