@@ -114,9 +114,10 @@ def test_the_first_run_takes_over_the_trace_of_a_right_guess(gpu):
         for outputs in (None, ["second"]):
             async with await onnxide.load(model, _debug=ON) as session:
                 await until(lambda: session._compilation._guess)
-                compiler = session._compilation._guess._compiler
+                guessed = session._compilation._guess._compiler.placements
+                compiler = session._compiler  # `compare` and `save` may hold it meanwhile.
                 results = await session.run(feeds, outputs=outputs)
-                found.append(session._compiler is compiler)
+                found.append(compiler.placements is guessed)
                 results |= await session.run(feeds, outputs=["y", "picked"])
         return found, results["y"]
 

@@ -28,7 +28,7 @@ class Guess:
     ) -> None:
         """`sizes` are those of free dimensions, where the caller knows them. `decoding` says how a
         decoder is run: by "generate", or by runs whose cache is "kept" or goes to the "host"."""
-        self._options, self._sizes = options, sizes
+        self._sizes = sizes
         self._compiler = Compiler(model, replace(options, cpu_fallback=False), defer=True)
         self._inputs = [x for x in model.graph.inputs if x.name not in model.graph.constants]
         self._outputs = [*dict.fromkeys(x.name for x in model.graph.outputs)]
@@ -60,12 +60,12 @@ class Guess:
         labels = {step["shader"]: step["label"] for step in wanted}
         return [known[shader] | {"label": label} for shader, label in labels.items()]
 
-    def answer(self, request: Json) -> tuple[Compiler, Json, list[Array]] | None:
-        """If a new compiler's first `request` is the one guessed: that compiler, and its answer."""
+    def answer(self, request: Json, compiler: Compiler) -> tuple[Json, list[Array]] | None:
+        """If a `compiler`'s first request is the one guessed, leave it as if it had traced that."""
         if not self._traced or any(request.get(k) != v for k, v in self._requests[0].items()):
             return None
-        self._compiler.options = self._options
-        return self._compiler, *self._traced
+        vars(compiler).update(vars(self._compiler), options=compiler.options)
+        return self._traced
 
     def _request(self, arrivals: list[Json], outputs: list[str], keep: list[str]) -> Json:
         feeds = [x.name for x in self._inputs]

@@ -116,11 +116,9 @@ class Compilation:
 
     def trace(self, blobs: list[Array], request: Json) -> Reply:
         started = time.perf_counter()
-        guessed, self._guess = self._guess and self._guess.answer(request), None
-        if guessed:
-            self.compiler, segment, constants = guessed
-        else:
-            segment, constants = self.compiler.trace(request, blobs)
+        guess, self._guess = self._guess, None
+        guessed = guess and guess.answer(request, self.compiler)
+        segment, constants = guessed or self.compiler.trace(request, blobs)
         self.trace_seconds += time.perf_counter() - started
         self.traces += 1
         return segment | {"placements": self.compiler.placements[segment["id"]]}, constants
