@@ -85,12 +85,13 @@ class Tuning:
     packed_dot: bool = True
     """Whether packed 8-bit dot products beat widening the bytes."""
     packed_tiles: tuple[tuple[Tile, int], ...] = (
-        (Tile(128, 64, 64, 8, 4), 400),
-        (Tile(64, 64, 64, 4, 4), 200),
-        (Tile(32, 32, 128, 4, 4), 0),
+        (Tile(64, 64, 128, 4, 4), 200),
+        (Tile(32, 32, 128, 4, 4, teams=2), 0),
+        (Tile(64, 32, 64, 8, 4), 700),
+        (Tile(32, 32, 64, 4, 4), 0),
         (Tile(32, 64, 32, 4, 4), 0),
     )
-    """As `product_tiles`, for rows rounded to bytes. The last that fits takes any size."""
+    """As `product_tiles`, for rows rounded to bytes. A tile's depth must divide K."""
     winograd_channels: int = 30
     """What `channels * maps / (channels + maps)` must pass for a 3×3 convolution to go by tiles:
     about twice the device's operations for each byte that it can read."""
