@@ -91,7 +91,8 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
 {% endcall %}
     workgroupBarrier();
     k_next += {{ tile.depth }}u;
-    if k_next < k_end {
+{# In a branch, work on what is fetched has to wait for it. Outside one, it can follow the sums. #}
+    {{ "" if unpacks is defined and tile.teams == 1 else "if k_next < k_end " }}{
 {{ fetch() }}    }
 {% block arithmetic scoped %}
 {{ rendered("matmul/matmul_stage.wgsl", tile=tile, skew=skew, term="%s * %s") -}}

@@ -1,6 +1,7 @@
 {% extends "matmul/matmul.wgsl" %}
 {# The tiled product with weights that are dequantised as they are staged. `b` holds their codes,
    a row for each column of the product, and each block of a row has a scale and a zero. #}
+{% set unpacks = true %}
 {% block b_value %}
 {% if blocks_of_k is none %}
   let block = column / {{ block_size }}u;
