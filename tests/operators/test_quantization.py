@@ -225,3 +225,17 @@ def test_qlinear_softmax_counts_whole_steps(gpu, dtype, zero, steps):
     ]
     feeds = {"x": random_array((40, 2, 5), dtype)}
     check(gpu, nodes, feeds, scales | {"xz": dtype(3), "yz": dtype(zero)})
+
+
+@pytest.mark.parametrize("dtype", [U8, I8])
+def test_qlinear_pools_settle_ties_as_the_oracle_does(gpu, dtype):
+    overhanging = {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}
+    windows = [{"kernel_shape": [2, 2]}, {"kernel_shape": [4, 6]}, overhanging]
+    windows += [overhanging | {"count_include_pad": 1, "pads": [1] * 4}]
+    nodes = [node("QLinearGlobalAveragePool", "x s z s z", **MICROSOFT)]
+    nodes += [
+        node("QLinearAveragePool", "x s z s z", f"y{i}", **window, **MICROSOFT)
+        for i, window in enumerate(windows)
+    ]
+    feeds = {"x": random_array((1, 300, 4, 6), dtype)}
+    check(gpu, nodes, feeds, {"s": np.float32(0.0235), "z": dtype(101)})

@@ -6,7 +6,9 @@ import pytest
 import onnxide
 from tests.rig.models import check, make_model, node
 
-TEXTS = np.array(["Été in Straße", "", "a, bb;;ccc  dd", "The", "x²٣"], object)
+TEXTS = np.array(
+    ["Été in Straße", "", "a, bb;;ccc  dd", "The", "x²٣", " a\tb c  d ", "a\0"], object
+)
 
 
 def tokenizer(**attributes):
@@ -29,6 +31,10 @@ def tokenizer(**attributes):
         tokenizer(tokenexp=r"c|cc|[^\w\s]|b+?|\|"),
         tokenizer(tokenexp="[[:upper:][:punct:]][[:alpha:]]*"),
         tokenizer(separators=[";|;;| "]),
+        node("StringSplit", "x", "y count", delimiter=";"),
+        node("StringSplit", "x", "y count", maxsplit=1),
+        node("StringSplit", "x", "y count", maxsplit=0),
+        node("StringConcat", "x x"),
         node("RegexFullMatch", "x", pattern="[^[:digit:]][[:lower:]]+"),
     ],
 )

@@ -157,12 +157,34 @@ def Tokenizer(
     rows = [tokens(text) for text in x.ravel().tolist()]
     if mark and any(rows):
         rows = [["\x02", *row, "\x03"] for row in rows]
+    return _padded(rows, pad_value, x.shape)
+
+
+def _padded(rows: list[list[str]], filler: str, shape: Sequence[int]) -> Array:
     width = max(map(len, rows), default=0)
-    padded = [row + [pad_value] * (width - len(row)) for row in rows]
-    return np.array(padded, object).reshape(*x.shape, width)
+    padded = [row + [filler] * (width - len(row)) for row in rows]
+    return np.array(padded, object).reshape(*shape, width)
 
 
-OPERATORS: dict[tuple[str, str], Callable[..., Array]] = {
+def StringSplit(x: Array, *, delimiter: str = "", maxsplit: int = -1) -> tuple[Array, Array]:
+    def parts(text: str) -> list[str]:
+        if not (text := text if delimiter else text.strip(" ")):
+            return []
+        if delimiter or maxsplit == 0:
+            return text.split(delimiter or " ", maxsplit)
+        return re.split(" +", text, maxsplit=max(maxsplit, 0))
+
+    rows = [parts(text) for text in x.ravel().tolist()]
+    return _padded(rows, "", x.shape), np.array([*map(len, rows)], np.int64).reshape(x.shape)
+
+
+def StringConcat(a: Array, b: Array) -> Array:
+    return np.array(a.astype(object) + b.astype(object), object)
+
+
+OPERATORS: dict[tuple[str, str], Callable[..., Any]] = {
+    ("", "StringSplit"): StringSplit,
+    ("", "StringConcat"): StringConcat,
     ("", "StringNormalizer"): StringNormalizer,
     ("", "RegexFullMatch"): RegexFullMatch,
     ("com.microsoft", "Tokenizer"): Tokenizer,

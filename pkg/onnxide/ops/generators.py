@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import per_element
+from onnxide.codegen.dispatch import per_element, u32
 from onnxide.dtypes import Array, DType
 from onnxide.errors import UnsupportedError
 from onnxide.ir.elementwise import apply, cast, retype, where
@@ -138,7 +138,20 @@ def _real_range(dtype: DType, start: Tensor, limit: Tensor, delta: Tensor) -> Te
     first, end, step = map(_real_value, (start, limit, delta))
     require(less(0, whole("ceil", real("mul", step, step))), "delta cannot be 0")
     count = whole("ceil", real("quotient", real("add", end, real("mul", first, -1)), step))
-    return retype(_steps(start, delta, maximum(count, 0)), dtype)
+    return retype(_sums(start, delta, maximum(count, 0)), dtype)
+
+
+def _sums(start: Tensor, delta: Tensor, count: Size) -> Tensor:
+    """ONNX adds `delta` to each float for the next. Unless it is whole, roundings pile up."""
+    checked_shape((count,), start.dtype)
+    first, step = fixed_values(start), fixed_values(delta)
+    if first is not None and step is not None and folds((count, 16)):
+        terms = np.where(np.arange(present(count)) == 0, first, step)
+        return literal(np.cumsum(terms), start.dtype)
+    if start.dtype is dtypes.FLOAT64 or (step is not None and step % 1 == 0):
+        return _steps(start, delta, count)
+    operands = {"start": start, "delta": delta, "zero": u32(0)}
+    return per_element("movement/running_sum.wgsl", (count,), start.dtype, cost=256, **operands)
 
 
 def _real_value(x: Tensor) -> Real:

@@ -114,6 +114,13 @@ def AveragePool(
     )
 
 
+def mean_with_zeros(x: Tensor, *, kernel_shape: Sequence[int], **geometry: Any) -> Tensor:
+    """An average pool that divides by the whole window, even where that overhangs the padding."""
+    sliding = window(x.shape[2:], kernel_shape, overhang=True, **geometry)
+    total = _pool("conv/pool_sum.wgsl", x, sliding, x.dtype)
+    return apply("div", total, math.prod(sliding.kernel))
+
+
 @op(domain="com.microsoft")
 def MaxpoolWithMask(
     x: Tensor, mask: Tensor, *, kernel_shape: Sequence[int], storage_order: int = 0, **geometry: Any

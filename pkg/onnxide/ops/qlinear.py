@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from onnxide.ir.elementwise import apply, where
+from onnxide import dtypes
+from onnxide.ir.elementwise import apply, call, cast, full, where
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import product
 from onnxide.ir.views import axis_index, move_axis, reshape
 from onnxide.kernels.movement.rearrange import as_scalar, concat
-from onnxide.kernels.quant.linear import dequantize, quantize, to_codes
-from onnxide.kernels.reduce.rows import mean, softmax
+from onnxide.kernels.quant.linear import centre, dequantize, quantize, to_codes
+from onnxide.kernels.reduce.rows import mean, reduce, softmax
 from onnxide.onnx_io.ir import Node
 from onnxide.ops.activation import LeakyRelu
 from onnxide.ops.fused import channels_first
 from onnxide.ops.normalization import EmbedLayerNormalization
-from onnxide.ops.pooling import AveragePool, GlobalAveragePool
+from onnxide.ops.pooling import AveragePool, mean_with_zeros
 from onnxide.ops.registry import op
 
 MICROSOFT = "com.microsoft"
@@ -70,13 +71,42 @@ def _unary(name: str, function: Any) -> None:
         x_zero_point: Tensor | None = None,
         y_scale: Tensor | None = None,
         y_zero_point: Tensor | None = None,
-        *,
-        channels_last: int = 0,
         **attributes: Any,
     ) -> Tensor:
-        real = _real(channels_first(x) if channels_last else x, x_scale, x_zero_point)
-        y = _codes(function(real, **attributes), _given(y_scale, "Y_scale"), y_zero_point, x)
-        return move_axis(y, 1, -1) if channels_last else y
+        y = function(_real(x, x_scale, x_zero_point), **attributes)
+        return _codes(y, _given(y_scale, "Y_scale"), y_zero_point, x)
+
+
+@op(domain=MICROSOFT, name="QLinearAveragePool")
+@op(domain=MICROSOFT, name="QLinearGlobalAveragePool")
+def _average_pool(
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero_point: Tensor | None = None,
+    y_scale: Tensor | None = None,
+    y_zero_point: Tensor | None = None,
+    *,
+    channels_last: int = 0,
+    **window: Any,
+) -> Tensor:
+    """A mean of codes often lies halfway between two, so each rounding is onnxruntime's."""
+    x = channels_first(x) if channels_last else x
+    x_scale, x_zero_point = _scalars(x_scale, x_zero_point)
+    y_scale, y_zero_point = _scalars(_given(y_scale, "y_scale"), y_zero_point)
+    require(x.rank > 2, "the input must have a batch, a channel and a spatial axis")
+    plane = x.shape[2:]
+    if tuple(window.get("kernel_shape", plane)) == plane and not any(window.get("pads", ())):
+        total = cast(reduce(centre(x, x_zero_point), range(2, x.rank), "add"), dtypes.FLOAT32)
+        factor = apply("div", x_scale, apply("mul", y_scale, product(plane)))
+        y = to_codes(apply("mul", total, factor), y_zero_point, x.dtype)
+    else:
+        real = dequantize(x, x_scale, x_zero_point)
+        real = call("opaque_f32", real.dtype, [real, full(real.shape, 0, dtypes.UINT32)])
+        means = mean_with_zeros if window.pop("count_include_pad", 0) else AveragePool
+        steps = apply("div", means(real, **window), y_scale)
+        steps = apply("add", steps, cast(y_zero_point, dtypes.FLOAT32)) if y_zero_point else steps
+        y = to_codes(steps, None, x.dtype)
+    return move_axis(y, 1, -1) if channels_last else y
 
 
 @op(domain=MICROSOFT)
@@ -106,8 +136,6 @@ def _mean(x: Tensor, *, axes: Sequence[int] = (), keepdims: int = 1) -> Tensor:
 
 _unary("Sigmoid", lambda x: apply("sigmoid", x))
 _unary("LeakyRelu", LeakyRelu)
-_unary("AveragePool", AveragePool)
-_unary("GlobalAveragePool", GlobalAveragePool)
 _unary("ReduceMean", _mean)
 
 
