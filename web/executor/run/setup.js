@@ -7,9 +7,11 @@ import { Replay } from "./replay.js";
 
 /** The most steps that are encoded for the first time in one task. */
 export const STEPS_AT_ONCE = 128;
+/** Each freeing waits for an answer from the GPU's process, so small weights go together. */
+const FREED_AT_ONCE = 4 << 20;
 
 /**
- * Each weight goes as soon as its repacked form exists, so memory never holds both forms of all.
+ * Weights go as soon as their repacked forms exist, so memory never holds both forms of all.
  * What is done can therefore not be done again: after a failure, `run` goes on where it stopped.
  */
 export class Setup {
@@ -41,11 +43,14 @@ export class Setup {
       if (!this.#steps) this.close();
       if (!this.#slots.length)
         this.#slots = setup.slots.map((bytes) => new Store(device, this.sizes[bytes]));
-      for (const [step, weight, replacement] of release.slice(this.#releases)) {
-        await this.#runTo(step + 1, replay);
-        constants.delete(weight);
-        replaced.set(weight, replacement);
-        this.#releases++;
+      while (this.#releases < release.length) {
+        const freed = this.#nextFreed(release);
+        await this.#runTo(freed[freed.length - 1][0] + 1, replay);
+        for (const [, weight, replacement] of freed) {
+          constants.delete(weight);
+          replaced.set(weight, replacement);
+        }
+        this.#releases += freed.length;
         throwIfCancelled(signal);
       }
       await this.#runTo(setup.steps.length, replay);
@@ -54,6 +59,17 @@ export class Setup {
     }
     for (const [id, bytes] of this.#unmade) constants.create(id, bytes);
     this.close();
+  }
+
+  /** @param {[step: number, weight: number, replacement: number][]} release */
+  #nextFreed(release) {
+    const { stores } = this.workspace.constants;
+    let end = this.#releases;
+    for (let bytes = 0; end < release.length; end++) {
+      bytes += stores.get(release[end][1])?.used ?? 0;
+      if (bytes > FREED_AT_ONCE && end > this.#releases) break;
+    }
+    return release.slice(this.#releases, end);
   }
 
   /** @param {number} end @param {Replay} replay */
