@@ -207,22 +207,69 @@ def test_a_run_that_comes_at_once_meets_no_bet(gpu):
     assert gpu.call(replies, layers(["batch", "length", 256]), FEEDS) == []
 
 
-def test_a_decoder_is_ready_for_the_steps_of_generate(gpu):
-    async def generated(model):
+@pytest.mark.parametrize("end", ["close", "loss"])
+def test_a_bet_ends_with_its_session_or_its_device(gpu, end):
+    async def compiled(model, end):
         device = await onnxide.request_device()
-        with watching() as guesses:
-            session = await onnxide.load(model, device=device, _debug=ON)
-            early = await started(guesses, device)
-        tokens = [x async for x in onnxide.generate(session, [7], max_tokens=3)]
-        late = pipelines(device) - early
+        session = await onnxide.load(model, device=device, _debug=ON)
+        (session.close if end == "close" else device.destroy)()
+        before = pipelines(device)
+        await asyncio.sleep(0.5)
         session.close()
-        device.destroy()
-        return tokens, early, late
+        return pipelines(device) - before
 
+    assert gpu.call(compiled, layers(["batch", 5, 256]), end) == 0
+
+
+async def generated(model, debug, feeds=None):
+    device = await onnxide.request_device()
+    with watching() as guesses:
+        session = await onnxide.load(model, device=device, _debug=debug)
+        early = await started(guesses, device)
+    tokens = [x async for x in onnxide.generate(session, [7], max_tokens=3, feeds=feeds)]
+    late = pipelines(device) - early
+    session.close()
+    device.destroy()
+    return tokens, early, late
+
+
+def test_a_decoder_is_ready_for_the_steps_of_generate(gpu):
     model = decoders.llama()
-    tokens, early, late = gpu.call(generated, model)
+    tokens, early, late = gpu.call(generated, model, ON)
     assert tokens == decoders.greedy(model, tiny.llama_feeds([7], layers=1), 3)
     assert early > 0 and late == 0
+
+
+def test_a_merged_decoder_is_guessed_with_its_cache(gpu):
+    model, first = tiny.switching_decoder(layers=1), tiny.switching_feeds([7], layers=1)
+    feeds = {"encoder_hidden_states": first["encoder_hidden_states"]}
+    tokens, early, late = gpu.call(generated, model, ON, feeds)
+    assert tokens == decoders.greedy(model, first, 3)
+    assert early > late
+
+
+@pytest.mark.parametrize("decoding", ["kept", "host"])
+def test_a_decoder_is_ready_for_steps_that_its_caller_runs(gpu, decoding):
+    async def stepped(model, feeds, decoding):
+        device, expected = await onnxide.request_device(), {"sizes": {}, "decoding": decoding}
+        with watching() as guesses:
+            session = await onnxide.load(model, device=device, _debug=ON, _expected=expected)
+            await started(guesses, device)
+        presents = [x.name for x in session.outputs if x.name.startswith("present")]
+        keep = presents if decoding == "kept" else []
+        outputs = await session.run(feeds, keep=keep)
+        feeds |= {x.replace("present", "past_key_values"): outputs[x] for x in presents}
+        feeds |= {"input_ids": np.int64([[3]]), "attention_mask": np.ones((1, 6), np.int64)}
+        before = pipelines(device)
+        await session.run(feeds, keep=keep)
+        late = pipelines(device) - before
+        session.close()
+        device.destroy()
+        return late
+
+    assert (
+        gpu.call(stepped, tiny.llama_4bit(layers=1), tiny.llama_4bit_feeds(layers=1), decoding) == 0
+    )
 
 
 @pytest.mark.parametrize("kind", ["size", "fallback", "undeclared"])

@@ -6,7 +6,7 @@ A guess has a compiler of its own, so whatever it does or fails to do leaves no 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -49,9 +49,11 @@ class Guess:
         steps: list[Json] = []
         for request in self._requests:
             with np.errstate(all="ignore"):
-                segment, _ = self._traced = self._compiler.trace(request)
-            known |= segment["shaders"]
-            steps += [x for part in ("setup", "main") for x in segment[part]["steps"]]
+                self._traced = self._compiler.trace(request)
+                segments = [self._traced[0], *self._with_cache(request, self._traced[0])]
+            for segment in segments:
+                known |= segment["shaders"]
+                steps += [x for part in ("setup", "main") for x in segment[part]["steps"]]
         wanted = [x for x in steps if "shader" in x and (self._knows_variants or not x["lazy"])]
         # The longest go first, so that the last ends soonest; in a bet, what any sizes need does.
         wanted.sort(
@@ -66,6 +68,22 @@ class Guess:
             return None
         vars(compiler).update(vars(self._compiler), options=compiler.options)
         return self._traced
+
+    def _with_cache(self, request: Json, segment: Json) -> Iterator[Json]:
+        """What follows, if a merged decoder has stopped to read whether it has a cache."""
+        decoder, arrivals = self._compiler.decoder, request["arrivals"]
+        read = [each.get("read") for each in segment.get("requests", ())]
+        if not (decoder and decoder.states and len(read) == 1 and len(read[0] or ()) == 1):
+            return
+        for name, flag, slot in zip(request["feeds"], arrivals, segment["slots"]):
+            if decoder.roles.get(name) == "cached" and read[0][0].get("buffer") == ["value", slot]:
+                symbols = {
+                    symbol: arrivals[tensor]["dims"][axis] if source == "dim" else 0
+                    for symbol, tensor, source, axis in segment["symbols"]
+                }
+                answer = {"symbols": symbols, "arrivals": [[flag | {"blob": 0}]]}
+                true = np.ones(1, np.uint8)
+                yield self._compiler.trace({"parent": segment["id"], **answer}, [true])[0]
 
     def _request(self, arrivals: list[Json], outputs: list[str], keep: list[str]) -> Json:
         feeds = [x.name for x in self._inputs]
@@ -103,7 +121,11 @@ class Guess:
             declared = zip(info.shape or (), arrival["dims"])
             if state and state.dims:
                 arrival["dims"] = [size or _LENGTH for size in state.dims]
-                arrival["order"] = None if decoding == "host" else state.order
+                if state.order and decoding != "host":
+                    # Axes fixed at 1 go before the growing one. Only `generate` fixes the batch.
+                    shape = state.dims if decoding == "generate" else info.shape or ()
+                    ranks = [(a != 1, b != 0) for a, b in zip(shape, state.dims)]
+                    arrival["order"] = sorted(range(len(ranks)), key=ranks.__getitem__)
             elif role and role != "other mask":
                 arrival["dims"] = [n if n == given else 1 for given, n in declared]
                 if role == "mask" and info.shape and isinstance(info.shape[1], str):
