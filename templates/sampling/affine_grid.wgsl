@@ -7,7 +7,8 @@
 {% for column in range(rank) %}
 {% set here, extent = "f32(at[%d])" % (rank - column), "f32(%s)" % out.extent(rank - column) %}
 {% if align_corners %}
-  let point{{ column }} = div_f32(2.0 * {{ here }} - max({{ extent }} - 1.0, 1.0), max({{ extent }} - 1.0, 1.0));
+  // As in onnxruntime, a single point stands at 1.
+  let point{{ column }} = select(div_f32(2.0 * {{ here }} + 1.0 - {{ extent }}, {{ extent }} - 1.0), 1.0, {{ extent }} == 1.0);
 {% else %}
   let point{{ column }} = div_f32(2.0 * {{ here }} + 1.0 - {{ extent }}, {{ extent }});
 {% endif %}

@@ -52,7 +52,7 @@ In `com.microsoft`:
 
 {microsoft}
 
-Tokenizer runs on the CPU. The rest of `com.microsoft` is refused at load:
+Tokenizer, and MurmurHash3 of text, run on the CPU. The rest of `com.microsoft` is refused at load:
 
 | Operators | Why |
 |---|---|

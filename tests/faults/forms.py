@@ -193,3 +193,44 @@ def layer_norm_with_a_stray_attribute(rng):
     """Below opset 17 onnxruntime ignores attributes of this operator that it does not know."""
     node = op("LayerNormalization", "x s", "y", tolerance=0.5)
     return model([node], {"x": normal(rng, 2, 6)}, {"y": F32}, {"s": normal(rng, 6)}, opset=12)
+
+
+@case
+def recurrent_activations_without_their_parameters(rng):
+    weights = {name: normal(rng, 2, 2 * n, 2) for name, n in zip("wrvs", (1, 1, 4, 4), strict=True)}
+    both = {"hidden_size": 2, "direction": "bidirectional"}
+    gates = ["ThresholdedRelu", "Elu", "Tanh", "HardSigmoid", "Affine", "Softsign"]
+    nodes = [
+        op("RNN", "x w r", "y", activations=["Tanh", "Elu"], activation_alpha=[0.1, 0.7], **both),
+        op("RNN", "x w r", "z", activations=["LeakyRelu", "ThresholdedRelu"], **both),
+        op("LSTM", "x v s", "h", activations=gates, activation_beta=[0.4, 0.3], **both),
+    ]
+    return graph(nodes, {"x": normal(rng, 3, 2, 2)}, "y z h", weights)
+
+
+@case
+def one_causal_query_after_a_past_sees_all_new_keys(rng):
+    runs = [
+        {name: normal(rng, 1, 2, n, 4) for name, n in zip("qkvab", lengths, strict=True)}
+        for lengths in ((1, 3, 3, 2, 2), (2, 3, 3, 4, 4), (1, 3, 3, 0, 0))
+    ]
+    dims = {name: [1, 2, name, 4] for name in "qkvab"}
+    node = op("Attention", "q k v _ a b", "y keys values", is_causal=1)
+    return graph([node], runs[0], "y", opset=23, dims=dims)[0], runs
+
+
+@case
+def affine_grid_of_one_row(rng):
+    node = op("AffineGrid", "theta size", "y", align_corners=1)
+    return graph([node], {"theta": normal(rng, 2, 2, 3)}, "y", {"size": np.array([2, 1, 1, 3])})
+
+
+@case
+def antialiased_bytes_round_after_each_axis(rng):
+    """An axis whose extent stays is left alone, whatever its scale."""
+    smooth = {"antialias": 1, "axes": [3, 2]}
+    nodes = [
+        op("Resize", "x _ s", "y", mode="linear", **smooth),
+        op("Resize", "x _ t", "z", mode="cubic", **smooth),
+    ]
+    return graph(nodes, {"x": u8(rng, 1, 2, 8, 7)}, "y z", {"s": F32([2, 2]), "t": F32([1.1, 0.7])})

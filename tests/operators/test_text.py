@@ -35,6 +35,7 @@ def tokenizer(**attributes):
         node("StringSplit", "x", "y count", maxsplit=1),
         node("StringSplit", "x", "y count", maxsplit=0),
         node("StringConcat", "x x"),
+        node("MurmurHash3", "x", positive=0, seed=7, domain="com.microsoft"),
         node("RegexFullMatch", "x", pattern="[^[:digit:]][[:lower:]]+"),
     ],
 )

@@ -182,7 +182,32 @@ def StringConcat(a: Array, b: Array) -> Array:
     return np.array(a.astype(object) + b.astype(object), object)
 
 
+def MurmurHash3(x: Array, *, positive: int = 1, seed: int = 0) -> Array:
+    """scikit-learn's FeatureHasher takes it of each word."""
+
+    def turned(word: int, bits: int) -> int:
+        return (word << bits | word % 2**32 >> 32 - bits) % 2**32
+
+    def hashed(data: bytes) -> int:
+        state = seed % 2**32
+        for start in range(0, len(data), 4):
+            word = int.from_bytes(data[start : start + 4], "little")
+            state ^= turned(word * 0xCC9E2D51, 15) * 0x1B873593 % 2**32
+            if start + 4 <= len(data):
+                state = (turned(state, 13) * 5 + 0xE6546B64) % 2**32
+        state ^= len(data)
+        for bits, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+            state = (state ^ state >> bits) * factor % 2**32
+        return state
+
+    if x.dtype != object:
+        raise UnsupportedError(f"the CPU hashes only text, not {x.dtype}")
+    hashes = np.array([hashed(text.encode()) for text in x.ravel().tolist()], np.uint32)
+    return hashes.view(np.uint32 if positive else np.int32).reshape(x.shape)
+
+
 OPERATORS: dict[tuple[str, str], Callable[..., Any]] = {
+    ("com.microsoft", "MurmurHash3"): MurmurHash3,
     ("", "StringSplit"): StringSplit,
     ("", "StringConcat"): StringConcat,
     ("", "StringNormalizer"): StringNormalizer,

@@ -14,8 +14,9 @@ def is_known(node: ir.Node) -> bool:
 
 
 def has_fallback(node: ir.Node) -> bool:
-    """Whether the CPU can run it: scikit-learn's text pipelines need one that ONNX lacks."""
-    return (node.domain, node.op) == ("com.microsoft", "Tokenizer") or is_known(node)
+    """Whether the CPU can run it: scikit-learn's text pipelines need two that ONNX lacks."""
+    on_text = node.domain == "com.microsoft" and node.op in ("Tokenizer", "MurmurHash3")
+    return on_text or is_known(node)
 
 
 def find(node: ir.Node) -> Any:

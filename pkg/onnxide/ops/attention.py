@@ -7,7 +7,7 @@ from onnxide.ir.elementwise import apply, full, retype
 from onnxide.ir.guards import decide, require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.primitives import Step
-from onnxide.ir.symbolic import Size, equal, less
+from onnxide.ir.symbolic import Size, all_of, equal, less, select
 from onnxide.ir.views import broadcast_to, reshape
 from onnxide.kernels.attention.fused import attend, biased, capped, masked, probabilities, scores
 from onnxide.kernels.attention.heads import (
@@ -55,6 +55,7 @@ def Attention(
             split_heads(k, kv_num_heads),
             split_heads(v, kv_num_heads),
         )
+    fresh = k.shape[2]
     k, v = extend_cache(past_key, k, 1), extend_cache(past_value, v, 2)
     queries, keys = q.shape[2], k.shape[2]
     stages = [[scale_step(scale, q.shape[3])], capped(softcap) if softcap > 0 else [], []]
@@ -67,6 +68,10 @@ def Attention(
         hiding.append(masked(apply("less", iota(keys, dtypes.INT32), lengths)))
         offset = offset if past_key else apply("sub", lengths, queries)
     causal = offset if is_causal and not isinstance(offset, Tensor) else None
+    if is_causal and past_key and fresh != queries:
+        # In onnxruntime, a single query after a past sees all the new keys.
+        past = past_key.shape[2]
+        causal = select(all_of(equal(queries, 1), less(0, past)), keys, past)
     right = right_window_size if not is_causal else 0 if causal is None else -1
     hiding += window_steps(queries, keys, offset, left_window_size, right)
     y = attend(

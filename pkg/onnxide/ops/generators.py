@@ -150,7 +150,7 @@ def _sums(start: Tensor, delta: Tensor, count: Size) -> Tensor:
         return literal(np.cumsum(terms), start.dtype)
     if start.dtype is dtypes.FLOAT64 or (step is not None and step % 1 == 0):
         return _steps(start, delta, count)
-    operands = {"start": start, "delta": delta, "zero": u32(0)}
+    operands: dict[str, Any] = {"start": start, "delta": delta, "zero": u32(0)}
     return per_element("movement/running_sum.wgsl", (count,), start.dtype, cost=256, **operands)
 
 

@@ -28,16 +28,16 @@ _PARAMETERS: dict[str, tuple[float, ...]] = {
     "relu": (),
     "tanh": (),
     "sigmoid": (),
-    "affine": (1.0, 0.0),
+    "affine": (0.0, 0.0),
     "leakyrelu": (0.01,),
-    "thresholdedrelu": (1.0,),
-    "scaledtanh": (1.0, 1.0),
+    "thresholdedrelu": (0.0,),
+    "scaledtanh": (0.0, 0.0),
     "hardsigmoid": (0.2, 0.5),
     "elu": (1.0,),
     "softsign": (),
     "softplus": (),
 }
-"""The defaults of the alpha and the beta that each activation takes."""
+"""onnxruntime's defaults of the alpha and the beta that each activation takes."""
 _KINDS = {
     "rnn": (1, ("tanh",)),
     "gru": (3, ("sigmoid", "tanh")),

@@ -123,7 +123,9 @@ def Resize(
     def is_idle(stretch: Stretch) -> bool:
         if (stretch.start, stretch.end) != (0, 1):
             return False
-        return _keeps_extent(x, stretch) if sizes and policy == "stretch" else stretch.scale == 1
+        if (sizes and policy == "stretch") or (antialias and stretch.scale != 1):
+            return _keeps_extent(x, stretch)
+        return stretch.scale == 1
 
     sampling = Sampling(
         mode,

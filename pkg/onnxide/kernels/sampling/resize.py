@@ -61,18 +61,21 @@ def resize(x: Tensor, stretches: Sequence[Stretch], sampling: Sampling) -> Tenso
     template = (
         "vocoder/resize_signal.wgsl" if signal and not apart else "sampling/resize_filter.wgsl"
     )
-    for together in [[each] for each in reversed(stretches)] if apart else [stretches]:
+    inner_first = sorted(stretches, key=lambda each: -each.axis)
+    for together in [[each] for each in inner_first] if apart else [stretches]:
         y = _sample(template, y, together, sampling)
-    return retype(y, x.dtype) if x.dtype.is_float else _to_integer(y, x.dtype, sampling)
+        if sampling.antialias and x.dtype.is_integer:  # As in onnxruntime, each pass rounds.
+            y = _clamped(apply("floor", apply("add", y, 0.5)), x.dtype)
+    if x.dtype.is_float:
+        return retype(y, x.dtype)
+    # There, plain linear interpolation truncates.
+    return cast(_clamped(apply("round", y), x.dtype) if sampling.mode == "cubic" else y, x.dtype)
 
 
-def _to_integer(y: Tensor, dtype: DType, sampling: Sampling) -> Tensor:
-    """As onnxruntime does: plain linear interpolation truncates, and the other filters round."""
-    if sampling.antialias or sampling.mode == "cubic":
-        span = 2.0**dtype.bits
-        lowest = -span / 2 if dtype.is_signed else 0.0
-        y = apply("min", apply("max", apply("round", y), lowest), lowest + span - 1)
-    return cast(y, dtype)
+def _clamped(y: Tensor, dtype: DType) -> Tensor:
+    span = 2.0**dtype.bits
+    lowest = -span / 2 if dtype.is_signed else 0.0
+    return apply("min", apply("max", y, lowest), lowest + span - 1)
 
 
 def _centring(stretch: Stretch, extent: Size) -> Real:
