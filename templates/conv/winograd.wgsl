@@ -1,22 +1,5 @@
 {# For Winograd's transforms; import it with context. #}
 
-{# Defines `out<i>_<j>`, the elements of `matrix * in * transpose(matrix)`, from `in<i>_<j>`. #}
-{% macro sandwich() %}
-{% macro combination(row, name) -%}
-{% set terms = [] %}
-{% for factor in row %}{% if factor %}{% set _ = terms.append(name % loop.index0 if factor == 1 else "%r * %s" % (factor, name % loop.index0)) %}{% endif %}{% endfor %}
-{{ terms | join(" + ") }}
-{%- endmacro %}
-{% for i in range(matrix | length) %}
-{% for j in range(matrix[0] | length) %}
-  let half{{ i }}_{{ j }} = {{ combination(matrix[i], "in%d_" ~ j) }};
-{% endfor %}
-{% for j in range(matrix | length) %}
-  let out{{ i }}_{{ j }} = {{ combination(matrix[j], "half" ~ i ~ "_%d") }};
-{% endfor %}
-{% endfor %}
-{% endmacro %}
-
 {# Finds the thread's `channel`, of so many, and its `tile` of the band, which is in `image` at `top`, `left`. #}
 {% macro locate(channels) %}
   let channel = index % {{ channels }};

@@ -17,12 +17,12 @@ fn finish(image: u32, row: u32, column: u32, map: u32, sum: f32) {
 }
 {% endblock %}
 {% block work %}
-{% from "conv/winograd.wgsl" import locate, sandwich with context %}
+{% from "conv/winograd.wgsl" import locate with context %}
 {{ locate(y.extent(3)) -}}
 {% for i in range(36) %}
   let in{{ i // 6 }}_{{ i % 6 }} = {{ products.at("%du" % i, "tile", "channel") }};
 {% endfor %}
-{{ sandwich() }}
+{{ rendered("conv/winograd_transform.wgsl", matrix=matrix) }}
   // Each product goes into a corner. The transforms would spread an infinity over the tile, as NaN.
   if !is_finite_f32(out0_0 + out0_3 + out3_0 + out3_3) {
     for (var i = 0u; i < 16u; i++) {

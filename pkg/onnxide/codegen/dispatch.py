@@ -13,13 +13,14 @@ A parameter of a template is one of:
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, final, overload
 
 from onnxide.dtypes import DType
 from onnxide.errors import UnsupportedError
 from onnxide.ir.context import current, target
-from onnxide.ir.nodes import Lazy, Tensor, intern, is_static
+from onnxide.ir.nodes import Lazy, Tensor, are_constant, count_of, intern, is_static
 from onnxide.ir.symbolic import Expr, Real, Shape, Size, ceil_div, divides, memoised, whole
+from onnxide.ir.tuning import Tile
 from onnxide.ir.views import inverse, memory_order, permute
 
 
@@ -31,6 +32,8 @@ class Number(NamedTuple):
 
 
 _number = memoised(Number)
+PLAIN = frozenset([Number, int, bool, float, str, type(None), DType, Tile])
+"""The usual types of the parameters that name no buffer, for walks to pass over quickly."""
 
 
 def _numbers(type: str, value: Size | Sequence[Size]) -> Number | tuple[Number, ...]:
@@ -109,6 +112,7 @@ class Output:
         self, shape: Sequence[Size], dtype: DType, *, fuse: bool = True, zeroed: bool = False
     ) -> None:
         self.shape = tuple(shape)
+        self.size = count_of(self.shape)
         self.dtype = dtype
         self.fuse = fuse and not zeroed
         self.zeroed = zeroed
@@ -193,13 +197,27 @@ def each(template: str, count: Size, /, when: Size = 1, **params: Any) -> Pass:
 
 
 def flatten(params: Iterable[Any]) -> list[Any]:
+    """Those that may name a buffer, also from within lists and tuples."""
     items = []
     for param in params:
-        if type(param) in (list, tuple):
-            items += flatten(param)
-        else:
-            items.append(param)
+        if type(param) not in PLAIN:
+            items += flatten(param) if type(param) in (list, tuple) else [param]
     return items
+
+
+def _are_static(params: Iterable[Any]) -> bool:
+    """Whether all but the operands is the same in every run."""
+    for param in params:
+        kind = type(param)
+        if kind is tuple or kind is list:
+            static = _are_static(param)
+        elif kind is Writing or kind is Output:
+            static = is_static(param.shape)
+        else:
+            static = kind is not Fault and not (kind is Number and type(param.bits) is Expr)
+        if not static:
+            return False
+    return True
 
 
 class Shaded(Lazy):
@@ -208,33 +226,33 @@ class Shaded(Lazy):
     operands: tuple[Tensor, ...]
     reread: dict[Tensor, bool]
 
-    def _scan(self, params: Iterable[Any], written: list[Output]) -> bool:
-        """Note the operands and outputs. Gives whether all else is the same in every run."""
-        reread, static = self.reread, True
+    def _scan(self, params: Iterable[Any]) -> list[Output]:
+        """Note the operands. Gives the outputs."""
+        written = []
         for param in params:
+            if type(param) in PLAIN:
+                continue
             kind = type(param)
-            if kind is Number:
-                static = static and type(param.bits) is not Expr
-            elif kind is Reading:
-                reread[param.tensor] = param.reread or reread.get(param.tensor, False)
+            if kind is Reading:
+                x = param.tensor
+                self.reread[x] = param.reread or self.reread.get(x, False)
+            elif kind is Writing:
+                written.append(param.output)
             elif kind is tuple or kind is list:
-                static = self._scan(param, written) and static
-            elif kind is Writing or kind is Output:
-                written.append(param.output if kind is Writing else param)
-                static = static and is_static(param.shape)
+                if not PLAIN.issuperset(map(type, param)):
+                    written += self._scan(param)
+            elif kind is Output:
+                written.append(param)
             elif kind is Fault:
-                self.faults, static = True, False
+                self.faults = True
             elif isinstance(param, Tensor):
-                reread[param] = True
-        return static
+                self.reread[param] = True
+        return written
 
-    def _reads_constants(self) -> bool:
-        """Check the operands. Gives whether they are the same in every run."""
-        constant = True
+    def _operands(self) -> tuple[Tensor, ...]:
         for operand in self.reread:
             _check_storable(operand.dtype)
-            constant = constant and operand.constant
-        return constant
+        return tuple(self.reread)
 
 
 def _check_storable(dtype: DType) -> None:
@@ -242,6 +260,7 @@ def _check_storable(dtype: DType) -> None:
         raise UnsupportedError(f"{dtype} tensors cannot be held on the GPU")
 
 
+@final
 class Element(Tensor, Shaded):
     """A tensor whose template computes any one element. It can fuse into its consumer."""
 
@@ -258,8 +277,9 @@ class Element(Tensor, Shaded):
         wide: bool,
     ) -> None:
         self.reread = {}
-        static = self._scan(params.values(), [])
-        super().__init__(shape, dtype, tuple(self.reread), self._reads_constants() and static)
+        self._scan(params.values())
+        constant = are_constant(self.reread) and _are_static(params.values())
+        super().__init__(shape, dtype, self._operands(), constant)
         self.template = template
         self.params = params
         self.axes = axes
@@ -268,23 +288,26 @@ class Element(Tensor, Shaded):
         self.wide = wide
 
 
+@final
 class Kernel(Shaded):
     def __init__(
         self, outputs: Sequence[Output], passes: Sequence[Pass], rows: ByRows | None = None
     ) -> None:
-        self.reread, static = {}, True
-        self.written: list[list[Output]] = [[] for _ in passes]
+        self.reread = {}
+        self.written = [self._scan(step.params.values()) for step in passes]
         """The outputs and scratch space that each pass names."""
-        for step, written in zip(passes, self.written):
-            static = self._scan(step.params.values(), written) and static
-            static = static and is_static((step.groups, step.when)) and not step.each_run
-        super().__init__(tuple(self.reread), self._reads_constants() and static)
+        constant = are_constant(self.reread) and all(
+            is_static((x.groups, x.when)) and not x.each_run and _are_static(x.params.values())
+            for x in passes
+        )
+        super().__init__(self._operands(), constant)
         self.outputs = outputs
         self.passes = passes
         self.rows = rows
         self.results = [Result(self, output) for output in outputs]
 
 
+@final
 class Result(Tensor):
     def __init__(self, kernel: Kernel, output: Output) -> None:
         super().__init__(output.shape, output.dtype, (kernel,), kernel.constant)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from onnxide.ir.symbolic import Shape, Size, exact_quotient, product
@@ -53,10 +53,10 @@ class Body:
 
     def flat(self, index: Index) -> str:
         if index not in self._flat:
-            self._flat[index] = self._join(list(zip(index.coordinates, index.shape, strict=True)))
+            self._flat[index] = self._join(zip(index.coordinates, index.shape))
         return self._flat[index]
 
-    def _join(self, axes: list[tuple[str, Size]]) -> str:
+    def _join(self, axes: Iterable[tuple[str, Size]]) -> str:
         result = "0u"
         for coordinate, extent in axes:
             if result == "0u":
@@ -109,9 +109,6 @@ class Body:
             *outer, last = index.coordinates
             shape = index.shape
         else:
-            total: Size = 1
-            for extent in index.shape:
-                total = total * extent
-            outer, last, shape = [], self.flat(index), (total,)
+            outer, last, shape = [], self.flat(index), (product(index.shape),)
         steps = [last] + [self.let("n", f"{last} + {lane}u") for lane in (1, 2, 3)]
         return [Index((*outer, step), shape) for step in steps]

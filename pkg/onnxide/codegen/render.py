@@ -38,7 +38,9 @@ def render(structure: Structure) -> str:
         bindings=structure.bindings,
         bundled=any(binding.bundle_offset for binding in structure.bindings),
         accessors=[_accessors(binding) for binding in structure.bindings],
-        functions=[_function(function) for function in structure.functions],
+        functions=[
+            _function(x) if isinstance(x, Function) else _snippet(x) for x in structure.functions
+        ],
     )
     code = link(_BLANK_LINES.sub("\n\n", code).strip())
     enabled = [
@@ -54,9 +56,13 @@ def _accessors(binding: Binding) -> str:
     return environment().get_template("base/storage.wgsl").render(b=binding)
 
 
+def _function(function: Function) -> str:
+    returns = f" -> {function.returns}" if function.returns else ""
+    lines = "\n  ".join(function.lines)
+    return f"fn {function.name}({', '.join(function.parameters)}){returns} {{\n  {lines}\n}}"
+
+
 @lru_cache(maxsize=1024)
-def _function(function: Function | Snippet) -> str:
-    if isinstance(function, Function):
-        return environment().get_template("base/function.wgsl").render(function._asdict())
+def _snippet(function: Snippet) -> str:
     out = Variable(function.name, function.dtype, function.lanes, function.extents, readable=False)
     return environment().get_template(function.template).render(dict(function.params), out=out)

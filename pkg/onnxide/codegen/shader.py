@@ -82,7 +82,7 @@ class _Generator:
 
     def _number(self, name: str, size: Size) -> str:
         # Zero stays a uniform: WGSL refuses to compile a division by a constant zero.
-        if self._bake and not isinstance(size, Expr) and size > 0:
+        if self._bake and type(size) is not Expr and size > 0:
             return f"{size}u"
         return self.uniforms.add(name, "u32", size)
 
@@ -93,17 +93,17 @@ class _Generator:
         return tuple([(name, self._parameter(prefix + name, value)) for name, value in params])
 
     def _parameter(self, name: str, param: Any) -> Any:
-        if isinstance(param, Number):
+        if type(param) is Number:
             if param.type == "u32":
                 return self._number(name, param.bits)
             if self._bake and param.type == "i32" and not isinstance(param.bits, Expr):
                 return f"i32({param.bits})"
             return self.uniforms.add(name, param.type, param.bits)
-        if isinstance(param, Reader):
+        if type(param) is Reader:
             return self._reader(name, param)
-        if isinstance(param, Writer):
+        if type(param) is Writer:
             return self._writer(name, param)
-        if isinstance(param, Report):
+        if type(param) is Report:
             self._bind(param.binding, "atomic", "fault")
             code = self.uniforms.add(name, "u32", 0)
             self._fault_words[len(self.uniforms.words) - 1] = param.fault
@@ -113,7 +113,9 @@ class _Generator:
         return param
 
     def _bind(self, binding: int, use: str, name: str = "") -> str:
-        name, uses = self._bound.setdefault(binding, (name or f"buffer{len(self._bound)}", set()))
+        if binding not in self._bound:
+            self._bound[binding] = name or f"buffer{len(self._bound)}", set()
+        name, uses = self._bound[binding]
         uses.add(use)
         return name
 
@@ -146,7 +148,7 @@ class _Generator:
     def _writer(self, name: str, y: Writer) -> Variable:
         value_type = variable_type(y.dtype, y.lanes, atomic=y.atomic)
         body, index, parameters = self._open(y.shape, y.lanes)
-        values = ["value"] if y.lanes == 1 else [f"value.{lane}" for lane in "xyzw"]
+        values = ["value"] if y.lanes == 1 else _lanes("value")
         if y.follows:
             self._values[body, self._handed, index] = [x.replace("value", "given") for x in values]
         self._handed = y.value
@@ -202,7 +204,7 @@ class _Generator:
                 values = self._call(body, x, index)
             elif isinstance(x, Templated) and x.wide and index.lanes == 4:
                 name = self._element(body, position, x, index)
-                values = [f"{name}.{lane}" for lane in "xyzw"]
+                values = _lanes(name)
             elif isinstance(x, Templated):
                 values = [self._element(body, position, x, lane) for lane in body.lanes(index)]
             else:
@@ -215,7 +217,7 @@ class _Generator:
         if index.lanes == 4 and self._spec.bindings[binding][0].bits <= 32:
             name = body.let("v", f"load4_{self._bind(binding, 'load4')}({body.flat(index)})")
             self._loads[body] = name, binding, body.flat(index)
-            return [f"{name}.{lane}" for lane in "xyzw"]
+            return _lanes(name)
         name = self._bind(binding, "load")
         return [body.let("v", f"load_{name}({body.flat(lane)})") for lane in body.lanes(index)]
 
@@ -241,14 +243,11 @@ class _Generator:
         operands = [self._value(body, operand, index) for operand in x.operands]
         narrow = x.dtype.bits < 32 and x.dtype is not dtypes.BOOL
         rounds = narrow and (x.dtype.is_integer or x.function == CONVERT)
-        values = []
-        for lane in zip(*operands, strict=True):
-            plain = x.function in (CONVERT, RETYPE)
-            code = lane[0] if plain else f"{x.function}({', '.join(lane)})"
-            if rounds:
-                code = f"decode_{x.dtype.name}(encode_{x.dtype.name}({code}))"
-            values.append(body.let("v", code))
-        return values
+        opening = "" if x.function in (CONVERT, RETYPE) else f"{x.function}("
+        if rounds:
+            opening = f"decode_{x.dtype.name}(encode_{x.dtype.name}({opening}"
+        closing = ")" * opening.count("(")
+        return [body.let("v", f"{opening}{', '.join(lane)}{closing}") for lane in zip(*operands)]
 
     def _element(self, body: Body, position: int, x: Templated, index: Index) -> str:
         name = self._snippets.get((position, index.lanes))
@@ -306,10 +305,14 @@ def _coordinates(rank: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return names, tuple(f"{name}: u32" for name in names)
 
 
+def _lanes(vector: str) -> list[str]:
+    return [f"{vector}.x", f"{vector}.y", f"{vector}.z", f"{vector}.w"]
+
+
 def _gather(values: list[str], vector_type: str) -> str:
     if len(values) == 1:
         return values[0]
     whole = values[0].removesuffix(".x")
-    if values == [f"{whole}.{lane}" for lane in "xyzw"]:
+    if values == _lanes(whole):
         return whole
     return f"{vector_type}({', '.join(values)})"

@@ -11,13 +11,14 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from onnxide import dtypes
-from onnxide.codegen.dispatch import Element, Fault, Output, Pass, Reading, Result, Writing
+from onnxide.codegen.dispatch import PLAIN, Element, Fault, Output, Pass, Reading, Result, Writing
 from onnxide.dtypes import DType
 from onnxide.ir.context import target
 from onnxide.ir.nodes import (
     Alias,
     Append,
     Elementwise,
+    Runs,
     Tensor,
     Uniform,
     View,
@@ -39,7 +40,7 @@ class Load(NamedTuple):
 class Strided(NamedTuple):
     base: int
     base_size: Size
-    runs: tuple[tuple[Size, Size], ...]
+    runs: Runs
     offset: Size
     kind: str = "strided"
 
@@ -176,15 +177,20 @@ class Description(Generic[B]):
         )
 
     def _params(self, params: dict[str, Any]) -> Params:
-        return tuple(zip(params, map(self._param, params.values())))
+        return tuple(
+            [
+                item if type(item[1]) in PLAIN else (item[0], self._param(item[1]))
+                for item in params.items()
+            ]
+        )
 
     def _param(self, param: Any) -> Any:
         kind = type(param)
-        if kind is tuple or kind is list:
-            return tuple(map(self._param, param))
-        if kind is Reading or isinstance(param, Tensor):
-            x, lanes, _, fetches, axes = param if kind is Reading else Reading(param)
+        if kind is Reading:
+            x, lanes, _, fetches, axes = param
             return Reader(self._value(x), x.shape, x.dtype, lanes, fetches, axes)
+        if kind is tuple or kind is list:
+            return tuple([item if type(item) in PLAIN else self._param(item) for item in param])
         if kind is Writing and param.only_reads:
             buffer = self._destinations[param.output].buffer
             self._values.append(Load(self._bind(buffer, buffer.dtype)))
@@ -194,6 +200,8 @@ class Description(Generic[B]):
         if kind is Fault:
             binding = self._bind(self._status, dtypes.UINT32, written=True)
             return Report(binding, self.faults.setdefault(param, len(self.faults)))
+        if isinstance(param, Tensor):
+            return Reader(self._value(param), param.shape, param.dtype, 1, False)
         return param
 
     def _bind(self, buffer: B, dtype: DType, *, written: bool = False) -> int:
@@ -226,26 +234,24 @@ class Description(Generic[B]):
         return Writer(binding, *layout, given, value, transposed, *flags)
 
     def _value(self, x: Tensor) -> int:
-        position = self._positions.get(x)
-        if position is not None:
-            return position
+        x = unwrap(x)
+        if x in self._positions:
+            return self._positions[x]
         value: Value = None
-        if isinstance(x, Uniform):
+        if type(x) is Uniform:
             native = x.dtype is dtypes.FLOAT16 and x.size == 1 and "shader-f16" in target().features
             value = Words(x.dtype, x.size, x.words, native)
         elif (buffer := self._buffer_of(x)) is not None:
             value = Load(self._bind(buffer, buffer.dtype))
-        elif isinstance(x, View):
-            if x.flat:
-                return self._value(x.base)
-            value = Strided(self._value(x.base), x.base.size, tuple(x.runs), x.offset)
-        elif isinstance(x, Elementwise):
+        elif type(x) is View:
+            value = Strided(self._value(x.base), x.base.size, x.runs, x.offset)
+        elif type(x) is Elementwise:
             self.nodes[x.origin] = None
-            value = Call(x.function, x.dtype, tuple(map(self._value, x.operands)))
-        elif isinstance(x, Element):
+            value = Call(x.function, x.dtype, tuple([self._value(y) for y in x.operands]))
+        elif type(x) is Element:
             self.nodes[x.origin] = None
             value = Templated(x.template, x.shape, x.dtype, x.axes, self._params(x.params), x.wide)
-        elif isinstance(x, Alias):
+        elif type(x) is Alias:
             buffer = self._buffer_of(storage_root(x))
             assert buffer is not None
             value = Load(self._bind(buffer, x.dtype))

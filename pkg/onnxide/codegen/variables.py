@@ -14,6 +14,7 @@ from onnxide import dtypes
 from onnxide.dtypes import DType
 from onnxide.errors import LimitError, UnsupportedError
 
+_LOADS = frozenset(["load", "load4"])
 _ATOMIC = {(dtypes.INT32, 1), (dtypes.UINT32, 1), (dtypes.FLOAT32, 4), (dtypes.FLOAT16, 4)}
 
 
@@ -140,7 +141,7 @@ class Binding(NamedTuple):
 
     @property
     def writable(self) -> bool:
-        return any(not use.startswith("load") for use in self.uses)
+        return not _LOADS.issuperset(self.uses)
 
     @property
     def atomic(self) -> bool:
@@ -154,7 +155,8 @@ class Binding(NamedTuple):
         if self.dtype.bits == 64:
             return 2
         # A store to one component may touch the whole vector, so scalar stores need scalar cells.
-        wide = not self.atomic and "store" not in self.uses and any("4" in u for u in self.uses)
+        by_fours = "load4" in self.uses or "store4" in self.uses
+        wide = by_fours and "store" not in self.uses and not self.atomic
         return max(self.dtype.bits // 8, 1) if wide else 1
 
     @property

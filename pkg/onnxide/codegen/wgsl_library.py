@@ -24,19 +24,14 @@ _CALL_BACKWARDS = re.compile(r"\((\w+)")
 def environment() -> jinja2.Environment:
     import jinja2
 
+    from onnxide.codegen.plain_jinja import PlainGenerator
+
     loader: jinja2.BaseLoader = jinja2.FileSystemLoader(TEMPLATES)
     if COMPILED.is_dir():
         loader = jinja2.ModuleLoader(COMPILED)
 
-    class Context(jinja2.runtime.Context):
-        def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-            """Jinja's own asks each function whether it wants the context. Ours never do."""
-            kwargs.pop("_block_vars", None)
-            kwargs.pop("_loop_vars", None)
-            return function(*args, **kwargs)
-
     class Environment(jinja2.Environment):
-        context_class = Context
+        code_generator_class = PlainGenerator
 
         def make_globals(self, _: Any) -> MutableMapping[str, Any]:
             return self.globals  # Jinja's own is a ChainMap, which every render copies slowly.
@@ -62,7 +57,7 @@ def _rendered(template: str, **params: Any) -> str:
 def warm_up() -> None:
     """Load what every trace needs. The time to call it is while a model downloads."""
     functions()
-    for name in ("kernel", "per_thread", "store", "storage", "function"):
+    for name in ("kernel", "per_thread", "store", "storage"):
         environment().get_template(f"base/{name}.wgsl")
 
 

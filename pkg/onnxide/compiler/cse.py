@@ -38,11 +38,8 @@ def does_no_work(result: Value, values: Sequence[Value]) -> bool:
 
     Other results belong to one node: for its shaders, its errors and its random numbers.
     """
-    source = _under(result)
+    source = result.base if type(result) is View else result
     if not isinstance(source, Tensor):
         return False
-    return source.host is not None or (bool(values) and source is _under(values[0]))
-
-
-def _under(x: Value) -> Value:
-    return x.base if isinstance(x, View) else x
+    first = values[0] if values else None
+    return source.host is not None or source is (first.base if type(first) is View else first)

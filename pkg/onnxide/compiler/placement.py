@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from onnxide import dtypes
@@ -54,7 +55,7 @@ def place(node: Node, values: Sequence[Value], captures: dict[str, Value]) -> Ou
     operator = registry.find(node)
     if operator is None:
         return placing.without_operator(f"there is no GPU operator for {node.op}")
-    return placing.attempt(lambda: operator(node, values, captures))
+    return placing.attempt(operator, node, values, captures)
 
 
 @dataclass(slots=True)
@@ -67,22 +68,23 @@ class _Placing:
     def narrow_doubles(self) -> bool:
         return options().precision == "float32"
 
-    def attempt(self, call: Callable[[], Outcome], *, narrowed: bool = False) -> Outcome:
+    def attempt(
+        self, call: Callable[..., Outcome], *arguments: Any, narrowed: bool = False
+    ) -> Outcome:
         """Try the GPU operator. It may refuse only after it has read an input back."""
-        current().rounded = self.node.rounded
+        context = current()
+        context.rounded = self.node.rounded
         try:
-            outcome = call()
+            outcome = call(*arguments)
         except UnsupportedError as error:
             if self.narrow_doubles and not narrowed and self._takes(dtypes.FLOAT64):
                 return self.attempt(self._in_float32, narrowed=True)
             return self.without_operator(str(error))
-        if isinstance(outcome, (Read, Act)) and (resume := outcome.then):
-            return replace(
-                outcome, then=lambda *read: self.attempt(lambda: resume(*read), narrowed=narrowed)
-            )
-        if self._lacks_f16(outcome):
+        if (type(outcome) is Read or type(outcome) is Act) and outcome.then:
+            return replace(outcome, then=partial(self.attempt, outcome.then, narrowed=narrowed))
+        if not context.options.emulate_f16 and self._lacks_f16(outcome):
             return self._fall_back(NO_F16)
-        if isinstance(outcome, (Tensor, tuple)) and not narrowed and _on_host(outcome):
+        if not narrowed and _on_host(outcome):
             self._record("host", "its result is a constant or an expression of sizes")
         else:
             self._record("gpu", NARROWED if narrowed else "it computes on tensor data")
@@ -90,7 +92,7 @@ class _Placing:
 
     def without_operator(self, reason: str) -> Outcome:
         node = self.node
-        if self._lacks_f16(None):
+        if not options().emulate_f16 and self._lacks_f16(None):
             return self._fall_back(NO_F16)
         exact = self._takes(dtypes.FLOAT64) and not self.narrow_doubles
         storable = all(x.dtype.kind for x in tensors_in(self.values))
@@ -113,11 +115,11 @@ class _Placing:
         return any(x.dtype is dtype for x in tensors_in(self.values))
 
     def _lacks_f16(self, outcome: Outcome) -> bool:
-        if options().emulate_f16 or "shader-f16" in target().features:
+        if "shader-f16" in target().features:
             return False
         if any(order.subgraphs(self.node)):  # The nodes inside are placed one by one.
             return False
-        results = list(tensors_in(outcome))
+        results = tuple(tensors_in(outcome))
         if results and _on_host(results):
             return False
         return self._takes(dtypes.FLOAT16) or any(x.dtype is dtypes.FLOAT16 for x in results)
@@ -163,4 +165,4 @@ class _Placing:
 def _on_host(values: Any) -> bool:
     if isinstance(values, Tensor):
         return values.host is not None
-    return all(x.host is not None for x in tensors_in(values))
+    return isinstance(values, tuple) and all(x.host is not None for x in tensors_in(values))

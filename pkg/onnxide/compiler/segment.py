@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from onnxide import dtypes
 from onnxide.dtypes import Array
 from onnxide.ir.nodes import Append, Literal, Tensor, Value, View, unwrap
-from onnxide.ir.symbolic import MAX_EXACT, Expr, Real, bottom_up, ceil_div
+from onnxide.ir.symbolic import MAX_EXACT, Expr, Real, Size, bottom_up, ceil_div
 from onnxide.ir.views import memory_order
 from onnxide.passes.lower import Lowering
 from onnxide.passes.memory import VALUE, Buffer, Clear, Copy, Deferred, Step, assign_slots
@@ -34,24 +34,27 @@ class Expressions:
         return position
 
     def add(self, size: Real) -> int:
-        if isinstance(size, np.generic):  # Which cannot be compared with every key: 2**31, say.
-            size = size.item()
-        position = self._known.get(size)
-        if position is not None:
-            return position
-        for part in bottom_up(size, self._known.__contains__) if isinstance(size, Expr) else [size]:
-            self._known[part] = self._expression(part)
-        return self._known[size]
+        if type(size) is Expr:
+            if size not in self._known:
+                for part in bottom_up(size, self._known):
+                    self._known[part] = self._expression(part)
+            return self._known[size]
+        # NumPy's numbers cannot be compared with every key: 2**31, say.
+        number = size.item() if type(size) is not int and isinstance(size, np.generic) else size
+        if number not in self._known:
+            self._known[number] = self._constant(number)
+        return self._known[number]
 
-    def _expression(self, size: Real) -> int:
-        if not isinstance(size, Expr):
-            if isinstance(size, float) and not math.isfinite(size):
-                return self._row("quotient", self.add((size > 0) - (size < 0)), self.add(0))
-            return self._row("constant", size if isinstance(size, float) else int(size))
+    def _constant(self, number: Any) -> int:
+        if isinstance(number, float) and not math.isfinite(number):
+            return self._row("quotient", self.add((number > 0) - (number < 0)), self.add(0))
+        return self._row("constant", number if isinstance(number, float) else int(number))
+
+    def _expression(self, size: Expr) -> int:
         if size.op == "symbol":
             return self._row("symbol", size.args[0])
         if size.op != "sum":
-            return self._row(size.op, *map(self.add, size.args))
+            return self._row(size.op, *[self.add(arg) for arg in size.args])
         total = -1
         for monomial, coefficient in size.args:
             factors = [*monomial, coefficient] if coefficient != 1 or not monomial else monomial
@@ -87,6 +90,7 @@ class SegmentWriter:
         self._known_shaders = shaders
         self.new_shaders: dict[tuple[str, str], int] = {}
         self.expressions = Expressions()
+        self._uniforms = cache(partial(_uniforms, self.expressions))  # Layers repeat theirs.
         self.blobs: list[Array] = []
         self.leaving: list[Buffer] = []
 
@@ -171,40 +175,46 @@ class SegmentWriter:
 
     def _step(self, step: Step) -> Json:
         add = self.expressions.add
-        if isinstance(step, Deferred):
+        if type(step) is Deferred:
             return {"deferred": True, "groups": add(step.groups)}
-        if isinstance(step, Clear):
+        if type(step) is Clear:
             return {"clear": _reference(step.target), "bytes": add(step.target.bytes)}
-        if isinstance(step, Copy):
+        if type(step) is Copy:
             return {
                 "copy": _reference(step.source),
                 "to": _reference(step.target),
                 "offset": add(step.offset),
                 "bytes": add(ceil_div(step.source.bytes, 4) * 4),
             }
-        pages = [
-            ([*_reference(buffer), page], "w" if writable else "r")
-            for buffer, writable in zip(step.buffers, step.writable, strict=True)
-            for page in range(buffer.pages)
-        ]
-        key = (step.code, "".join(access for _, access in pages))
+        bindings, access = [], ""
+        for buffer, writable in zip(step.buffers, step.writable):
+            bindings += [[buffer.place, buffer.id, page] for page in range(buffer.pages)]
+            access += "rw"[writable] * buffer.pages
+        key = (step.code, access)
         shader = self._known_shaders.get(key)
         if shader is None:
             shader = self.new_shaders.setdefault(
                 key, len(self._known_shaders) + len(self.new_shaders)
             )
+        words, patches = self._uniforms(*step.words)
         return {
             "shader": shader,
             "label": step.label,
             "nodes": step.nodes,
-            "bindings": [reference for reference, _ in pages],
-            "words": [0 if isinstance(word, Expr) else word & 0xFFFFFFFF for word in step.words],
-            "patches": [(i, add(w)) for i, w in enumerate(step.words) if type(w) is Expr],
+            "bindings": bindings,
+            "words": words,
+            "patches": patches,
             "groups": add(step.groups),
             "work": add(step.work),
             "lazy": step.when != 1,
             "when": add(step.when),
         } | ({} if step.rounds == 1 else {"rounds": add(step.rounds)})
+
+
+def _uniforms(table: Expressions, *words: Size) -> tuple[list[int], list[tuple[int, int]]]:
+    """The fixed words, and the position and the row of each that varies."""
+    fixed = [0 if type(word) is Expr else word & 0xFFFFFFFF for word in words]
+    return fixed, [(i, table.add(word)) for i, word in enumerate(words) if type(word) is Expr]
 
 
 def _reference(buffer: Buffer) -> list[Any]:

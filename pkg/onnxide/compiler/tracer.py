@@ -50,6 +50,8 @@ class Tracer:
         self.waiting: list[Waiting] = []
         self._repeats: dict[Any, tuple[Value, Placement]] = {}
         """What nodes that need no shader gave, by their `repeat_key`."""
+        self._idle_ops: set[str] = set()
+        """Their operators. A node of any other needs no key."""
         self._kept = kept
         self._scope = scope
         self._inlined = 0
@@ -79,18 +81,24 @@ class Tracer:
         self.todo, self._blocked = blocked[::-1], []
 
     def _visit(self, node: Node, inputs: list[Value]) -> None:
-        placements, key = self.context.placements, None
+        if type(node) is Resume:
+            self.settle(Subject(node, inputs), node.then or (lambda *values: values), *inputs)
+            return
+        placements = self.context.placements
         name = node.outputs[0] if len(node.outputs) == 1 else ""
-        if name and name not in self._kept and type(node) is Node:
-            key = repeat_key(node, inputs)
-        if (known := self._repeats.get(key)) is not None:
-            self.values[name], first = known
+        can_repeat = name and name not in self._kept
+        key = repeat_key(node, inputs) if can_repeat and node.op in self._idle_ops else None
+        if key and key in self._repeats:
+            self.values[name], first = self._repeats[key]
             placements.append(Placement(node.name, node.op, first.place, first.reason))
             return
         subject, placed = Subject(node, inputs), len(placements)
-        self.settle(subject, self._apply, subject)
-        if key and len(placements) > placed and does_no_work(self.values.get(name), inputs):
-            self._repeats[key] = self.values[name], placements[-1]
+        captures = {inner: self.values[outer] for inner, outer in node.captures.items()}
+        self.settle(subject, place, node, inputs, captures)
+        if can_repeat and len(placements) > placed and does_no_work(self.values.get(name), inputs):
+            self._idle_ops.add(node.op)
+            if key := key or repeat_key(node, inputs):
+                self._repeats[key] = self.values[name], placements[-1]
 
     def settle(self, subject: Subject, function: Callable[..., Outcome], *arguments: Any) -> None:
         """Call `function` on behalf of a node, and act on what it returns."""
@@ -102,9 +110,9 @@ class Tracer:
             context.kept = frozenset(i for i, name in enumerate(node.outputs) if name in self._kept)
         try:
             outcome = function(*arguments)
-            if isinstance(outcome, Branch) and not self._joins(node, outcome.condition):
+            if type(outcome) is Branch and not self._joins(node, outcome.condition):
                 outcome = _forked(outcome)
-            while isinstance(outcome, Read) and (known := self._known(outcome)) is not None:
+            while type(outcome) is Read and (known := self._known(outcome)) is not None:
                 outcome = outcome.then(*known)
             if isinstance(outcome, Tensor):
                 self._bind(node, (outcome,))
@@ -138,13 +146,6 @@ class Tracer:
             for x in request.tensors
         ]
         return None if None in known else [x for x in known if x is not None]
-
-    def _apply(self, subject: Subject) -> Outcome:
-        node = subject.node
-        if isinstance(node, Resume):
-            return node.then(*subject.values) if node.then else tuple(subject.values)
-        captures = {inner: self.values[outer] for inner, outer in node.captures.items()}
-        return place(node, subject.values, captures)
 
     def _bind(self, node: Node, results: tuple[Value, ...]) -> None:
         if len(node.outputs) > len(results) and any(node.outputs[len(results) :]):
@@ -185,16 +186,16 @@ class Tracer:
         if inline.then is None:
             pairs = zip(outputs, node.outputs, strict=False)
             self._kept |= {inner for inner, outer in pairs if outer in self._kept}
-        for inner in reversed(graph.nodes):
-            if prefix:
-                inner = replace(
-                    inner,
-                    inputs=rename(inner.inputs),
-                    outputs=rename(inner.outputs),
-                    captures={name: prefix + outer for name, outer in inner.captures.items()},
-                    name=f"{node.name}/{inner.name}" if node.name else inner.name,
-                )
-            self.todo.append(inner)
+        nodes = graph.nodes[::-1]
+        for i, inner in enumerate(nodes if prefix else ()):
+            nodes[i] = replace(
+                inner,
+                inputs=rename(inner.inputs),
+                outputs=rename(inner.outputs),
+                captures={name: prefix + outer for name, outer in inner.captures.items()},
+                name=f"{node.name}/{inner.name}" if node.name else inner.name,
+            )
+        self.todo += nodes
 
     def live(self) -> list[Value]:
         """The values that the rest of the trace starts from."""

@@ -64,9 +64,9 @@ class Context:
     """For each constant that holds all of some weights, which can be freed once it is stored: those
     weights as views of it, should a later plan want them. It outlives the trace."""
 
-    def act_for(self, node: str | None) -> None:
+    def act_for(self, node: str) -> None:
         """Make new vertices, and errors, belong to a node that was traced earlier."""
-        self.origin, self.subject = node or "", self.subjects.get(node or "")
+        self.origin, self.subject = node, self.subjects.get(node)
 
 
 _F = TypeVar("_F", bound=Callable[..., Any])

@@ -10,7 +10,7 @@ from onnxide.dtypes import DType
 from onnxide.errors import ModelError, UnsupportedError
 from onnxide.ir.folding import fold, fold_cast
 from onnxide.ir.functions import check_call
-from onnxide.ir.nodes import Elementwise, Tensor, View, intern, literal, unwrap
+from onnxide.ir.nodes import Elementwise, Tensor, intern, literal, under_views, unwrap
 from onnxide.ir.symbolic import Expr, Size
 from onnxide.ir.views import (
     broadcast_shape,
@@ -40,8 +40,10 @@ def apply(name: str, *operands: Operand, dtype: DType | None = None) -> Tensor:
     A plain number takes the type of the first tensor, and so does the result unless it is a
     comparison or `dtype` says otherwise.
     """
-    lead = next(x.dtype for x in operands if isinstance(x, Tensor))
-    tensors = [x if isinstance(x, Tensor) else scalar(x, lead) for x in operands]
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    lead = tensors[0].dtype
+    if len(tensors) < len(operands):
+        tensors = [x if isinstance(x, Tensor) else scalar(x, lead) for x in operands]
     if dtype is None:
         dtype = dtypes.BOOL if name in _PREDICATES else lead
     function = f"{name}_{tensors[0].dtype.kind}"
@@ -60,7 +62,10 @@ def call(function: str, dtype: DType, operands: Sequence[Tensor], cost: int = 1)
     The work is done in the memory order of a transposed operand. So a transpose sinks through
     element-wise nodes, and a chain of convolutions stays channels-last from end to end.
     """
-    order = next(filter(None, [memory_order(x) for x in operands if not x.constant]), None)
+    order = None
+    for x in operands:
+        if not x.constant and (order := memory_order(x)):
+            break
     arranged = tuple([permute(x, order) for x in operands] if order else operands)
     result = intern((function, dtype, arranged), Elementwise, function, dtype, arranged, cost)
     return permute(result, inverse(order)) if order else result
@@ -116,8 +121,7 @@ def full(shape: Sequence[Size], value: float | Expr, dtype: DType) -> Tensor:
 
 def scalar_value(x: Tensor) -> float | None:
     """The one number that a constant repeats, if it is such a constant."""
-    while isinstance(x, View):
-        x = x.base
+    x = under_views(x)
     if x.host is None or x.host.size != 1 or x.host.dtype.kind not in "biuf":
         return None
     return float(x.host.flat[0])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,20 +16,23 @@ def evaluate(size: Real, values: dict[Expr, Any]) -> Any:
     value = values.get(size)
     if value is not None:
         return value
-    for part in bottom_up(size, values.__contains__):
+    for part in bottom_up(size, values):
         if part.op == "sum":
-            values[part] = sum(
-                [math.prod(map(values.__getitem__, atoms), start=c) for atoms, c in part.args]
-            )
+            total = 0
+            for atoms, term in part.args:
+                for atom in atoms:
+                    term *= values[atom]
+                total += term
+            values[part] = total
         else:
-            arguments = [values[arg] if isinstance(arg, Expr) else arg for arg in part.args]
+            arguments = [values[arg] if type(arg) is Expr else arg for arg in part.args]
             values[part] = OPERATIONS[part.op](*arguments)
     return values[size]
 
 
 def present(size: Size) -> int:
     """The value in the run being traced, with no guard: only for a choice that is right anyway."""
-    if not isinstance(size, Expr):
+    if type(size) is not Expr:
         return size
     values = current().values
     value: int = values[size] if size in values else evaluate(size, values)
@@ -39,7 +41,7 @@ def present(size: Size) -> int:
 
 def decide(condition: Size) -> bool:
     """Whether `condition` holds now. A run in which that differs is traced anew."""
-    if not isinstance(condition, Expr):
+    if type(condition) is not Expr:
         return bool(condition)
     outcome = bool(present(condition))
     current().guards.setdefault(condition, outcome)

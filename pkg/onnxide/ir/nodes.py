@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, final
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from onnxide.ir.context import current
 from onnxide.ir.symbolic import Expr, Shape, Size, ceil_div, memoised, product, whole
 from onnxide.onnx_io.ir import Constant, WeightInfo
 
+Runs: TypeAlias = tuple[tuple[Size, Size], ...]
+"""The extent and the stride of each axis."""
+
+_CONSTANT = attrgetter("constant")
 count_of: Callable[[Shape], Size] = memoised(product)
 
 
@@ -47,7 +51,7 @@ class Tensor(Lazy):
         self.rank = len(shape)
         self.size = count_of(shape)
         if constant:
-            constant = not isinstance(self.size, Expr) and (self.size > 0 or is_static(shape))
+            constant = type(self.size) is not Expr and (self.size > 0 or is_static(shape))
         super().__init__(operands, constant)
 
     def __repr__(self) -> str:
@@ -58,6 +62,7 @@ Value: TypeAlias = "Tensor | list[Tensor] | None"
 """What flows along a graph's edge: a tensor, a sequence, or an absent optional."""
 
 
+@final
 class Input(Tensor):
     """A value that the executor holds for the whole run: a feed, or the result of a call."""
 
@@ -70,6 +75,7 @@ class Input(Tensor):
         """Gives the condition that the host can see it to be a mask that is not all ones."""
 
 
+@final
 class Weight(Tensor):
     """A weight that is already on the GPU."""
 
@@ -78,6 +84,7 @@ class Weight(Tensor):
         self.weight = weight
 
 
+@final
 class Literal(Tensor):
     """A small constant, uploaded if a shader reads it."""
 
@@ -88,6 +95,7 @@ class Literal(Tensor):
         self.host = array
 
 
+@final
 class Uniform(Tensor):
     """A scalar or a few sizes, which reach shaders as uniforms: a new value needs no pipeline."""
 
@@ -97,22 +105,23 @@ class Uniform(Tensor):
         """The bits of each element, in one word or two."""
 
 
+@final
 class View(Tensor):
     """Element `at` is the one at `offset + sum(at * strides)` of `base`, counted row-major."""
 
     def __init__(self, base: Tensor, shape: Shape, strides: Shape, offset: Size) -> None:
-        super().__init__(
-            shape, base.dtype, (base,), base.constant and is_static((offset, *strides))
-        )
+        constant = base.constant and is_static((offset, *strides))
+        super().__init__(shape, base.dtype, (base,), constant)
         self.base = base
         self.strides = strides
         self.offset = offset
-        self.runs = merge_axes(shape, strides)
-        whole_base = offset == 0 and self.size == base.size
-        self.flat = whole_base and (not self.runs or (len(self.runs) == 1 and self.runs[0][1] == 1))
+        self.runs = runs = merge_axes(shape, strides)
+        in_order = not runs or (len(runs) == 1 and runs[0][1] == 1)
+        self.flat = in_order and offset == 0 and self.size == base.size
         """Whether it is only a reshape of `base`."""
 
 
+@final
 class Elementwise(Tensor):
     """A function of the WGSL library, applied to operands of the same shape."""
 
@@ -121,12 +130,13 @@ class Elementwise(Tensor):
     def __init__(
         self, function: str, dtype: DType, operands: tuple[Tensor, ...], cost: int
     ) -> None:
-        constant = all(operand.constant for operand in operands)
+        constant = are_constant(operands)
         super().__init__(operands[0].shape, dtype, operands, constant)
         self.function = function
         self.cost = cost
 
 
+@final
 class Alias(Tensor):
     """The buffer of `base`, read as another type."""
 
@@ -135,6 +145,7 @@ class Alias(Tensor):
         self.base = base
 
 
+@final
 class Append(Tensor):
     """The elements of `head`, then those of `tail`; in the buffer of `head` if it has room."""
 
@@ -165,12 +176,16 @@ def is_static(sizes: Iterable[Any]) -> bool:
     return Expr not in map(type, sizes)
 
 
+def are_constant(vertices: Iterable[Lazy]) -> bool:
+    return all(map(_CONSTANT, vertices))
+
+
 def byte_size(count: Size, dtype: DType) -> Size:
     return count * (dtype.bits // 8) if dtype.bits % 8 == 0 else ceil_div(count * dtype.bits, 8)
 
 
 @memoised
-def merge_axes(shape: Shape, strides: Shape) -> list[tuple[Size, Size]]:
+def merge_axes(shape: Shape, strides: Shape) -> Runs:
     """Extents and strides, with axes of 1 dropped and neighbours that step evenly joined."""
     runs: list[tuple[Size, Size]] = []
     for extent, stride in zip(shape, strides, strict=True):
@@ -180,7 +195,7 @@ def merge_axes(shape: Shape, strides: Shape) -> list[tuple[Size, Size]]:
             runs[-1] = (runs[-1][0] * extent, stride)
         else:
             runs.append((extent, stride))
-    return runs
+    return tuple(runs)
 
 
 def unwrap(x: Tensor) -> Tensor:
@@ -191,7 +206,7 @@ def unwrap(x: Tensor) -> Tensor:
 
 
 def under_views(x: Tensor) -> Tensor:
-    while isinstance(x, View):
+    while type(x) is View:
         x = x.base
     return x
 
@@ -199,7 +214,7 @@ def under_views(x: Tensor) -> Tensor:
 def storage_root(x: Tensor) -> Tensor:
     """The tensor whose buffer holds the bytes of `x`."""
     x = unwrap(x)
-    while isinstance(x, Alias):
+    while type(x) is Alias:
         x = x.base
     return x
 

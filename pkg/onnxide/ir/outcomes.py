@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, final
 
 from onnxide.dtypes import DType
 from onnxide.ir.nodes import Tensor, Value
@@ -21,6 +21,7 @@ Sequences are held inside and after loops and joined branches, where their lengt
 """
 
 
+@final
 @dataclass
 class Read:
     """Ends the segment and reads small tensors back. `then` gets them as host tensors.
@@ -66,6 +67,7 @@ class Repeat:
     then: Callable[..., Outcome]
 
 
+@final
 @dataclass
 class Branch:
     """A choice by one bool. `body(condition, invariant)` gets it on the host, and gives outputs.
@@ -82,6 +84,7 @@ class Branch:
     then: Callable[..., Outcome] | None = None
 
 
+@final
 @dataclass
 class Act:
     """Has the executor do something to a held sequence: see web/executor/run/sequences.js."""

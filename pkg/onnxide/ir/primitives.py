@@ -7,12 +7,12 @@ can still fall back. passes/selection.py names the kernel of each.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias, TypeVar, final
 
 from onnxide import dtypes
 from onnxide.dtypes import DType
-from onnxide.ir.nodes import Tensor, intern
+from onnxide.ir.nodes import Tensor, are_constant, intern, is_static
 from onnxide.ir.symbolic import Expr, Shape, Size
 
 
@@ -115,6 +115,21 @@ class Conv(NamedTuple):
     @property
     def dtype(self) -> DType:
         return self.x.dtype
+
+
+class WinogradConv(NamedTuple):
+    """`conv`, a plain 3×3 one, as matrix products of its tiles, taken in so many `bands`."""
+
+    conv: Conv
+    bands: int
+
+    @property
+    def shape(self) -> Shape:
+        return self.conv.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.conv.dtype
 
 
 class ByteConv(NamedTuple):
@@ -279,6 +294,7 @@ Primitive: TypeAlias = (
     | ByteMatMul
     | Conv
     | ByteConv
+    | WinogradConv
     | Reduce
     | Softmax
     | Norm
@@ -289,6 +305,7 @@ Primitive: TypeAlias = (
 )
 
 
+@final
 class Computed(Tensor):
     """The result of a primitive."""
 
@@ -297,7 +314,7 @@ class Computed(Tensor):
     def __init__(self, op: Primitive) -> None:
         parts = _parts(op)
         operands = tuple(dict.fromkeys([part for part in parts if isinstance(part, Tensor)]))
-        constant = all(x.constant for x in operands) and Expr not in map(type, parts)
+        constant = are_constant(operands) and is_static(parts)
         super().__init__(op.shape, op.dtype, operands, constant)
         self.op = op
 
@@ -306,13 +323,16 @@ def compute(op: Primitive) -> Tensor:
     return intern((type(op).__name__, op), Computed, op)
 
 
+_FIXED = frozenset([int, bool, float, str, type(None), DType])
+_PLAIN = _FIXED | {Expr}
+
+
 def _parts(fields: tuple[Any, ...]) -> list[Any]:
+    """The tensors and size expressions among them."""
     parts = []
     for value in fields:
-        if isinstance(value, tuple):
-            parts += _parts(value)
-        else:
-            parts.append(value)
+        if type(value) not in _FIXED:
+            parts += _parts(value) if isinstance(value, tuple) else [value]
     return parts
 
 
@@ -321,16 +341,23 @@ _T = TypeVar("_T")
 
 def substituted(value: _T, new: Callable[[Tensor], Tensor]) -> _T:
     """`value` with `new(x)` for each tensor in it, through tuples, lists and dictionaries."""
-
-    def visit(part: Any) -> Any:
-        if not isinstance(part, (Tensor, tuple, list, dict)):
-            return part
-        if isinstance(part, Tensor):
-            return new(part)
-        if isinstance(part, dict):
-            return dict(zip(part, map(visit, part.values())))
-        items = map(visit, part)
-        return tuple.__new__(type(part), items) if isinstance(part, tuple) else list(items)
-
-    result: _T = visit(value)
+    result: _T = _substituted([value], new)[0]
     return result
+
+
+def _substituted(parts: Iterable[Any], new: Callable[[Tensor], Tensor]) -> list[Any]:
+    found = []
+    for part in parts:
+        if type(part) in _PLAIN:
+            pass
+        elif isinstance(part, tuple):
+            if not _PLAIN.issuperset(map(type, part)):
+                part = tuple.__new__(type(part), _substituted(part, new))
+        elif isinstance(part, Tensor):
+            part = new(part)
+        elif isinstance(part, list):
+            part = _substituted(part, new)
+        elif isinstance(part, dict):
+            part = dict(zip(part, _substituted(part.values(), new)))
+        found.append(part)
+    return found

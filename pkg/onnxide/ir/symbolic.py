@@ -10,11 +10,11 @@ from __future__ import annotations
 import itertools
 import math
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import lru_cache
 from hashlib import blake2b
 from threading import RLock
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast, final
 from weakref import WeakValueDictionary
 
 MAX_EXTENT = 2**31 - 1
@@ -37,10 +37,11 @@ def memoised(function: _F) -> _F:
     return cast("_F", lru_cache(maxsize=4096, typed=True)(function))
 
 
+@final
 class Expr:
     """A number known only when the plan runs. It has no `__int__`, `__index__` or ordering."""
 
-    __slots__ = ("__weakref__", "args", "from_data", "high", "id", "low", "op", "parts")
+    __slots__ = ("__weakref__", "args", "from_data", "high", "id", "low", "name", "op", "parts")
     op: str
     args: tuple[Any, ...]
     parts: list[Expr]
@@ -49,7 +50,9 @@ class Expr:
     high: float
     from_data: bool
     id: tuple[int, int, int]
-    """Its place in the canonical order, which follows from its structure alone: see `_place`."""
+    """Its place in the canonical order, which follows from its structure alone: see `_new`."""
+    name: str
+    """What stands for it in the digest of an expression that it is part of."""
 
     @memoised
     def __add__(self, other: Size) -> Size:
@@ -73,7 +76,7 @@ class Expr:
 
     @memoised
     def __neg__(self) -> Size:
-        return _multiply(self, -1)
+        return _scaled(self, -1)
 
     @memoised
     def __floordiv__(self, other: Size) -> Size:
@@ -106,71 +109,74 @@ Real: TypeAlias = float | int | Expr
 """A step of a size's computation that goes through floating point."""
 
 
-def _make(op: str, args: tuple[Any, ...], low: float, high: float, parts: Iterable[Any]) -> Expr:
-    # 1 equals 1.0, and 0.0 equals -0.0: whichever came first must not stand for the other.
-    key = (op, low, high, *[repr(float(arg)) if isinstance(arg, float) else arg for arg in args])
+def _make(op: str, args: tuple[Any, ...], low: float, high: float) -> Expr:
+    parts, words = [], []
+    for arg in args:
+        if type(arg) is Expr:
+            parts.append(arg)
+            words.append(arg.name)
+        else:
+            words.append(str(arg if isinstance(arg, float) else int(arg)))
+    # 1 equals 1.0, and 0.0 equals -0.0, but they are spelled apart.
+    spelled = f"{op}({' '.join(words)})"
+    key = (spelled, low, high, *parts)
     known = _interned.get(key)
-    if known is None:
-        known = _intern(key, _new(op, args, low, high, parts))
-    return known
+    return _new(key, spelled, op, args, low, high, parts) if known is None else known
 
 
-def _intern(key: Any, expr: Expr) -> Expr:
+def _new(
+    key: Any, text: str, op: str, args: tuple[Any, ...], low: float, high: float, parts: list[Expr]
+) -> Expr:
+    """Its place is by the latest value read from data, then by depth, then by a digest of `text`.
+
+    The order of creation would depend on what else the process has traced, and so would plans.
+    """
+    digest = int.from_bytes(blake2b(text.encode(), digest_size=8).digest())
+    latest, depth, from_data = 0, 0, False
+    for part in parts:
+        if part.id[1] >= depth:
+            depth = part.id[1] + 1
+        if part.from_data:
+            latest, from_data = max(latest, part.id[0]), True
+    if op == "symbol":
+        index, _, _, from_data = args
+        latest, digest = index if from_data else 0, index << 64 | digest
+    expr = Expr()
+    expr.op, expr.args, expr.parts = op, args, parts
+    expr.low, expr.high, expr.from_data = low, high, from_data
+    expr.id, expr.name = (latest, depth, digest), f"#{digest}"
     with _interning:  # Another thread's trace may just have made the same one.
         return _interned.setdefault(key, expr)
 
 
-def _new(op: str, args: tuple[Any, ...], low: float, high: float, parts: Iterable[Any]) -> Expr:
-    expr, inner = Expr(), [part for part in parts if isinstance(part, Expr)]
-    expr.op, expr.args, expr.low, expr.high = op, args, low, high
-    expr.id, expr.parts = _place(op, args, inner), inner
-    expr.from_data = True in [part.from_data for part in inner]
-    return expr
-
-
-def _place(op: str, args: tuple[Any, ...], parts: list[Expr]) -> tuple[int, int, int]:
-    """By the latest value read from data, then by depth, then by a digest of the structure.
-
-    The order of creation would depend on what else the process has traced, and so would plans.
-    """
-    digest = int.from_bytes(blake2b(f"{op}{_spelled(args)}".encode(), digest_size=8).digest())
-    if op == "symbol":
-        return args[0] if args[3] else 0, 0, args[0] << 64 | digest
-    latest = max([part.id[0] for part in parts], default=0)
-    return latest, 1 + max([part.id[1] for part in parts], default=0), digest
-
-
-def _spelled(item: Any) -> str:
-    if isinstance(item, tuple):
-        return f"({' '.join(map(_spelled, item))})"
-    if isinstance(item, Expr):
-        return f"#{item.id[2]}"
-    return str(item if isinstance(item, (float, str)) else int(item))
-
-
 def _atom(op: str, args: tuple[Real, ...], low: float, high: float) -> Size:
-    return int(low) if low == high else _make(op, args, low, high, args)
+    return int(low) if low == high else _make(op, args, low, high)
 
 
 def symbol(index: int, low: int = 0, high: int = MAX_EXTENT, *, from_data: bool = False) -> Expr:
     """The value that the executor keeps at `index` of a run's symbols."""
-    expr = _make("symbol", (index, low, high, from_data), low, high, ())
-    expr.from_data = from_data
-    return expr
+    return _make("symbol", (index, low, high, from_data), low, high)
 
 
 def bounds(size: Real) -> tuple[float, float]:
-    return (size.low, size.high) if isinstance(size, Expr) else (size, size)
+    return (size.low, size.high) if type(size) is Expr else (size, size)
 
 
 def _terms(size: Size) -> _Terms:
-    if isinstance(size, Expr):
+    if type(size) is Expr:
         return size.args if size.op == "sum" else (((size,), 1),)
     return (((), int(size)),) if size else ()
 
 
 def _polynomial(coefficients: dict[_Monomial, int]) -> Size:
     terms = [term for term in coefficients.items() if term[1]]
+    if len(terms) > 1:
+        terms.sort(key=lambda term: [atom.id for atom in term[0]])
+    return _sum(tuple(terms))
+
+
+def _sum(terms: _Terms) -> Size:
+    """They must be in the canonical order, in which a constant comes first."""
     if not terms:
         return 0
     if len(terms) == 1:
@@ -179,18 +185,17 @@ def _polynomial(coefficients: dict[_Monomial, int]) -> Size:
             return coefficient
         if len(monomial) == 1 and coefficient == 1:
             return monomial[0]
-    if len(terms) > 1:
-        terms.sort(key=lambda term: [atom.id for atom in term[0]])
-    args = tuple(terms)
-    if (known := _interned.get(("sum", args))) is not None:
+    if (known := _interned.get(terms)) is not None:
         return known
     total_low: float = 0
     total_high: float = 0
     atoms: list[Expr] = []
-    for monomial, coefficient in args:
+    words = []
+    for monomial, coefficient in terms:
         low: float = coefficient
         high: float = coefficient
         atoms += monomial
+        words.append(f"(({' '.join([atom.name for atom in monomial])}) {coefficient})")
         for atom in monomial:
             if low >= 0 and atom.low >= 0:
                 low, high = low * atom.low, high * atom.high
@@ -198,23 +203,41 @@ def _polynomial(coefficients: dict[_Monomial, int]) -> Size:
                 corners = (low * atom.low, low * atom.high, high * atom.low, high * atom.high)
                 low, high = min(corners), max(corners)
         total_low, total_high = total_low + low, total_high + high
-    return _intern(("sum", args), _new("sum", args, total_low, total_high, atoms))
+    return _new(terms, f"sum({' '.join(words)})", "sum", terms, total_low, total_high, atoms)
+
+
+def _scaled(a: Size, factor: int, constant: int = 0) -> Size:
+    """`factor * a + constant`, whose terms keep their order."""
+    terms = []
+    for monomial, coefficient in _terms(a) if factor else ():
+        if monomial:
+            terms.append((monomial, factor * coefficient))
+        else:
+            constant += factor * coefficient
+    return _sum((((), constant), *terms) if constant else tuple(terms))
 
 
 def _add(a: Size, b: Size, sign: int) -> Size:
-    coefficients = dict(_terms(a))
-    for monomial, coefficient in _terms(b):
-        coefficients[monomial] = coefficients.get(monomial, 0) + sign * coefficient
-    total = _polynomial(coefficients)
-    if len(_terms(total)) > _MOST_TERMS:
+    if type(b) is not Expr:
+        total = _scaled(a, 1, sign * int(b))
+    elif type(a) is not Expr:
+        total = _scaled(b, sign, int(a))
+    else:
+        coefficients = dict(_terms(a))
+        for monomial, coefficient in _terms(b):
+            coefficients[monomial] = coefficients.get(monomial, 0) + sign * coefficient
+        total = _polynomial(coefficients)
+    if type(total) is Expr and len(total.args) > _MOST_TERMS:
         # Each step of a long chain, such as the offset of slices in a row, would copy every term.
         return _atom("add", (total, 0), *bounds(total))
     return total
 
 
-def _multiply(a: Size, b: Size) -> Size:
+def _multiply(a: Expr, b: Size) -> Size:
+    if type(b) is not Expr:
+        return _scaled(a, int(b))
     left, right = _terms(a), _terms(b)
-    if len(left) * len(right) > 64 and isinstance(a, Expr) and isinstance(b, Expr):
+    if len(left) * len(right) > 64:
         # Multiplying out would grow without bound in a long chain of products.
         corners = [x * y for x in bounds(a) for y in bounds(b)]
         return _atom("mul", (a, b) if a.id < b.id else (b, a), min(corners), max(corners))
@@ -234,8 +257,12 @@ def exact_quotient(a: Size, b: Size) -> Size | None:
     """`a / b` if `b` provably divides `a`, else `None`."""
     if b == 0:
         return None
-    if not isinstance(a, Expr) and not isinstance(b, Expr):
-        return None if a % b else a // b
+    if type(b) is not Expr:
+        if type(a) is not Expr:
+            return None if a % b else a // b
+        terms = _terms(a)
+        quotients = tuple([(m, int(c // b)) for m, c in terms if c % b == 0])
+        return _sum(quotients) if len(quotients) == len(terms) else None
     divisor, factor = _leading(b)
     quotient: Size = 0
     while a != 0:
@@ -263,8 +290,9 @@ def _floor_divide(a: Size, b: Size) -> Size:
     if b <= 0:
         return -a // -b if b else 0
     # Whole multiples leave the quotient, so that (n - 3) // 2 + 1 is (n - 1) // 2.
-    whole = _polynomial({m: c // b for m, c in _terms(a) if not m or c % b == 0})
-    rest = a - whole * b
+    terms, b = _terms(a), int(b)
+    whole = _sum(tuple([(m, c // b) for m, c in terms if c // b and (not m or c % b == 0)]))
+    rest = _sum(tuple([(m, c if m else c % b) for m, c in terms if c % b]))
     low, high = bounds(rest)
     return whole + _atom("div", (rest, b), low // b, high // b)
 
@@ -283,41 +311,38 @@ def _modulo(a: Size, b: Size) -> Size:
 
 @memoised
 def ceil_div(a: Size, b: Size) -> Size:
-    return (a + b - 1) // b
+    return (a + (b - 1)) // b
 
 
 product = cast("Callable[[Iterable[Size]], Size]", math.prod)
 
 
-def _gap(a: Size, b: Size) -> tuple[float, float]:
-    """The bounds of `a - b`. The difference is built only if terms may cancel."""
-    if isinstance(a, Expr) and isinstance(b, Expr) and (a is b or "sum" in (a.op, b.op)):
-        return bounds(a - b)
+def _atoms(size: Expr) -> Iterable[Expr]:
+    return size.parts if size.op == "sum" else (size,)
+
+
+def _extreme(op: str, a: Size, b: Size) -> Size:
+    """The min or the max. The difference is built only if terms may cancel."""
     (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
-    return a_low - b_high, a_high - b_low
-
-
-def _ordered(a: Size, b: Size) -> tuple[Size, Size]:
-    swap = not isinstance(a, Expr) or (isinstance(b, Expr) and b.id < a.id)
-    return (b, a) if swap else (a, b)
+    low, high = a_low - b_high, a_high - b_low
+    if type(a) is Expr and type(b) is Expr and not set(_atoms(a)).isdisjoint(_atoms(b)):
+        low, high = bounds(a - b)
+    if high <= 0 or low >= 0:
+        return a if (high <= 0) == (op == "min") else b
+    if type(a) is not Expr or (type(b) is Expr and b.id < a.id):
+        a, b = b, a
+    pick = OPERATIONS[op]
+    return _atom(op, (a, b), pick(a_low, b_low), pick(a_high, b_high))
 
 
 @memoised
 def minimum(a: Size, b: Size) -> Size:
-    low, high = _gap(a, b)
-    if high <= 0 or low >= 0:
-        return a if high <= 0 else b
-    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
-    return _atom("min", _ordered(a, b), min(a_low, b_low), min(a_high, b_high))
+    return _extreme("min", a, b)
 
 
 @memoised
 def maximum(a: Size, b: Size) -> Size:
-    low, high = _gap(a, b)
-    if high <= 0 or low >= 0:
-        return b if high <= 0 else a
-    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
-    return _atom("max", _ordered(a, b), max(a_low, b_low), max(a_high, b_high))
+    return _extreme("max", a, b)
 
 
 @memoised
@@ -456,33 +481,33 @@ def real(op: str, *args: Real) -> Real:
         result: float = OPERATIONS[op](*args)
         return result
     low = 0 if all(bounds(arg)[0] >= 0 for arg in args) else -MAX_EXACT
-    return _make(op, args, low, MAX_EXACT, args)
+    return _make(op, args, low, MAX_EXACT)
 
 
 def whole(op: str, x: Real) -> Size:
     """A whole number from a real one: floor, ceil, trunc, or its bits32, low64 or high64."""
     if not isinstance(x, Expr):
         return int(OPERATIONS[op](x))
-    return _make(op, (x,), 0 if x.low >= 0 else -MAX_EXACT, MAX_EXACT, (x,))
+    return _make(op, (x,), 0 if x.low >= 0 else -MAX_EXACT, MAX_EXACT)
 
 
 def compare(op: str, a: Real, b: Real) -> Size:
     """A condition on real numbers, below or same. Neither holds for NaN."""
     if isinstance(a, Expr) or isinstance(b, Expr):
-        return _make(op, (a, b), 0, 1, (a, b))
+        return _make(op, (a, b), 0, 1)
     return int(OPERATIONS[op](a, b))
 
 
-def bottom_up(size: Expr, is_done: Callable[[Expr], bool]) -> Iterator[Expr]:
-    """The parts of `size` that are not done, each after its own. The caller must do each in turn.
+def bottom_up(size: Expr, done: Container[Expr]) -> Iterator[Expr]:
+    """The parts of `size` that are not `done`, each after its own. The caller must do each in turn.
 
     Hundreds of slices in a row nest deeper than Python's stack.
     """
-    stack = [] if is_done(size) else [size]
+    stack = [] if size in done else [size]
     while stack:
-        top = stack[-1]
-        waiting = next(itertools.filterfalse(is_done, top.parts), None)
-        if waiting is None:
-            yield stack.pop()
+        for part in stack[-1].parts:
+            if part not in done:
+                stack.append(part)
+                break
         else:
-            stack.append(waiting)
+            yield stack.pop()

@@ -12,6 +12,7 @@ from onnxide.errors import ModelError, UnsupportedError
 from onnxide.ir.guards import decide, present, require
 from onnxide.ir.nodes import (
     Alias,
+    Runs,
     Tensor,
     View,
     count_of,
@@ -50,26 +51,28 @@ def row_major(shape: Shape) -> Shape:
 
 def layout(x: Tensor) -> tuple[Tensor, Shape, Size]:
     """The tensor under `x`, and the strides and offset that address it."""
-    return (x.base, x.strides, x.offset) if isinstance(x, View) else (x, row_major(x.shape), 0)
+    return (x.base, x.strides, x.offset) if type(x) is View else (x, row_major(x.shape), 0)
 
 
 def view(base: Tensor, shape: Sequence[Size], strides: Sequence[Size], offset: Size = 0) -> Tensor:
     """A strided window on the row-major elements of `base`. Strides may be zero or negative."""
-    base, shape = unwrap(base), tuple(shape)
-    strides = _canonical(shape, tuple(strides))
+    shape = tuple(shape)
+    return _view(unwrap(base), shape, _canonical(shape, tuple(strides)), offset)
+
+
+def _view(base: Tensor, shape: Shape, strides: Shape, offset: Size) -> Tensor:
+    """`base` must not be a reshape, and an axis of 1 must have a stride of 0."""
     if shape == base.shape and offset == 0 and strides == row_major(shape):
         return base
     if not base.dtype.kind:
         raise UnsupportedError(f"{base.dtype} tensors cannot be held on the GPU")
-    if isinstance(base, View) and (through := _through(tuple(base.runs), shape, strides, offset)):
-        return view(base.base, shape, through[0], base.offset + through[1])
+    if type(base) is View and (through := _through(base.runs, shape, strides, offset)):
+        return _view(base.base, shape, through[0], base.offset + through[1])
     return intern((base, shape, strides, offset), View, base, shape, strides, offset)
 
 
 @memoised
-def _through(
-    runs: tuple[tuple[Size, Size], ...], shape: Shape, strides: Shape, offset: Size
-) -> tuple[Shape, Size] | None:
+def _through(runs: Runs, shape: Shape, strides: Shape, offset: Size) -> tuple[Shape, Size] | None:
     """The strides and offset of a view of a view as one, if no axis carries from run to run."""
     extents = tuple(extent for extent, _ in runs)
     weights, reach = row_major(extents), cast("list[Size]", [0] * len(runs))
@@ -107,20 +110,20 @@ def reshape(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if shape == x.shape:
         return x
     size = count_of(shape)
-    if size != x.size:
-        require(equal(size, x.size), f"cannot reshape {list(x.shape)} to {list(shape)}")
+    if size != x.size and not decide(equal(size, x.size)):
+        raise ModelError(f"cannot reshape {list(x.shape)} to {list(shape)}")
     if x.host is not None and is_static(shape):
         return literal(x.host.reshape(cast("tuple[int, ...]", shape)), x.dtype)
     source = unwrap(x)
-    if isinstance(source, View) and size == x.size:
-        strides = restride(tuple(source.runs), shape)
+    if type(source) is View and size == x.size:
+        strides = restride(source.runs, shape)
         if strides is not None:
-            return view(source.base, shape, strides, source.offset)
-    return view(x, shape, row_major(shape))
+            return _view(source.base, shape, strides, source.offset)
+    return _view(source, shape, row_major(shape), 0)
 
 
 @memoised
-def restride(runs: tuple[tuple[Size, Size], ...], shape: Shape) -> Shape | None:
+def restride(runs: Runs, shape: Shape) -> Shape | None:
     """Strides for `shape`, if each of its axes lies within one run."""
     rest = list(runs)
     strides: list[Size] = []
@@ -134,7 +137,7 @@ def restride(runs: tuple[tuple[Size, Size], ...], shape: Shape) -> Shape | None:
         left = exact_quotient(cast("Size", left), extent)
         if left is None:
             return None
-        strides.append(step)
+        strides.append(0 if extent == 1 else step)
         step = step * extent
     return tuple(reversed(strides))
 
@@ -142,12 +145,11 @@ def restride(runs: tuple[tuple[Size, Size], ...], shape: Shape) -> Shape | None:
 def rebased(x: View, base: Tensor) -> Tensor:
     """The window that `x` is, on another tensor. It stays one view where it can."""
     base = unwrap(base)
-    if isinstance(base, View) and (order := tuple(range(x.rank)) if x.flat else memory_order(x)):
-        return permute(reshape(base, [x.shape[axis] for axis in order]), inverse(order))
-    if isinstance(base, View) and (
-        through := _through(tuple(base.runs), x.shape, x.strides, x.offset)
-    ):
-        return View(base.base, x.shape, through[0], base.offset + through[1])
+    if type(base) is View:
+        if order := tuple(range(x.rank)) if x.flat else memory_order(x):
+            return permute(reshape(base, [x.shape[axis] for axis in order]), inverse(order))
+        if through := _through(base.runs, x.shape, x.strides, x.offset):
+            return View(base.base, x.shape, through[0], base.offset + through[1])
     return View(base, x.shape, x.strides, x.offset)
 
 
@@ -156,7 +158,7 @@ def permute(x: Tensor, order: Sequence[int]) -> Tensor:
     shape, strides = _permuted(x.shape, strides, tuple(order))
     if x.host is not None:
         return literal(x.host.transpose(order), x.dtype)
-    return view(base, shape, strides, offset)
+    return _view(base, shape, strides, offset)
 
 
 @memoised
@@ -218,15 +220,13 @@ def broadcast_extent(a: Size, b: Size) -> Size:
 
 
 def broadcast_shape(*shapes: Sequence[Size]) -> Shape:
-    if shapes.count(shapes[0]) == len(shapes):
-        return tuple(shapes[0])
-    rank = max(map(len, shapes))
-    result: list[Size] = [1] * rank
+    result = tuple(shapes[0])
     for shape in shapes:
-        for axis, extent in enumerate(shape, rank - len(shape)):
-            if extent != 1:
-                result[axis] = broadcast_extent(result[axis], extent)
-    return tuple(result)
+        if shape != result and not _repeats_to(tuple(shape), result):
+            rank = max(len(result), len(shape))
+            a, b = [(1,) * (rank - len(each)) + tuple(each) for each in (result, shape)]
+            result = tuple(map(broadcast_extent, a, b))
+    return result
 
 
 def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
@@ -236,16 +236,16 @@ def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
         return x
     if x.rank > len(shape):
         raise ModelError(f"{list(x.shape)} cannot be broadcast to {list(shape)}")
-    target = shape[len(shape) - x.rank :]
-    if not _repeats_to(x.shape, target):
-        x = _match_extents(x, target)
+    if not _repeats_to(x.shape, shape):
+        x = _match_extents(x, shape[len(shape) - x.rank :])
     base, strides, offset = layout(x)
-    return view(base, shape, (0,) * (len(shape) - x.rank) + strides, offset)
+    return _view(base, shape, (0,) * (len(shape) - x.rank) + strides, offset)
 
 
 @memoised
 def _repeats_to(shape: Shape, target: Shape) -> bool:
-    return all(have in (1, want) for have, want in zip(shape, target, strict=True))
+    pairs = zip(reversed(shape), reversed(target))
+    return len(shape) <= len(target) and all(have in (1, want) for have, want in pairs)
 
 
 def _match_extents(x: Tensor, target: Shape) -> Tensor:
@@ -277,7 +277,7 @@ def _match_extents(x: Tensor, target: Shape) -> Tensor:
 
 def memory_order(x: Tensor) -> tuple[int, ...] | None:
     """The axes from outermost to innermost, if `x` is a transpose of all that lies under it."""
-    if not isinstance(x, View) or x.flat or x.offset != 0 or x.size != x.base.size:
+    if type(x) is not View or x.flat or x.offset != 0 or x.size != x.base.size:
         return None
     return _order_of(x.shape, x.strides)
 

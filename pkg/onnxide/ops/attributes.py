@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cache
+from itertools import repeat
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -58,9 +59,12 @@ def check(name: str, value: Any, annotation: str) -> None:
     kind, listed = _parse(annotation)
     if kind is None:
         return
-    is_list = isinstance(value, (list, tuple))
-    items = value if is_list else [value]
-    if is_list != listed or not all(isinstance(item, kind.types) for item in items):
+    if not listed:
+        matches = isinstance(value, kind.types)
+    else:
+        is_list = isinstance(value, (list, tuple))
+        matches = is_list and all(map(isinstance, value, repeat(kind.types)))
+    if not matches:
         expected = f"a list of {kind.many}" if listed else kind.one
         raise ModelError(f"the attribute {name} must be {expected}, not {_describe(value)}")
 

@@ -13,7 +13,6 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from itertools import repeat
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -52,7 +51,7 @@ def _items(x: Tensor) -> list[Any]:
     assert x.host is not None
     if not x.dtype.kind:
         raise ModelError(f"expected numbers, got {x.dtype}")
-    if x.host.dtype == object:
+    if x.host.dtype.hasobject:
         return [item if isinstance(item, (Expr, float)) else int(item) for item in x.host.flat]
     if not x.dtype.native:
         if x.dtype is not dtypes.BFLOAT16:
@@ -75,7 +74,7 @@ def _fixed(x: Tensor) -> list[Any]:
 def _whole(x: Tensor, items: list[Any]) -> list[Any]:
     if x.dtype.is_float:
         return [whole("trunc", item) for item in items]
-    return [item if isinstance(item, Expr) else int(item) for item in items]
+    return [item if type(item) is Expr else int(item) for item in items]
 
 
 def _only(items: list[Any]) -> Any:
@@ -107,10 +106,13 @@ class _Parameter:
     sequence: bool | None = field(init=False)
     """Whether it takes a sequence; `None` if it takes any value."""
     on_host: Callable[[Tensor], Any] | None = field(init=False)
+    as_it_is: bool = field(init=False)
+    """Whether it takes a tensor as that."""
 
     def __post_init__(self) -> None:
         self.sequence = None if self.annotation == "Value" else self.annotation.startswith("list")
         self.on_host = _HOST.get(self.annotation)
+        self.as_it_is = not self.sequence and not self.on_host
 
 
 @dataclass(slots=True)
@@ -170,14 +172,18 @@ class Operator:
             raise ModelError(f"expected at most {len(inputs)} inputs, got {len(values)}")
         if signature.reads and (waiting := self._to_read(inputs, values)):
             return self._read_first(node, values, captures, waiting)
-        given = dict(node.attributes)
-        arguments = list(map(_argument, inputs, values, repeat(given)))
-        for name, value in list(given.items()):
-            if name.startswith("__"):  # ONNX leaves these to tools, for their own notes.
+        given = node.attributes.copy()
+        arguments = [
+            x if parameter.as_it_is and isinstance(x, Tensor) else _argument(parameter, x, given)
+            for parameter, x in zip(inputs, values)
+        ]
+        for name in [*given]:
+            if not name.startswith("_"):
+                check(name, given[name], signature.attributes.get(name) or FORWARDED.get(name, ""))
+            elif name.startswith("__"):  # ONNX leaves these to tools, for their own notes.
                 del given[name]
-            elif name.startswith("_"):
+            else:
                 raise UnsupportedError(f"the GPU operator has no attribute {name}")
-            check(name, value, signature.attributes.get(name) or FORWARDED.get(name, ""))
         for name in signature.special:
             given[name] = _SPECIAL[name](node, captures)
         for name in signature.required:

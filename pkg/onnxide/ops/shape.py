@@ -32,18 +32,22 @@ def Reshape(x: Tensor, shape: HostSizes, *, allowzero: int = 0) -> Tensor:
     target: list[symbolic.Size] = []
     inferred = None
     for axis, extent in enumerate(shape):
-        same = axis < x.rank and extent == x.shape[axis]
-        if decide(less(extent, 0)):
-            require(inferred is None and equal(extent, -1), f"{shape} is not a valid shape")
+        if type(extent) is int and extent > 0:
+            pass
+        elif decide(less(extent, 0)):
+            if inferred is not None or not decide(equal(extent, -1)):
+                raise ModelError(f"{shape} is not a valid shape")
             inferred, extent = axis, 1
-        elif not allowzero and not same and decide(equal(extent, 0)):
+        elif not allowzero and (extent,) != x.shape[axis : axis + 1] and decide(equal(extent, 0)):
             require(axis < x.rank, f"axis {axis} of the input, which a 0 copies, does not exist")
             extent = x.shape[axis]
         target.append(extent)
     if inferred is not None:
         rest = product(target)
-        require(rest != 0, f"the -1 in {shape} is ambiguous beside a size of 0")
-        require(equal(x.size % rest, 0), f"cannot reshape {list(x.shape)} to {shape}")
+        if rest == 0:
+            raise ModelError(f"the -1 in {shape} is ambiguous beside a size of 0")
+        if not decide(equal(x.size % rest, 0)):
+            raise ModelError(f"cannot reshape {list(x.shape)} to {shape}")
         target[inferred] = x.size // rest
     return reshape(x, target)
 

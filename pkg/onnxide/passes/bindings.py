@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
-from onnxide import dtypes
 from onnxide.codegen.dispatch import Kernel, Output, Reading, flatten
 from onnxide.ir.context import current, target
 from onnxide.ir.guards import present
-from onnxide.ir.nodes import Alias, Input, Lazy, Tensor, count_of, storage_root
+from onnxide.ir.nodes import Alias, Input, Lazy, Tensor, storage_root
 from onnxide.passes.memory import STATUS, Buffer
 
 Bound = Lazy | Output | Buffer
@@ -20,18 +19,17 @@ def binding_cost(bound: Iterable[Bound]) -> int:
     """The bindings that one shader needs for all of `bound`: one for each page of each."""
     known, cost = current().pages, 0
     for x in bound:
-        cost += known.get(x) or known.setdefault(x, _pages(x))
+        cost += known[x] if x in known else known.setdefault(x, _pages(x))
     return cost
 
 
-def _pages(x: Bound) -> int:
-    if isinstance(x, Buffer):
+def _pages(x: Any) -> int:
+    if type(x) is Buffer:
         return x.pages
-    assert isinstance(x, (Tensor, Output))
-    exact = isinstance(x, (Input, Alias)) or (isinstance(x, Tensor) and x.constant)
-    widened = not exact and x.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16)
-    bits = present(count_of(x.shape)) * (32 if widened else x.dtype.bits)
-    return -(-bits // (8 * target().page_bytes)) or 1
+    bits = x.dtype.bits
+    if bits == 16 and x.dtype.is_float and type(x) not in (Input, Alias):
+        bits = 16 if isinstance(x, Tensor) and x.constant else 32
+    return -(-present(x.size) * bits // (8 * target().page_bytes)) or 1
 
 
 def fits(bound: Iterable[Bound]) -> bool:
@@ -46,20 +44,31 @@ def operands_in(params: dict[str, Any]) -> list[Tensor]:
 
 def outputs_of(kernel: Kernel) -> list[Output]:
     """What the pass writes that takes the most bindings for that."""
+    if len(kernel.written) == 1:
+        return kernel.written[0]
     return list(max(dict.fromkeys(map(tuple, kernel.written)), key=binding_cost, default=()))
 
 
-def loads(roots: Iterable[Lazy], has_buffer: Callable[[Lazy], bool]) -> dict[Bound, None]:
-    """What a shader binds to evaluate `roots`, in order: `STATUS` too, if anything can fault."""
+def loads(
+    roots: Iterable[Lazy],
+    has_buffer: Callable[[Lazy], bool],
+    made: Container[Lazy | None],
+    given: Iterable[Lazy] = (),
+) -> dict[Bound, None]:
+    """What a shader binds to evaluate `roots`, in order: `STATUS` too, if anything can fault.
+
+    It computes what it has `made` though that has a buffer, and needs nothing for what is `given`.
+    """
     found: dict[Bound, None] = {}
-    seen, stack = set[Lazy](), list(roots)
+    seen, stack = set(given), list(roots)
     while stack:
         x = stack.pop()
-        if x not in seen:
-            seen.add(x)
-            if type(x) is Alias or has_buffer(x):
-                found[x] = None
-                continue
+        if x in seen:
+            continue
+        seen.add(x)
+        if type(x) is Alias or (has_buffer(x) and x not in made):
+            found[x] = None
+        else:
             stack += x.operands
             if x.faults:
                 found[STATUS] = None

@@ -84,9 +84,11 @@ def find_groups(schedule: Schedule) -> Iterator[FusionGroup]:
     yield from (FusionGroup([job]) for job in jobs if job.made.constant)
     jobs, start = [job for job in jobs if not job.made.constant], 0
     while start < len(jobs):
-        sizes = range(min(largest, len(jobs) - start), 1, -1)
-        found = filter(None, (search.joined(jobs[start : start + size]) for size in sizes))
-        group = next(found, FusionGroup([jobs[start]]))
+        group = None
+        for size in range(min(largest, len(jobs) - start), 1, -1):
+            if group := search.joined(jobs[start : start + size]):
+                break
+        group = group or FusionGroup([jobs[start]])
         yield group
         start += len(group.jobs)
 
@@ -98,15 +100,15 @@ class _Search:
     def jobs(self) -> list[Job]:
         """A job for each kernel and each stored expression, or one for both."""
         schedule, hosted = self._schedule, dict[Lazy, Job]()
-        for x in reversed(schedule.order if options().fuse else []):
-            if isinstance(x, Result) and (job := self._epilogue(x)) and job.made not in hosted:
+        for result in reversed(schedule.results if options().fuse else []):
+            if (job := self._epilogue(result)) and job.made not in hosted:
                 hosted[job.made] = job
-                schedule.store_instead(job.made, x)
+                schedule.store_instead(job.made, result)
         hosts, jobs = {job.kernel for job in hosted.values()}, []
         for x in schedule.order:
             if x in hosted:
                 jobs.append(hosted[x])
-            elif isinstance(x, Kernel) and x not in hosts:
+            elif type(x) is Kernel and x not in hosts:
                 jobs.append(Job(x, None, x.passes))
             elif x in schedule.stored and isinstance(x, Tensor) and type(x) not in (Result, Alias):
                 current().act_for(x.origin)
@@ -143,7 +145,8 @@ class _Search:
         return links[0].join(links, self._writings(jobs, [link.result for link in links]))
 
     def _twins(self, first: Job, second: Job) -> Pass | None:
-        one, other = (next((x for x in job.passes if x.own), None) for job in (first, second))
+        one = _twinned(first)
+        other = one and _twinned(second)
         if not one or not other or not _are_alike(one, other):
             return None
         if first.made in self._reads(second, operands_in(other.params)):
@@ -164,11 +167,7 @@ class _Search:
 
     def _loads(self, job: Job, roots: Iterable[Lazy]) -> dict[Bound, None]:
         """An epilogue gets the kernel's result from the kernel, and binds nothing for it."""
-        results, tensor, has_buffer = job.results, job.tensor, self._schedule.has_buffer
-        found = loads(roots, lambda x: x in results or (x is not tensor and has_buffer(x)))
-        for x in results:
-            found.pop(x, None)
-        return found
+        return loads(roots, self._schedule.has_buffer, (job.tensor,), job.results)
 
     def _reads(self, job: Job, roots: Iterable[Lazy]) -> set[Tensor]:
         """The stored tensors that `job` reads to evaluate `roots`."""
@@ -192,7 +191,8 @@ class _Search:
         """Whether the epilogue of `job` reads of `x` at most the element that it writes."""
         if isinstance(job.tensor, View):
             return False
-        seen, stack = set[Lazy](), list[Lazy](job.epilogue)
+        seen: set[Lazy] = set()
+        stack = job.epilogue
         while stack:
             part = stack.pop()
             if part in seen or part is x:
@@ -219,6 +219,14 @@ class _Search:
             needed = self._loads(job, [*operands, *job.epilogue])
             bound |= {x: None for x in needed if x not in made}
         return fits(bound)
+
+
+def _twinned(job: Job) -> Pass | None:
+    """Its pass that can take a twin."""
+    for step in job.passes:
+        if step.own:
+            return step
+    return None
 
 
 def _are_alike(one: Pass, other: Pass) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Fault, Output, Pass
@@ -14,7 +15,7 @@ from onnxide.errors import LimitError
 from onnxide.ir.context import Context, current, options, target, tracing
 from onnxide.ir.guards import present
 from onnxide.ir.nodes import Append, Input, Lazy, Literal, Tensor, Weight, byte_size, storage_root
-from onnxide.ir.symbolic import Size, any_of, ceil_div, product, select
+from onnxide.ir.symbolic import Size, any_of, ceil_div, select
 from onnxide.kernels.movement.store import store_pass
 from onnxide.passes.bindings import binding_cost, fits, holders, loads
 from onnxide.passes.groups import FusionGroup, Job, find_groups
@@ -100,7 +101,7 @@ class Lowering:
         self._schedule = Schedule(self._roots, self._cache.buffers)
         for group in find_groups(self._schedule):
             self._lower(group)
-        current().act_for(None)
+        current().act_for("")
         made = {x: self._buffers.get(y) for x, y in self._holders.items()}
         made |= {x: self._buffers[x] for x in self._schedule.appended}
         memory.values |= {x: b for x, b in made.items() if b and b in self.values}
@@ -112,15 +113,17 @@ class Lowering:
         return buffer
 
     def _buffer_of(self, x: Tensor) -> Buffer | None:
-        found = self._buffers.get(x) or self._cache.buffers.get(x)
+        if x in self._buffers:
+            return self._buffers[x]
+        found = self._cache.buffers.get(x) if x.constant else None
         if found is None and not x.operands:
-            if isinstance(x, Input):
+            if type(x) is Input:
                 found = Buffer.make(VALUE, x.slot, byte_size(x.size, x.dtype), x.dtype)
-            elif isinstance(x, Weight):
+            elif type(x) is Weight:
                 found = Buffer.make(CONSTANT, x.weight.id, byte_size(x.size, x.dtype), x.dtype)
                 if x in self._cache.freed:
                     self._restore(x, found)
-            elif isinstance(x, Literal):
+            elif type(x) is Literal:
                 found = self._allocate(x, x.dtype)
             else:
                 return None
@@ -137,8 +140,9 @@ class Lowering:
     def commit(self, leaving: Iterable[Buffer]) -> list[tuple[int, int, int]]:
         """Record the new constants. Gives the weights to free: when in `setup`, which, for what."""
         cache = self._cache
-        read = [buffer for step in self.steps for buffer in step.buffers]
-        read += [*leaving, *(head for _, head, _ in self.appends)]
+        read = {*leaving, *(head for _, head, _ in self.appends)}
+        for step in self.steps:
+            read.update(step.buffers)
         cache.in_use.update(b.id for b in read if b.place == CONSTANT and b.id >= 0)
         last_use = {
             b.id: i for i, s in enumerate(self.setup) for b in s.buffers if b.place == CONSTANT
@@ -203,7 +207,7 @@ class Lowering:
                 if output not in found:
                     scratch[output] = any_of(scratch.get(output, 0), step.when)
         for output, used in scratch.items():
-            size = select(used, byte_size(product(output.shape), output.dtype), 0)
+            size = select(used, byte_size(output.size, output.dtype), 0)
             found[output] = Destination(Buffer.temporary(size, output.dtype))
         return made, found
 
@@ -222,26 +226,27 @@ class Lowering:
         if len(jobs) > 1 or any(idle):
             own = {job.made for job in jobs}
             roots = [root for job in jobs for root in job.roots]
-            needed = loads(roots, lambda x: x not in own and self._schedule.has_buffer(x))
+            needed = loads(roots, self._schedule.has_buffer, own)
             sources = {x: buffer for x in holders(needed) if (buffer := self._buffer_of(x))}
             written = dict.fromkeys(to.buffer for to in destinations.values())
             buffer_of, bound = sources.get, [*sources.values(), *written]
             # A deferred variant has no way to add a fault, or a copy that saves bindings.
             if len(jobs) == 1 and (STATUS in needed or not fits([*needed, *written])):
                 idle = [False] * len(passes)
-        settings, steps = options(), list[Step]()
+        settings = options()
+        steps: list[Step] = []
+
+        def later(step: Pass) -> Dispatch:
+            with tracing(Context(settings)):
+                (dispatch,) = self._dispatch(step, buffer_of, destinations, origins)
+            assert isinstance(dispatch, Dispatch)
+            return dispatch
+
         for step, unused in zip(passes, idle):
-            if not unused:
+            if unused:
+                steps.append(Deferred(bound, step.when, partial(later, step)))
+            else:
                 steps += self._dispatch(step, buffer_of, destinations, origins)
-                continue
-
-            def make(step: Pass = step) -> Dispatch:
-                with tracing(Context(settings)):
-                    (dispatch,) = self._dispatch(step, buffer_of, destinations, origins)
-                assert isinstance(dispatch, Dispatch)
-                return dispatch
-
-            steps.append(Deferred(bound, step.when, make))
         return steps
 
     def _dispatch(

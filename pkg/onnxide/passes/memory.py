@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import final
 
 from onnxide import dtypes
 from onnxide.dtypes import DType
 from onnxide.errors import LimitError
 from onnxide.ir.context import target
 from onnxide.ir.guards import decide, present
-from onnxide.ir.symbolic import Size, all_of, less, less_equal, maximum
+from onnxide.ir.symbolic import Expr, Size, all_of, less, less_equal, maximum
 from onnxide.onnx_io.limits import MAX_TENSOR_BYTES
 
 TEMPORARY, VALUE, CONSTANT = "temporary", "value", "constant"
 
 
+@final
 @dataclass(eq=False)
 class Buffer:
     place: str
@@ -32,9 +34,10 @@ class Buffer:
         now = present(size)
         if now > MAX_TENSOR_BYTES:
             raise LimitError(f"a tensor needs {now} bytes; the limit is {MAX_TENSOR_BYTES}")
-        pages = max(-(-now // page), 1)
-        fits = less_equal(size, pages * page)
-        decide(fits if pages == 1 else all_of(fits, less((pages - 1) * page, size)))
+        pages = -(-now // page) or 1
+        if type(size) is Expr:
+            fits = less_equal(size, pages * page)
+            decide(fits if pages == 1 else all_of(fits, less((pages - 1) * page, size)))
         return cls(place, id, size, dtype, pages)
 
     @classmethod
@@ -50,6 +53,7 @@ STATUS = Buffer("status", 0, 4, dtypes.UINT32)
 """One word in which shaders report a `Fault`."""
 
 
+@final
 @dataclass
 class Copy:
     source: Buffer
@@ -61,6 +65,7 @@ class Copy:
         return self.source, self.target
 
 
+@final
 @dataclass
 class Clear:
     target: Buffer
@@ -85,6 +90,7 @@ class Dispatch:
     rounds: Size
 
 
+@final
 @dataclass
 class Deferred:
     """A variant that these sizes do not need. Its shader is generated when a run first does."""
@@ -117,10 +123,13 @@ def assign_slots(steps: Sequence[Step]) -> list[Size]:
     for buffer in sorted(lives, key=lambda buffer: -buffer.present_bytes):
         first, last = lives[buffer]
         life = (2 << last) - (1 << first)
-        buffer.id = next((i for i, taken in enumerate(busy) if not taken & life), len(busy))
-        if buffer.id == len(busy):
+        slot = 0
+        while slot < len(busy) and busy[slot] & life:
+            slot += 1
+        if slot == len(busy):
             busy.append(0)
             sizes.append({})
+        buffer.id = slot
         busy[buffer.id] |= life
         sizes[buffer.id][buffer.bytes] = None
     return [reduce(maximum, needs) for needs in sizes]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -62,11 +63,11 @@ class Graph:
         self.replacements = dict(given)
         self._rules = rules
         self._answers: dict[Hashable, Any] = {}
-        self._readers: dict[Lazy, list[Lazy | None]] = {root: [None] for root in roots}
+        self._readers: dict[Lazy, list[Lazy | None]] = defaultdict(list, {x: [None] for x in roots})
         order = reachable(self._readers, given.__contains__) if rules else []
         for x in order:
             for operand in x.operands:
-                self._readers.setdefault(operand, []).append(x)
+                self._readers[operand].append(x)
         self._visited = {*order, *given}
         self._rewrite_all(order)
 
@@ -113,10 +114,13 @@ class Graph:
 
     def _rewrite_all(self, order: Iterable[Any]) -> None:
         for x in order:
-            subject = x.op if type(x) is Computed else x
-            root: Any = x.function if type(x) is Elementwise else type(subject)
-            if rules := self._rules.get(root):
-                self._rewrite(x, subject, rules)
+            root: Any = type(x)
+            if root is Elementwise:
+                root = x.function
+            elif root is Computed:
+                root = type(x.op)
+            if root in self._rules:
+                self._rewrite(x, x.op if type(x) is Computed else x, self._rules[root])
 
     def _rewrite(self, x: Tensor, subject: Any, rules: Sequence[Rule]) -> None:
         context = current()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Element, Kernel, Result, Shaded
@@ -40,7 +42,8 @@ LONGEST = 80
 _LENGTHS = {View: 0, Element: 3}
 """What does not count as one. Templates' branches nest, and past 80 levels lavapipe gives zeros."""
 
-_LEAVES = (Input, Weight, Literal)
+_EXPRESSIONS = frozenset([View, Elementwise, Element, Append])
+_LEAVES = frozenset([Input, Weight, Literal])
 
 
 @dataclass(eq=False, slots=True)
@@ -62,12 +65,15 @@ class Schedule:
         self.order = reachable(roots, self.is_ready)
         self.exact: set[Tensor] = set(roots)
         """Stored tensors whose bytes someone relies on. Others may be kept wider."""
-        self.appended = {x for x in self.order if isinstance(x, Append)}
+        kinds: defaultdict[type, list[Any]] = defaultdict(list)
+        for x in self.order:
+            kinds[type(x)].append(x)
+        self.appended: set[Append] = set(kinds[Append])
+        self.results: list[Result] = kinds[Result]
         self.exact.update(self.appended, [x.head for x in self.appended])
-        self.exact.update(x.base for x in self.order if isinstance(x, Alias))
-        self.stored: set[Lazy] = set(self.exact)
-        self.stored.update(x for x in self.order if isinstance(x, Result))
-        self._measure()
+        self.exact.update([x.base for x in kinds[Alias]])
+        self.stored: set[Lazy] = {*self.exact, *self.results}
+        self._measure(kinds[Kernel])
         self._regions = self._divide()
         if self._cut():
             self._regions = self._divide()
@@ -84,12 +90,13 @@ class Schedule:
         self.stored.remove(result)
 
     def is_ready(self, x: Lazy) -> bool:
-        return isinstance(x, _LEAVES) or x in self._available
+        return type(x) in _LEAVES or x in self._available
 
     def has_buffer(self, x: Lazy) -> bool:
         """Whether a shader loads `x`. A uniform is one even where it is stored too."""
-        found = x in self.stored or isinstance(x, _LEAVES) or x in self._available
-        return found and type(x) is not Uniform
+        if x in self.stored or x in self._available:
+            return type(x) is not Uniform
+        return type(x) in _LEAVES
 
     def storage_type(self, x: Tensor) -> DType:
         """Half-precision temporaries stay float32: fused or not, nothing overflows midway."""
@@ -97,94 +104,96 @@ class Schedule:
         widened = not fixed and x.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16)
         return dtypes.FLOAT32 if widened else x.dtype
 
-    def _measure(self) -> None:
-        """Each expression's cost if all of it fused, and whether a buffer would be wasteful."""
+    def _measure(self, kernels: Sequence[Kernel]) -> None:
+        """Each expression's cost if all of it fused, and the bytes that a constant comes from."""
         self._cost: dict[Lazy, int] = {}
-        self._after_kernel: set[Lazy] = set()
-        self._bloated: set[Lazy] = set()
-        source_bytes: dict[Lazy, int] = {}
+        self._source_bytes: dict[Lazy, int] = {}
+        self._after_kernel: set[Lazy] = set(self.results)
+        after_kernel, source_bytes = self._after_kernel, self._source_bytes
         # What follows one kernel and feeds another will be stored, so it costs others nothing.
-        read = {under_views(y) for x in self.order if isinstance(x, Kernel) for y in x.operands}
+        read = {under_views(y) for x in kernels for y in x.operands}
         passed_on: dict[Lazy, int] = {}
         for x in self.order:
-            if isinstance(x, Result):
-                self._after_kernel.add(x)
-            if x in self.stored or not isinstance(x, (Elementwise, Element, View)):
+            if type(x) is View and x not in self.stored:
+                if x.flat and x.base in after_kernel:
+                    after_kernel.add(x)
+                cost = passed_on.get(x.base, 0)
+                # So will costly work under a broadcast, such as a gate for each channel.
+                if cost and (cost <= REREAD or x.constant or not _spreads(x)):
+                    passed_on[x] = cost
+            elif type(x) in (Elementwise, Element) and x not in self.stored:
+                if type(x) is Elementwise and not after_kernel.isdisjoint(x.operands):
+                    after_kernel.add(x)
+                cost = x.cost
+                for operand in x.operands:
+                    cost += passed_on.get(operand, 0)
+                self._cost[x] = cost = min(cost, 1000)
+                if not (x in read and x in after_kernel):
+                    passed_on[x] = cost
+            else:
                 continue
-            cost = x.cost + sum([passed_on.get(operand, 0) for operand in x.operands])
-            self._cost[x] = min(cost, 1000)
-            same_index = isinstance(x, Elementwise) or (isinstance(x, View) and x.flat)
-            if same_index and not self._after_kernel.isdisjoint(x.operands):
-                self._after_kernel.add(x)
-            # So will costly work under a broadcast, such as a gate for each channel.
-            spread = cost > REREAD and isinstance(x, View) and not x.constant and _spreads(x)
-            if not spread and not (x in read and x in self._after_kernel):
-                passed_on[x] = self._cost[x]
             if x.constant:
-                # Storing a dequantised or repeated constant would undo its packing.
-                parts = [source_bytes.get(part) or _bytes(part) for part in x.operands]
-                source_bytes[x] = sum(parts)
-                if _bytes(x) > max(1.5 * source_bytes[x], 1 << 16) and cost < 32:
-                    self._bloated.add(x)
-            elif not isinstance(x, View) and _bytes(x) > target().page_bytes and cost < 32:
-                self._bloated.add(x)
+                source_bytes[x] = sum([source_bytes.get(y) or _bytes(y) for y in x.operands])
 
-    def _worth_storing(self, x: Lazy, regions: list[Region]) -> bool:
-        if not isinstance(x, (Elementwise, Element)) or x in self._bloated:
-            return False
-        if not options().fuse:
-            return True
+    def _worth_storing(self, x: Tensor, regions: list[Region]) -> bool:
         cost = self._cost[x]
-        if len(regions) > 1 and (cost > RECOMPUTE or x in self._after_kernel or len(regions) > 32):
-            return True
-        again = any(r.reread or (x.constant and not r.constant) for r in regions)
-        return again and cost > REREAD
+        is_dear = cost > RECOMPUTE or x in self._after_kernel
+        shared = len(regions) > (1 if is_dear else 32)
+        again = cost > REREAD and any(r.reread or (x.constant and not r.constant) for r in regions)
+        return (shared or again or not options().fuse) and not (cost < 32 and self._is_bloated(x))
+
+    def _is_bloated(self, x: Tensor) -> bool:
+        """Storing a dequantised or repeated constant would undo its packing."""
+        if x.constant:
+            return _bytes(x) > max(1.5 * self._source_bytes[x], 1 << 16)
+        return _bytes(x) > target().page_bytes
 
     def _divide(self) -> dict[Lazy, list[Region]]:
         """From consumers to producers, find the regions that evaluate each tensor."""
         regions: dict[Lazy, list[Region]] = {}
 
-        def enter(x: Lazy, *entered: Region) -> None:
-            known = regions.get(x)
-            if known is None:
-                regions[x] = list(entered)
+        def enter(x: Lazy, entered: list[Region]) -> None:
+            if x not in regions:
+                regions[x] = entered.copy()
             else:
-                known += [region for region in entered if region not in known]
+                regions[x] += [region for region in entered if region not in regions[x]]
 
         def enter_operands(vertex: Shaded, outer: Region | None) -> None:
             inner: dict[Tensor, Region] = {}
+            constant, again = (outer.constant, outer.reread) if outer else (vertex.constant, False)
             for operand, reread in vertex.reread.items():
                 entry = unwrap(operand)
-                constant = outer.constant if outer else vertex.constant
-                region = inner.get(entry)
-                if region is None:
-                    region = inner[entry] = Region(entry, False, constant)
-                region.reread |= reread or bool(outer and outer.reread)
-                enter(operand, region)
+                if entry not in inner:
+                    inner[entry] = Region(entry, again, constant)
+                    enter(entry, [inner[entry]])
+                inner[entry].reread |= reread
 
         for x in reversed(self.order):
-            if isinstance(x, Kernel):
+            if type(x) is Kernel:
                 enter_operands(x, None)
-            if not isinstance(x, (View, Elementwise, Element, Append)):
                 continue
+            if type(x) not in _EXPRESSIONS or (type(x) is View and x.flat):
+                continue
+            assert isinstance(x, Tensor)
             mine = regions.get(x, [])
-            if x in self.stored or self._worth_storing(x, mine):
+            if x in self.stored or (type(x) is not View and self._worth_storing(x, mine)):
                 self.stored.add(x)
                 mine = [Region(unwrap(expression(x)), False, x.constant, x)]
-            if isinstance(x, Append):
-                enter(x.tail, *mine)
-            elif isinstance(x, Element):
-                for region in mine:
-                    enter_operands(x, region)
-            elif isinstance(x, View) and not x.flat:
+            if type(x) is Elementwise:
+                for operand in x.operands:
+                    enter(unwrap(operand), mine)
+            elif type(x) is View:
                 spreads = _spreads(x)
                 for region in mine:
                     direct = region.entry is x and region.writes and memory_order(x)
                     writes = region.writes if direct and _is_outermost(region) else None
-                    enter(x.base, Region(x.base, region.reread or spreads, region.constant, writes))
+                    inner = Region(x.base, region.reread or spreads, region.constant, writes)
+                    enter(x.base, [inner])
+            elif type(x) is Element:
+                for region in mine:
+                    enter_operands(x, region)
             else:
-                for operand in x.operands:
-                    enter(operand, *mine)
+                enter(unwrap(expression(x)), mine)
         return regions
 
     def _cut(self) -> bool:
@@ -193,15 +202,22 @@ class Schedule:
         length: dict[Lazy, int] = {}
         before = len(self.stored)
         for x in self.order:
-            if isinstance(x, (Result, Alias)):
+            kind = type(x)
+            if kind is Result or kind is Alias:
                 continue
-            operands: Sequence[Lazy] = (x.tail,) if isinstance(x, Append) else x.operands
-            if isinstance(x, Element):  # A driver inlines each read, also of the same operand.
+            if type(x) is View and x not in self.stored:  # What reads it will count for it.
+                if x.base in length and x.base not in self.stored:
+                    reads[x], length[x] = reads[x.base], length[x.base]
+                else:
+                    reads[x], length[x] = {x.base}, 0
+                continue
+            operands: Sequence[Lazy] = (x.tail,) if type(x) is Append else x.operands
+            if type(x) is Element:  # A driver inlines each read, also of the same operand.
                 operands = operands_in(x.params)
-            written = outputs_of(x) if isinstance(x, Kernel) else [x]
+            written = outputs_of(x) if type(x) is Kernel else [x]
             while True:
                 bound: set[Bound] = {STATUS} if x.faults else set()
-                fused, total = [], _LENGTHS.get(type(x), 1)
+                fused, total = [], _LENGTHS.get(kind, 1)
                 for part in operands:
                     if part in length and part not in self.stored:
                         fused.append(part)
@@ -233,7 +249,7 @@ class Schedule:
 
 
 def _spreads(x: View) -> bool:
-    return any(stride == 0 for _, stride in x.runs) and x.size != x.base.size
+    return x.size != x.base.size and 0 in [stride for _, stride in x.runs]
 
 
 def _is_outermost(region: Region) -> bool:

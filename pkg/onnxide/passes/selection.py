@@ -24,6 +24,7 @@ from onnxide.ir.primitives import Computed, substituted
 from onnxide.ir.views import memory_order, rebased, reshape
 from onnxide.kernels.attention.fused import attention_kernel
 from onnxide.kernels.conv.convolution import conv_kernel
+from onnxide.kernels.conv.winograd import winograd_kernel
 from onnxide.kernels.matmul.product import matmul_kernel
 from onnxide.kernels.movement.rearrange import pad_kernel, pick_kernel
 from onnxide.kernels.quant.integer_conv import byte_conv_kernel
@@ -45,6 +46,7 @@ KERNELS: dict[type, Callable[[Any], Tensor]] = {
     primitives.Pick: pick_kernel,
     primitives.Reduce: reduce_kernel,
     primitives.Softmax: softmax_kernel,
+    primitives.WinogradConv: winograd_kernel,
 }
 """Each gives its primitive's elements in row-major order, from kernels and no primitive."""
 
@@ -57,7 +59,8 @@ def select_kernels(
     All but its constants are new vertices, made in the order of the old ones: the order to run in.
     """
     roots, made = list(roots), _Selected(replacements)
-    needed, stack = set[Lazy](roots), list[Lazy](roots)
+    needed: set[Lazy] = set(roots)
+    stack: list[Lazy] = list(roots)
     while stack:
         x = stack.pop()
         for operand in (replacements[x],) if x in replacements else x.operands:
@@ -78,24 +81,24 @@ class _Selected(dict[Lazy, Any]):
         found, new = x, self.__getitem__
         if x in self._replacements:
             found = self[self._replacements[x]]
-        elif operands := tuple(map(new, x.operands)):
+        elif x.operands:
+            operands = tuple(map(new, x.operands))
             current().act_for(x.origin)
             if not x.constant:
-                found = _remade(x, new)
-            elif isinstance(x, Computed) or operands != x.operands:
-                found = intern((x, operands), _remade, x, new)
+                found = _remade(x, operands, new)
+            elif type(x) is Computed or operands != x.operands:
+                found = intern((x, operands), _remade, x, operands, new)
         self[x] = found
         return found
 
 
-def _remade(x: Lazy, new: Callable[[Lazy], Any]) -> Lazy:
-    if isinstance(x, View):
-        return rebased(x, new(x.base))
-    if isinstance(x, Elementwise):
-        operands = tuple(map(new, x.operands))
+def _remade(x: Lazy, operands: tuple[Any, ...], new: Callable[[Lazy], Any]) -> Lazy:
+    if type(x) is View:
+        return rebased(x, operands[0])
+    if type(x) is Elementwise:
         # A rewrite may have left an operand transposed, and then the work follows its order.
-        for now, before in zip(operands, x.operands):
-            if type(now) is View and memory_order(now) and not memory_order(before):
+        for i, now in enumerate(operands):
+            if type(now) is View and memory_order(now) and not memory_order(x.operands[i]):
                 return call(x.function, x.dtype, operands, x.cost)
         return Elementwise(x.function, x.dtype, operands, x.cost)
     if isinstance(x, Computed):

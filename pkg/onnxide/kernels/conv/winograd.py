@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -9,16 +10,21 @@ import numpy as np
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Output, each, i32, launch, once, u32
 from onnxide.ir.nodes import Tensor
-from onnxide.ir.primitives import Conv
+from onnxide.ir.primitives import Conv, WinogradConv
 from onnxide.ir.symbolic import Shape, ceil_div, clamp, product
 from onnxide.ir.views import reshape
 from onnxide.kernels.matmul.product import product_passes
 from onnxide.kernels.matmul.weights import repack
 
-Matrix = tuple[tuple[float, ...], ...]
-
 _POINTS = (0.0, 1.0, -1.0, 2.0, -0.5)
 """Where the polynomials are evaluated, besides infinity. These round less than ±1 and ±2."""
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Not a tuple, so that the walks over a pass's parameters take it as one value."""
+
+    rows: tuple[tuple[float, ...], ...]
 
 
 @cache
@@ -31,7 +37,7 @@ def _matrices() -> tuple[Matrix, Matrix, Matrix]:
     outputs = [[*points**power, power == 3] for power in range(4)]
 
     def plain(rows: list[list[float]]) -> Matrix:
-        return tuple(tuple(map(float, row)) for row in rows)
+        return Matrix(tuple(tuple(map(float, row)) for row in rows))
 
     return plain(inputs), plain([*weights, [0, 0, 1]]), plain(outputs)
 
@@ -40,8 +46,9 @@ def tiles_of(conv: Conv) -> Shape:
     return (conv.shape[0], *(ceil_div(extent, 4) for extent in conv.outputs))
 
 
-def by_tiles(conv: Conv, bands: int) -> Tensor:
+def winograd_kernel(op: WinogradConv) -> Tensor:
     """The result of a plain 3×3 convolution, from 36 matrix products for each band of its tiles."""
+    conv, bands = op
     (maps, depth, _, _), tiles = conv.w.shape, tiles_of(conv)
     of_inputs, of_weights, of_outputs = _matrices()
     weights = reshape(repack(conv.w, (2, 3, 1, 0)), (9, depth, maps))

@@ -12,6 +12,7 @@ from onnxide.codegen.dispatch import (
     Output,
     Pass,
     Reading,
+    Writing,
     each,
     launch,
     per_element,
@@ -23,7 +24,7 @@ from onnxide.errors import ModelError
 from onnxide.ir.context import options, per_target, target
 from onnxide.ir.elementwise import retype
 from onnxide.ir.functions import check_call
-from onnxide.ir.guards import require
+from onnxide.ir.guards import decide
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.primitives import MatMul, compute
 from onnxide.ir.symbolic import (
@@ -69,7 +70,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         )
     check_call(f"mul_{a.dtype.kind}", [a.dtype, b.dtype])
     k, depth = a.shape[-1], b.shape[-2]
-    require(equal(k, depth), f"the inner sizes {k} and {depth} differ")
+    if not decide(equal(k, depth)):
+        raise ModelError(f"the inner sizes {k} and {depth} differ")
     outer = broadcast_shape(a.shape[:-2], b.shape[:-2])
     return retype(compute(MatMul(a, b, outer)), a.dtype)
 
@@ -235,23 +237,23 @@ def _passes(
     lanes = _lanes((n, k) if variant.aligned else (), n)
     sizes, work = _sizes(problem, variant.depth, slices)
     params = {**operands, **variant.params, **sizes, "batch_inside": batch_inside}
+    template, threads, bake = variant.template, variant.threads, worth_baking(work)
 
-    def step(count: Size, when: Size, **targets: Any) -> Pass:
-        everything = {**params, **targets, "slices": u32(count)}
-        groups = variant.tiles * count
-        return Pass(
-            variant.template, groups, variant.threads, everything, when, worth_baking(work), work
-        )
+    def step(count: Size, when: Size, y: Writing, split: str) -> Pass:
+        everything = {**params, "y": y, "split": split, "slices": u32(count)}
+        return Pass(template, variant.tiles * count, threads, everything, when, bake, work)
 
-    whole = step(1, all_of(variant.when, less_equal(slices, 1)), y=y.target(lanes=lanes), split="")
-    # A twin needs room for a second four sums a thread, and the squares of a folded norm.
-    fits = y.fuse and lanes == 4 and 36 * variant.threads <= target().shared_bytes
-    whole = whole._replace(own=variant.own if fits else (), nodes=variant.nodes)
-    split = all_of(variant.when, less(1, slices))
+    unsplit = variant.when if slices == 1 else all_of(variant.when, less_equal(slices, 1))
+    whole = step(1, unsplit, y.target(lanes=lanes), "")
+    if variant.own or variant.nodes:
+        # A twin needs room for a second four sums a thread, and the squares of a folded norm.
+        fits = y.fuse and lanes == 4 and 36 * threads <= target().shared_bytes
+        whole = whole._replace(own=variant.own if fits else (), nodes=variant.nodes)
+    split = 0 if slices == 1 else all_of(variant.when, less(1, slices))
     if split == 0:
         return [whole]
     if y.zeroed:
-        return [whole, step(slices, split, y=y.target(lanes=4, atomic=True), split="atomic")]
+        return [whole, step(slices, split, y.target(lanes=4, atomic=True), "atomic")]
     accumulator = {"f32": dtypes.FLOAT32, "i32": dtypes.INT32}.get(y.dtype.kind, dtypes.UINT32)
     sums = Output((slices, batch * m * n), accumulator, fuse=False)
     adding = each(
@@ -261,5 +263,5 @@ def _passes(
         sums=sums.target((slices, batch * m, n), lanes),
         y=y.target((batch * m, n), lanes),
     )
-    sliced = step(slices, split, y=sums.target((slices, *y.shape), lanes), split="slices")
+    sliced = step(slices, split, sums.target((slices, *y.shape), lanes), "slices")
     return [whole, sliced, adding._replace(bake=True)]

@@ -78,8 +78,9 @@ def _team_size(rows: Size, length: Size, strided: bool) -> Size:
     team: Size = 1
     size = 2
     while size <= _threads() // (8 if strided else 1):
-        few = less(rows * (size // 2), target().tuning.busy_threads)
-        worthwhile = all_of(less(size * 2, length + 1), few if strided or size > 32 else 1)
+        worthwhile = less(size * 2, length + 1)
+        if worthwhile != 0 and (strided or size > 32):
+            worthwhile = all_of(worthwhile, less(rows * (size // 2), target().tuning.busy_threads))
         team = select(worthwhile, size, team)
         size *= 2
     return team

@@ -42,13 +42,17 @@ def convolve_bytes(conv: Conv, graph: Graph) -> Verdict:
 def _is_centred(x: Tensor) -> bool:
     """Whether it is bytes less a zero point."""
     work = under_views(x)
-    is_centred = isinstance(work, Elementwise) and work.function.startswith("centre_")
-    return is_centred and work.operands[0].dtype.bits == 8
+    if type(work) is not Elementwise:
+        return False
+    return work.function.startswith("centre_") and work.operands[0].dtype.bits == 8
 
 
 def _operand(x: Tensor, position: int) -> Tensor:
     """An operand of the work under the views `x`, seen through them."""
-    return rebased(x, _operand(x.base, position)) if isinstance(x, View) else x.operands[position]
+    if isinstance(x, View):
+        return rebased(x, _operand(x.base, position))
+    assert isinstance(x, Elementwise)
+    return x.operands[position]
 
 
 def _repeated(x: Tensor, kept: int) -> Tensor | None:

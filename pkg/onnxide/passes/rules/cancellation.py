@@ -28,13 +28,13 @@ def keep_cancelling_terms(total: Elementwise, graph: Graph) -> Verdict:
 
     It cannot, if one operand is opaque.
     """
-    a, b = map(graph.bare, total.operands)
+    a, b = graph.bare(total.operands[0]), graph.bare(total.operands[1])
     subtracts = total.function == "sub_f32"
     for place, inner, other in ((0, a, b), (1, b, a)):
         terms: Sequence[Tensor] = ()
         if type(inner) is Elementwise and (inner.function, subtracts) in _CANCELLED:
             terms = inner.operands[_CANCELLED[inner.function, subtracts]]
-        if (subtracts and inner is other) or other in map(graph.bare, terms):
+        if (subtracts and inner is other) or other in [graph.bare(term) for term in terms]:
             operands = list(total.operands)
             operands[place] = opaque(operands[place])
             return call(total.function, total.dtype, operands)

@@ -22,11 +22,13 @@ def _transposed(x: Tensor) -> Tensor:
 @rule(MatMul)
 def product_of_picked_matrices(product: MatMul, graph: Graph) -> Verdict:
     """Each row can read its matrix where it lies in the stack, so that none is copied."""
-    for on_left, matrices in ((False, _transposed(product.b)), (True, product.a)):
-        picked = under_views(matrices)
-        if not isinstance(picked, Computed) or not isinstance(pick := picked.op, Pick):
+    for on_left, operand in ((False, product.b), (True, product.a)):
+        picked = under_views(operand)
+        if type(picked) is not Computed or not isinstance(pick := picked.op, Pick):
             continue
-        rows = _transposed(product.b) if on_left else product.a
+        rows, matrices = product.a, _transposed(product.b)
+        if on_left:
+            rows, matrices = matrices, rows
         sizes = [n for n in pick.x.shape if isinstance(n, int) and n > 0]
         if product.prologue or product.dtype.kind != "f32" or len(sizes) < 3:
             return Declined("the stack is not of floats, or its size is free")

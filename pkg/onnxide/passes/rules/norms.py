@@ -47,7 +47,7 @@ def _mean(graph: Graph, statistic: Tensor, spread: View | None) -> Reduce | None
     if spread is None or not isinstance(mean, Reduce) or mean.function != "mean":
         return None
     rows, length = mean.x.shape
-    return mean if spread.runs == [(rows, 1), (length, 0)][rows == 1 :] else None
+    return mean if spread.runs == ((rows, 1), (length, 0))[rows == 1 :] else None
 
 
 def _norm(graph: Graph, x: Tensor, deviation: Tensor, spread: View) -> Norm | Declined | None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from onnxide.ir.context import target
 from onnxide.ir.guards import present
-from onnxide.ir.primitives import Conv
+from onnxide.ir.primitives import Conv, WinogradConv
 from onnxide.ir.symbolic import product
-from onnxide.kernels.conv.winograd import by_tiles, tiles_of
+from onnxide.kernels.conv.winograd import tiles_of
 from onnxide.passes.rewrite import Declined, Graph, Verdict, rule
 
 
@@ -30,4 +30,4 @@ def convolve_by_tiles(conv: Conv, graph: Graph) -> Verdict:
     if 144 * maps * depth > min(target().page_bytes, 1 << 29):
         return Declined("its transformed weights would take too much memory")
     room = min(target().page_bytes, tuning.winograd_bytes)
-    return by_tiles(conv, -(-144 * tiles * max(maps, depth) // room))
+    return WinogradConv(conv, -(-144 * tiles * max(maps, depth) // room))

@@ -1,3 +1,0 @@
-fn {{ name }}({{ ", ".join(parameters) }}){{ " -> " ~ returns if returns else "" }} {
-  {{ "\n  ".join(lines) }}
-}
