@@ -91,8 +91,9 @@ async def first_run(model, feeds, debug=ON, outputs=None, **options):
     return results, (early, late), [[*x] if isinstance(x, list) else x for x in (*before, *after)]
 
 
-def split(model):
+def split(model, small_first=False):
     model = copy.deepcopy(model)
+    model.graph.initializer.sort(key=lambda x: small_first and len(x.raw_data))
     data = move_out(model)
     return model, data
 
@@ -108,11 +109,12 @@ def test_a_model_of_fixed_sizes_has_its_pipelines_and_is_otherwise_the_same(gpu,
     assert_close(results, oracle(layers(), FEEDS), rtol=1e-3, atol=1e-4)
 
 
-def test_the_first_run_takes_over_the_trace_of_a_right_guess(gpu):
-    async def traced(model, feeds):
+@pytest.mark.parametrize("external", [False, True])
+def test_the_first_run_takes_over_the_trace_of_a_right_guess(gpu, external):
+    async def traced(model, data, feeds):
         found = []
         for outputs in (None, ["second"]):
-            async with await onnxide.load(model, _debug=ON) as session:
+            async with await onnxide.load(model, external_data=data, _debug=ON) as session:
                 await until(lambda: session._compilation._guess)
                 guessed = session._compilation._guess._compiler.placements
                 compiler = session._compiler  # `compare` and `save` may hold it meanwhile.
@@ -124,13 +126,16 @@ def test_the_first_run_takes_over_the_trace_of_a_right_guess(gpu):
     # Only the CPU has this node, so the compiler that is taken over must allow the fallback.
     model = layers(more=[node("Cast", "second", "picked", to=8)])
     del model.graph.output[1:]
-    found, y = gpu.call(traced, model, FEEDS)
+    given, data = split(model, small_first=True) if external else (model, None)
+    found, y = gpu.call(traced, given, data and {"weights.data": data}, FEEDS)
     assert found == [True, False]
     assert_close(y, oracle(model, FEEDS)["y"], rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize("free", [None, ["batch", 5, 256]])
-def test_pipelines_compile_while_a_data_file_downloads(gpu, host, free):
+@pytest.mark.parametrize(
+    ("free", "small_first"), [(None, False), (None, True), (["batch", 5, 256], False)]
+)
+def test_pipelines_compile_while_a_data_file_downloads(gpu, host, free, small_first):
     async def interrupted(url, whole, feeds):
         device = await onnxide.request_device()
         with watching() as guesses:
@@ -146,7 +151,7 @@ def test_pipelines_compile_while_a_data_file_downloads(gpu, host, free):
         device.destroy()
         return early, late
 
-    model, data = split(layers(free))
+    model, data = split(layers(free), small_first)
     host.put("weights.data", data)
     url = host.put("model.onnx", model)
     host.after_request = lambda: setattr(host, "stall_after", len(host.requests) > 1 and 4096)

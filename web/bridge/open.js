@@ -2,7 +2,7 @@
 
 import { takeBreak } from "../common/breaks.js";
 import { throwIfCancelled } from "../common/errors.js";
-import { readData, readModel, skimModel } from "../loader/model.js";
+import { hostRangesComeFirst, readData, readModel, skimModel } from "../loader/model.js";
 import { checkHeaders } from "../loader/remote.js";
 import { compareRepeats } from "../loader/repeats.js";
 import { dataSource } from "../loader/sources.js";
@@ -91,9 +91,7 @@ class Opening {
       this.#openPlans(request),
     ]);
 
-    const small = await this.#readData(await this.#readModel(file));
-    await plans?.include([small]);
-    const summary = await this.#tell("fill", {}, [small]);
+    const summary = await this.#readData(await this.#readModel(file));
     await this.#report(0, 0);
     await plans?.attach(session, compilation);
     if (this.#isNew) this.headStart.loaded();
@@ -124,7 +122,7 @@ class Opening {
       const stripped = await skimModel(file, skimming.signal).catch(() => {});
       if (!stripped || skimming.signal.aborted) return;
       await readGraph(stripped);
-      if (this.#isNew) this.headStart.graphIsRead();
+      this.#guess();
     };
     const { size, ...stripped } = await readModel(
       file,
@@ -160,7 +158,7 @@ class Opening {
     else this.#meanwhile(checked);
   }
 
-  /** @param {(Place & DataFile)[]} files */
+  /** Gives the model's summary. @param {(Place & DataFile)[]} files */
   async #readData(files) {
     const { model, data, dataOption } = this.loading;
     const located = [];
@@ -168,12 +166,33 @@ class Opening {
       const source = await dataSource(file, files, model, data, dataOption);
       located.push({ ...file, open: this.#openFile.bind(this, source) });
     }
-    const small = await readData(located, this.reading, async (found) => {
-      if (beginsAsText(found.head)) await this.#diagnose(found, true);
-      if (this.#isNew) this.headStart.graphIsRead();
-    });
+    // A guess that has the small tensors saves the first run its trace, which is worth a short wait.
+    const waits = hostRangesComeFirst(files);
+    /** @type {Promise<any> | undefined} */
+    let summary;
+    const small = await readData(
+      located,
+      this.reading,
+      async (found) => {
+        if (beginsAsText(found.head)) await this.#diagnose(found, true);
+        if (!waits) this.#guess();
+      },
+      (small) => {
+        if (waits) this.#meanwhile((summary ??= this.#fill(small)).then(() => this.#guess()));
+      },
+    );
     for (const { extent } of files) this.#finishedBytes += extent;
-    return small;
+    return summary ?? this.#fill(small);
+  }
+
+  /** @param {Uint8Array} small */
+  async #fill(small) {
+    await this.#plans?.include([small]);
+    return this.#tell("fill", {}, [small]);
+  }
+
+  #guess() {
+    if (this.#isNew) this.headStart.graphIsRead();
   }
 
   /** @param {Source} source @param {AbortSignal} signal */

@@ -60,16 +60,26 @@ export async function skimModel({ name, size = 0, read }, signal) {
   return stripModel(seekableFile(name, size, read, true), null, options);
 }
 
+/** Whether some ranges are for the host, and all near their files' starts, as torch writes them. @param {DataFile[]} files */
+export function hostRangesComeFirst(files) {
+  const shares = files.flatMap(({ ranges, extent }) =>
+    ranges.flatMap(([offset, length, id]) => (id === undefined ? (offset + length) / extent : [])),
+  );
+  return shares.length > 0 && shares.every((share) => share <= 1 / 8);
+}
+
 /**
  * Gives the ranges that are for the host, end to end.
  * @param {DataFile[]} files
  * @param {Reading} reading
  * @param {(beginning: Beginning) => Promise<unknown>} onBeginning
+ * @param {(small: Uint8Array) => void} onSmall Gets the same as soon as it is whole, unless it is empty.
  */
-export async function readData(files, { constants, onProgress, signal: given }, onBeginning) {
+export async function readData(files, reading, onBeginning, onSmall) {
+  const { constants, onProgress, signal: given } = reading;
   const forHost = files.flatMap((file) => file.ranges).filter(([, , id]) => id === undefined);
   const small = new Uint8Array(forHost.reduce((sum, [, length]) => sum + length, 0));
-  let used = 0;
+  let [used, arrived] = [0, 0];
   /** @type {(range: [number, number, number?]) => Range} */
   const toRange = ([offset, length, id]) => {
     if (id !== undefined) return { offset, length, open: () => gpuSink(constants, id, length) };
@@ -78,6 +88,7 @@ export async function readData(files, { constants, onProgress, signal: given }, 
     const sink = (/** @type {Uint8Array} */ bytes) => {
       small.set(bytes, at);
       at += bytes.length;
+      if ((arrived += bytes.length) === small.length) onSmall(small);
     };
     return { offset, length, open: () => sink };
   };
