@@ -180,6 +180,8 @@ def test_the_stand_in_for_ml_dtypes_refuses_to_compute(gpu):
             np.ones(2, np.float32).astype(ml_dtypes.bfloat16)
         with raises(TypeError):
             np.full(2, 1.0, ml_dtypes.bfloat16)
+        with raises(TypeError):
+            np.zeros(2, ml_dtypes.float8_e5m2).astype(ml_dtypes.float8_e4m3fn)
 
     gpu.call(convert)
     feeds = {"x": np.array(["1.5"], object)}

@@ -13,10 +13,6 @@ from numpy._core._multiarray_umath import _ARRAY_API
 __version__ = "0.5.4+stand.in"
 
 
-class needs_the_real_ml_dtypes(np.generic):
-    """NumPy casts a number to every type of its own, so only a new one can refuse."""
-
-
 class _Prototype(ctypes.Structure):
     """`PyArray_DescrProto` of NumPy's C interface."""
 
@@ -34,6 +30,8 @@ class _Prototype(ctypes.Structure):
 
 
 def _register_without_casts():
+    """NumPy casts between all types of its own, so only a new one can refuse."""
+    scalar = type("needs_the_real_ml_dtypes", (np.generic,), {})
     pointer, anything = ctypes.c_void_p, ctypes.py_object
     unwrap = ctypes.PYFUNCTYPE(pointer, anything, pointer)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -41,19 +39,16 @@ def _register_without_casts():
     table = ctypes.cast(unwrap(_ARRAY_API, None), ctypes.POINTER(pointer))
     functions_of = ctypes.PYFUNCTYPE(pointer, anything)(table[365])  # _PyDataType_GetArrFuncs
     register = ctypes.PYFUNCTYPE(ctypes.c_int, pointer)(table[192])  # PyArray_RegisterDataType
-    prototype = _Prototype(1, np.dtype, needs_the_real_ml_dtypes, b"V?|", (0, 1, 1))
+    prototype = _Prototype(1, np.dtype, scalar, b"V?|", (0, 1, 1))
     prototype.functions, prototype.hash = functions_of(np.dtype(np.uint8)), -1
     register(ctypes.addressof(prototype))
-    return np.dtype(needs_the_real_ml_dtypes)
-
-
-_REFUSING = _register_without_casts()
+    return np.dtype(scalar)
 
 
 def _bits(name, storage=np.uint8):
     # A record takes a number by giving it to each field, and would mistake it for bits. Two fields
-    # of no size refuse: one a lone number, and the other an array.
-    refusals = [("needs_the_real_ml_dtypes", "V0"), ("to_convert", _REFUSING, (0,))]
+    # of no size refuse: one a lone number, and the other an array, even of another such type.
+    refusals = [("needs_the_real_ml_dtypes", "V0"), ("to_convert", _register_without_casts(), (0,))]
     return np.dtype([(name, [("bits", storage), *refusals])])
 
 
