@@ -88,7 +88,7 @@ def test_a_fused_network_gives_what_its_nodes_give(gpu, kernels, seed, tmp_path)
     except onnxide.LimitError as error:
         if "bindings of 32768 bytes" not in str(error):
             raise
-        pytest.skip("about one network in a thousand is too large for such a device")
+        pytest.skip("a few networks in a thousand are too large for such a device")
     assert_same(fused, expected, tolerance)
     for output in model.graph.output:
         found = onnx.helper.np_dtype_to_tensor_dtype(fused[0][output.name].dtype)

@@ -119,6 +119,11 @@ def full(shape: Sequence[Size], value: float | Expr, dtype: DType) -> Tensor:
     return broadcast_to(literal(value, dtype), shape)
 
 
+def opaque(x: Tensor) -> Tensor:
+    """`x`, through an operation on bits with a zero that a shader compiler does not know."""
+    return call("opaque_f32", x.dtype, [x, full(x.shape, 0, dtypes.UINT32)])
+
+
 def scalar_value(x: Tensor) -> float | None:
     """The one number that a constant repeats, if it is such a constant."""
     x = under_views(x)

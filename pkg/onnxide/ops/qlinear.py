@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxide import dtypes
-from onnxide.ir.elementwise import apply, call, cast, full, where
+from onnxide.ir.elementwise import apply, cast, opaque, where
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import product
@@ -100,8 +100,7 @@ def _average_pool(
         factor = apply("div", x_scale, apply("mul", y_scale, product(plane)))
         y = to_codes(apply("mul", total, factor), y_zero_point, x.dtype)
     else:
-        real = dequantize(x, x_scale, x_zero_point)
-        real = call("opaque_f32", real.dtype, [real, full(real.shape, 0, dtypes.UINT32)])
+        real = opaque(dequantize(x, x_scale, x_zero_point))
         means = mean_with_zeros if window.pop("count_include_pad", 0) else AveragePool
         steps = apply("div", means(real, **window), y_scale)
         steps = apply("add", steps, cast(y_zero_point, dtypes.FLOAT32)) if y_zero_point else steps

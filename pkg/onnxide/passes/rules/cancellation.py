@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnxide import dtypes
-from onnxide.ir.elementwise import call, full
+from onnxide.ir.elementwise import call, opaque
 from onnxide.ir.nodes import Elementwise, Tensor
 from onnxide.passes.rewrite import Graph, Verdict, rule
 
@@ -15,11 +14,6 @@ _CANCELLED = {
     ("sub_f32", False): slice(1, 2),
 }
 """Which terms of a sum or a difference go if they are subtracted again, or else added."""
-
-
-def opaque(x: Tensor) -> Tensor:
-    """`x`, through an operation on bits with a zero that a shader compiler does not know."""
-    return call("opaque_f32", x.dtype, [x, full(x.shape, 0, dtypes.UINT32)])
 
 
 @rule("add_f32", "sub_f32")

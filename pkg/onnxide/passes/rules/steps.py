@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from onnxide.ir.elementwise import call
+from onnxide.ir.elementwise import call, opaque
 from onnxide.ir.nodes import Elementwise, Tensor, under_views
 from onnxide.ir.primitives import Computed, Pad, Pick
 from onnxide.passes.rewrite import Graph, Verdict, rule
-from onnxide.passes.rules.cancellation import opaque
 
 _ROUNDINGS = ("floor", "ceil", "round", "sign", "mod", "fmod")
 _COMPARISONS = ("equal", "less", "less_equal", "greater", "greater_equal")
