@@ -68,18 +68,21 @@ def _threads() -> int:
     return min(target().tuning.row_threads, target().threads)
 
 
-def team_size(rows: Size, length: Size, *, strided: bool) -> Size:
-    """Threads a row: a power of two, more for long rows and for few. It travels as a uniform."""
-    return _team_size(rows, length, strided)
+def team_size(rows: Size, length: Size, *, strided: bool, lanes: int = 1) -> Size:
+    """Threads a row: a power of two, more for long rows and for few. It travels as a uniform.
+
+    Of strided rows, a workgroup takes enough to read eight neighbours, `lanes` at a time.
+    """
+    return _team_size(rows, length, 8 // lanes if strided else 1)
 
 
 @per_target
-def _team_size(rows: Size, length: Size, strided: bool) -> Size:
+def _team_size(rows: Size, length: Size, least_teams: int) -> Size:
     team: Size = 1
     size = 2
-    while size <= _threads() // (8 if strided else 1):
+    while size <= _threads() // least_teams:
         worthwhile = less(size * 2, length + 1)
-        if worthwhile != 0 and (strided or size > 32):
+        if worthwhile != 0 and (least_teams > 1 or size > 32):
             worthwhile = all_of(worthwhile, less(rows * (size // 2), target().tuning.busy_threads))
         team = select(worthwhile, size, team)
         size *= 2
@@ -123,16 +126,17 @@ def reduce_kernel(op: Reduce) -> Tensor:
 
     def step(x: Any, target: Output, slices: Size, each: Size, loads: Size, when: Size) -> Pass:
         count = rows // abreast * slices
-        team = team_size(count, loads, strided=strided)
+        team = team_size(count, loads, strided=strided, lanes=lanes)
         params = {"x": x, "slices": u32(slices), "each": u32(each), **shared}
         params["y"] = target.target((rows * slices,), abreast)
         return rows_pass("reduce/reduce.wgsl", count, team, strided=strided, when=when, **params)
 
     # A few long rows cannot fill the GPU, so they are cut into slices and reduced twice.
-    split = all_of(less(rows, 256 * abreast), less(_LONG_ROW // (16 if strided else 1), length))
+    longest = _LONG_ROW * lanes // 16 if strided else _LONG_ROW
+    split = all_of(less(rows, 256 * abreast), less(longest, length))
     passes = [step(source, y, 1, length, length // along, 1 - split)]
     if split != 0:
-        slices = maximum(minimum(ceil_div(length, 256 if strided else 4096), _MOST_SLICES), 1)
+        slices = maximum(minimum(ceil_div(length, longest // 4), _MOST_SLICES), 1)
         sums = Output((slices, rows) if strided else (rows, slices), dtype, fuse=False)
         loads = ceil_div(length, slices * along)
         passes.append(step(source, sums, slices, loads * along, loads, split))
