@@ -38,6 +38,7 @@ TUNINGS = [
 """The second stages every head in parts, and the third leaves few rows to the tiles."""
 SMALL_TILES = {
     "product_tiles": ((Tile(8, 8, 8, 4, 4), 0),),
+    "unpacking_tiles": (),
     "packed_tiles": ((Tile(16, 16, 32, 4, 4), 0),),
 }
 """What fuses does not depend on the tile, and a software adapter compiles these far sooner."""

@@ -6,7 +6,7 @@ Kernels read it through `target().tuning`, and keep within the `Target`'s limits
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 
 class Tile(NamedTuple):
@@ -45,6 +45,9 @@ class Tile(NamedTuple):
         return self.depth // 4 + (self.padded and self.depth % 32 == 0)
 
 
+Tiles: TypeAlias = tuple[tuple[Tile, int], ...]
+
+
 class Block(NamedTuple):
     """Each of `across` by `down` threads of attention scores `rows` queries, `4 * quads` keys."""
 
@@ -67,7 +70,7 @@ class Tuning:
     busy_threads: int = 1 << 16
     """Threads that do."""
 
-    product_tiles: tuple[tuple[Tile, int], ...] = (
+    product_tiles: Tiles = (
         (Tile(128, 128, 16, 8, 8, buffers=2), 800),
         (Tile(128, 64, 16, 8, 8), 700),
         (Tile(48, 64, 16, 12, 4), 380),
@@ -80,11 +83,13 @@ class Tuning:
     )
     """Each tile, with the fewest workgroups for which it beats the next one. The last is for a
     short K, and for devices with low limits. With none, each thread computes a block alone."""
+    unpacking_tiles: Tiles = ((Tile(64, 64, 32, 8, 4), 200), *product_tiles[4:])
+    """Those for weights that are dequantised as they are staged, if they differ."""
     row_teams: bool = True
     """Whether the threads of a product of few rows share its depth, and add their sums."""
     packed_dot: bool = True
     """Whether packed 8-bit dot products beat widening the bytes."""
-    packed_tiles: tuple[tuple[Tile, int], ...] = (
+    packed_tiles: Tiles = (
         (Tile(64, 64, 128, 4, 4), 200),
         (Tile(32, 32, 128, 4, 4, teams=2), 0),
         (Tile(64, 32, 64, 8, 4), 700),
@@ -156,6 +161,7 @@ _INTEGRATED = Tuning(
         (Tile(16, 32, 64, 4, 4, teams=8), 0),
         (Tile(32, 32, 16, 4, 4), 0),
     ),
+    unpacking_tiles=(),
     packed_tiles=((Tile(64, 64, 64, 4, 4), 32), (Tile(32, 64, 32, 4, 4), 0)),
     large_attention_blocks=(),
     attention_groups=96,
@@ -172,6 +178,7 @@ TUNINGS = {
     "one-tile": replace(
         _DISCRETE,
         product_tiles=_DISCRETE.product_tiles[-1:],
+        unpacking_tiles=(),
         packed_tiles=_DISCRETE.packed_tiles[-1:],
         guess_bytes=None,
     ),
@@ -193,6 +200,7 @@ TUNINGS = {
     # SwiftShader compiles a store for each of its words, and switches threads at each barrier.
     "software": Tuning(
         product_tiles=(),
+        unpacking_tiles=(),
         row_teams=False,
         packed_dot=False,
         attention_tiles=False,

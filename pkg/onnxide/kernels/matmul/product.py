@@ -39,6 +39,7 @@ from onnxide.ir.symbolic import (
     memoised,
     product,
 )
+from onnxide.ir.tuning import Tiles
 from onnxide.ir.views import (
     broadcast_shape,
     broadcast_to,
@@ -155,16 +156,18 @@ def multiply(
     operands: Operands,
     *,
     special: Iterable[Variant] = (),
+    tiles: Tiles = (),
     batch_inside: bool = False,
     rows: Callable[[Output], ByRows | None] | None = None,
 ) -> Tensor:
     """Run a template that extends matmul.wgsl, unless one of the `special` variants applies.
 
     Gives [batch, m, n], or with `batch_inside` [m, batch, n]. `rows` declares how it chains.
+    `tiles` replaces the tuning's usual ones.
     """
     batch, m, n, _ = problem
     variants, undecided = _exclusive(special, 1)
-    variants += _general(template, problem, undecided)
+    variants += _general(template, problem, undecided, tiles)
     can_be_atomic = dtype in (dtypes.FLOAT32, dtypes.FLOAT16) and divides(4, n) == 1
     splits = any(variant.slices != 1 for variant in variants)
     atomic = options().split_k == "atomic" and can_be_atomic and splits
@@ -182,7 +185,7 @@ def product_passes(left: Output, right: Tensor, y: Output) -> list[Pass]:
         a = {"a": left.source(lanes(problem.k)), "a_flipped": False}
         return a | _operand("b", right, False, lanes)
 
-    return _all_passes(_general("matmul/matmul.wgsl", problem, 1), problem, y, operands, False)
+    return _all_passes(_general("matmul/matmul.wgsl", problem, 1, ()), problem, y, operands, False)
 
 
 def _all_passes(
@@ -209,9 +212,10 @@ def _exclusive(candidates: Iterable[Variant], undecided: Size) -> tuple[list[Var
 
 
 @per_target
-def _general(template: str, problem: Problem, undecided: Size) -> tuple[Variant, ...]:
-    candidates = tiled if target().tuning.product_tiles else by_thread
-    return tuple(_exclusive(candidates(template, problem), undecided)[0])
+def _general(template: str, problem: Problem, undecided: Size, tiles: Tiles) -> tuple[Variant, ...]:
+    tiles = tiles or target().tuning.product_tiles
+    candidates = tiled(template, problem, tiles) if tiles else by_thread(template, problem)
+    return tuple(_exclusive(candidates, undecided)[0])
 
 
 @memoised

@@ -18,7 +18,7 @@ from onnxide.ir.symbolic import (
     maximum,
     minimum,
 )
-from onnxide.ir.tuning import Tile
+from onnxide.ir.tuning import Tile, Tiles
 
 _MOST_SLICES = 32
 _SMALL_PRODUCT = 1 << 21
@@ -80,10 +80,9 @@ def _fits(tile: Tile) -> bool:
     return tile.threads <= target().threads and tile.shared_vectors * 16 <= target().shared_bytes
 
 
-def tiled(template: str, problem: Problem) -> Iterator[Variant]:
+def tiled(template: str, problem: Problem, table: Tiles) -> Iterator[Variant]:
     """The tiles for a template that extends matmul.wgsl. The last takes any size."""
     aligned = _aligned(problem)
-    table = target().tuning.product_tiles
     for padded, least in table:
         tile = padded if _fits(padded) else padded._replace(padded=False)
         too_deep = padded != table[-1][0] and less_equal(problem.k, tile.depth // 2) == 1

@@ -71,8 +71,8 @@ def block_matmul_kernel(op: BlockMatMul) -> Tensor:
         left, row = with_prologue(left, _by_rows(m, weights), op.prologue)
         special.append(row)
         special += packed_variants(left, weights, 1 - row.when) if op.coarse else ()
-    problem = Problem(1, m, n, k)
-    return multiply("quant/nbits_matmul.wgsl", problem, op.dtype, operands, special=special)
+    template, tiles = "quant/nbits_matmul.wgsl", target().tuning.unpacking_tiles
+    return multiply(template, Problem(1, m, n, k), op.dtype, operands, special=special, tiles=tiles)
 
 
 def _by_rows(m: Size, weights: BlockWeights) -> Variant:
