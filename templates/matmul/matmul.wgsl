@@ -116,11 +116,29 @@ var<workgroup> stage: array<Quad, {{ tile.shared_vectors }}>;
     finish(slice, batch, tile_row + i / {{ n_quads }}u, tile_column + i % {{ n_quads }}u * 4u, sum);
   }
 {% else %}
-{% for i in own_rows %}
+{# Each write holds all the fused work, so a loop over four of them compiles much sooner than all
+   written out. A sum past an edge gives way to the first, which is written again: with no branch
+   between them, the four load what they need at the same time. #}
+{% set turn = max(4 // own_quads | length, 1) %}
+  let column = tile_column + own_quad * 4u;
+  let end = select(0u, min(tile_row + {{ tile.rows }}u, {{ m }}), column < {{ n }});
+  for (var row = tile_row + own_row; row < end; row += {{ turn * down }}u) {
+{% for i in own_rows[:turn] %}
 {% for j in own_quads %}
-  finish(slice, batch, tile_row + own_row + {{ i * down }}u, tile_column + (own_quad + {{ j * across }}u) * 4u, sum{{ i }}_{{ j }});
+    let at{{ i }}_{{ j }} = vec2(row + {{ i * down }}u, column + {{ 4 * j * across }}u);
+    let inside{{ i }}_{{ j }} = all(at{{ i }}_{{ j }} < vec2(end, {{ n }}));
+{% if split == "atomic" %}
+    if inside{{ i }}_{{ j }} { finish_inside(slice, batch, at{{ i }}_{{ j }}.x, at{{ i }}_{{ j }}.y, sum{{ i }}_{{ j }}); }
+{% else %}
+    let to{{ i }}_{{ j }} = select(at0_0, at{{ i }}_{{ j }}, inside{{ i }}_{{ j }});
+    finish_inside(slice, batch, to{{ i }}_{{ j }}.x, to{{ i }}_{{ j }}.y, select(sum0_0, sum{{ i }}_{{ j }}, inside{{ i }}_{{ j }}));
+{% endif %}
 {% endfor %}
 {% endfor %}
+{% for i in own_rows[turn:] %}
+   {%+ for j in own_quads %} sum{{ i - turn }}_{{ j }} = sum{{ i }}_{{ j }};{% endfor +%}
+{% endfor %}
+  }
 {% endif %}
 {% endfilter %}
 {% endblock %}

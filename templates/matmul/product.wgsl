@@ -49,7 +49,10 @@ fn b_value(batch: u32, row: u32, column: u32) -> {{ b.type }} {
 {{ quads("b", b, n, k, false) if b_flipped else quads("b", b, k, n, true) }}
 {% set place = (["slice"] if split == "slices" else []) + (["row", "batch"] if batch_inside else ["batch", "row"]) %}
 fn finish(slice: u32, batch: u32, row: u32, column: u32, sum: Quad) {
-  if row >= {{ m }} || column >= {{ n }} { return; }
+  if row < {{ m }} && column < {{ n }} { finish_inside(slice, batch, row, column, sum); }
+}
+
+fn finish_inside(slice: u32, batch: u32, row: u32, column: u32, sum: Quad) {
 {% if split == "atomic" %}
 {% set words = y.dtype.bits // 8 %}
   let first = (({{ place[0] }} * {{ y.extent(1) }} + {{ place[1] }}) * {{ n }} + column) / {{ 4 // words }}u;

@@ -104,7 +104,7 @@ class Fault:
 class Output:
     """A buffer that a kernel writes. One that `launch` does not return is scratch space.
 
-    With `fuse`, the passes promise to write each element exactly once and never to read it, so
+    With `fuse`, the passes promise to write only final values and never to read them, so
     that element-wise work can be done on the way out. `zeroed` clears it before the first pass.
     """
 
