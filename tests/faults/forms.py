@@ -234,3 +234,16 @@ def antialiased_bytes_round_after_each_axis(rng):
         op("Resize", "x _ t", "z", mode="cubic", **smooth),
     ]
     return graph(nodes, {"x": u8(rng, 1, 2, 8, 7)}, "y z", {"s": F32([2, 2]), "t": F32([1.1, 0.7])})
+
+
+@case
+def quantised_vector_times_a_stack_of_matrices(rng):
+    weights = {"w": u8(rng, 2, 5, 4), "s": normal(rng, 2, 1, 4), "z": u8(rng, 2, 1, 4)}
+    node = ms("DynamicQuantizeMatMul", "x w s z", "y")
+    return model([node], {"x": normal(rng, 5)}, {"y": F32}, weights)
+
+
+@case
+def sequence_split_by_one_drops_its_axis(rng):
+    nodes = [op("SplitToSequence", "x one", "rows", keepdims=0), op("SequenceAt", "rows one", "y")]
+    return model(nodes, {"x": normal(rng, 3, 4)}, {"y": F32}, {"one": np.int64(1)})

@@ -172,11 +172,18 @@ def test_the_forest_of_the_fifth_version(aggregate, transform):
     compare("TreeEnsemble", "y", x, 5, **forest, **settings)
 
 
-def test_a_single_probit_score_comes_first():
-    """onnxruntime never writes the second."""
-    trees = forest("class", [0], lambda w: abs(w) / 9) | {"classlabels_int64s": [0, 1]}
-    item = node("TreeEnsembleClassifier", "x", "y p", post_transform="PROBIT", **trees)
-    item.domain, x = "ai.onnx.ml", features("f4")
+@pytest.mark.parametrize("op", ["TreeEnsembleClassifier", "SVMClassifier", "LinearClassifier"])
+def test_a_single_probit_score_comes_first(op):
+    """onnxruntime never writes the second. Its linear kernel also packs the rows together."""
+    given = {"classlabels_ints": [0, 1], "coefficients": [0.01, -0.02, 0.03], "intercepts": [0.3]}
+    if op == "SVMClassifier":
+        given = {"classlabels_ints": [0, 1], "coefficients": [0.01, -0.02], "rho": [0.3]}
+        given |= {"vectors_per_class": [1, 1], "support_vectors": numbers(6, 1)}
+        given |= {"kernel_params": [1.0, 0.0, 1.0]}
+    if op == "TreeEnsembleClassifier":
+        given = forest("class", [0], lambda w: abs(w) / 9) | {"classlabels_int64s": [0, 1]}
+    x = random_array((1 if op == "LinearClassifier" else 9, 3))
+    item = node(op, "x", "y p", post_transform="PROBIT", domain="ai.onnx.ml", **given)
     model = make_model(item, {"x": x})
     labels, scores = evaluate(read_model(model).graph.nodes[0], [x])
     expected = oracle(model, {"x": x})

@@ -63,8 +63,9 @@ def _both(score: Array, transform: str, is_probability: bool) -> Array:
     """Two classes' scores from the second's."""
     if transform == "LOGISTIC":
         return _logistic(np.hstack([-score, score]))
-    both = np.hstack([is_probability - score, score])
-    return _probit(both) if transform == "PROBIT" else both
+    if transform == "PROBIT":  # onnxruntime leaves the second unwritten.
+        return np.hstack([_probit(score), np.zeros_like(score)])
+    return np.hstack([is_probability - score, score])
 
 
 def _labels(given: dict[str, Any]) -> Array:
@@ -333,8 +334,6 @@ def TreeEnsembleClassifier(
     winners = (scores[:, max(scored)] > (0.5 if is_probability else 0)).astype(np.int64)
     if 1 in scored or base.size == 2:
         scores = _transformed(scores, post_transform)
-    elif post_transform == "PROBIT":  # onnxruntime leaves the second score unwritten.
-        scores = np.hstack([_probit(scores[:, :1]), np.zeros((len(scores), 1))])
     else:
         scores = _both(scores[:, :1], post_transform, is_probability)
     numbered = len(scored) == 2 and labels.dtype != object

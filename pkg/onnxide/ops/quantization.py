@@ -117,6 +117,8 @@ def _requantize(sums: Tensor, scale: Tensor, y_scale: Tensor, y_zero_point: Tens
 
 
 def _product_scale(a: Tensor, a_scale: Tensor, b_scale: Tensor) -> Tensor:
+    if a.rank == 1 < b_scale.rank:  # The product has no axis of rows.
+        b_scale = reshape(b_scale, (*b_scale.shape[:-2], b_scale.shape[-1]))
     return apply("mul", _float(by_row(a_scale, a)), _float(by_column(b_scale)))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from onnxide import dtypes
 from onnxide.errors import LimitError, ModelError
-from onnxide.ir.guards import require, specialize
+from onnxide.ir.guards import decide, require, specialize
 from onnxide.ir.nodes import Tensor, Value, literal
 from onnxide.ir.outcomes import HELD, Act, Inline, Outcome, Repeat, followed_by
 from onnxide.ir.symbolic import Size, all_of, ceil_div, equal, less, less_equal, minimum, select
@@ -145,7 +145,9 @@ def SplitToSequence(
         parts.append(narrow(x, axis, start, length))
         start = start + length
     require(equal(start, extent), f"the parts add up to {start}, not {extent}")
-    return parts if keepdims or split is not None else [drop_axes(x, [axis]) for x in parts]
+    # ONNX ignores keepdims beside any `split`, and onnxruntime only beside a list.
+    drops = not keepdims and not isinstance(given, list) and decide(equal(given, 1))
+    return [drop_axes(x, [axis]) for x in parts] if drops else parts
 
 
 def _chunks(extent: Size, length: Size) -> list[Size]:
