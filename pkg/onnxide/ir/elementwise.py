@@ -121,7 +121,7 @@ def full(shape: Sequence[Size], value: float | Expr, dtype: DType) -> Tensor:
 
 def opaque(x: Tensor) -> Tensor:
     """`x`, through an operation on bits with a zero that a shader compiler does not know."""
-    return call("opaque_f32", x.dtype, [x, full(x.shape, 0, dtypes.UINT32)])
+    return call("opaque_f32", x.dtype, [x, full(x.shape, 0, dtypes.UINT32)], cost=0)
 
 
 def scalar_value(x: Tensor) -> float | None:
