@@ -19,14 +19,16 @@ export const EXPECTED = Symbol.for("onnxide.expected");
 const PATIENCE_MS = 250;
 /** A download with this long to go has time for a trace. */
 const SPARE_MS = 1000;
+/** Up to this pace, the network's buffers hold what arrives during one. */
+const SLOW_BYTES_PER_MS = 40_000;
 
 export class HeadStart {
   #session;
   #compilation;
   #expected;
-  #began = performance.now();
-  /** The share of the files that has arrived, or null once they all have. @type {number | null} */
-  #arrived = 0;
+  #loaded = 0;
+  /** The bytes to come, or null once the load has ended. @type {number | null} */
+  #left = Infinity;
   #isOver = false;
   #asking = Promise.resolve();
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -48,23 +50,25 @@ export class HeadStart {
 
   /** @param {number} loaded @param {number | null} total */
   progress(loaded, total) {
-    this.#arrived = total ? loaded / total : 0;
+    [this.#loaded, this.#left] = [loaded, (total ?? Infinity) - loaded];
   }
 
   /** The compiler has all that it will get of the files. */
   loaded() {
-    this.#arrived = null;
+    this.#left = null;
     this.#ask(false);
     this.#wait();
   }
 
   #wait() {
+    const [began, before] = [performance.now(), this.#loaded];
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => {
       if (this.#isOver || !this.#isWanted) return;
-      const [spent, share] = [performance.now() - this.#began, this.#arrived];
-      if (share === null || spent * (1 - share) > SPARE_MS * share) this.#ask(true);
-      if (share !== null) this.#wait();
+      if (this.#left === null) return this.#ask(true);
+      const pace = (this.#loaded - before) / (performance.now() - began);
+      if (pace <= SLOW_BYTES_PER_MS && this.#left > pace * SPARE_MS) this.#ask(true);
+      this.#wait();
     }, PATIENCE_MS);
     /** @type {any} */ (this.#timer).unref?.(); // Node need not stay for it.
   }
