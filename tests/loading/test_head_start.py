@@ -52,18 +52,19 @@ def watching():
 
     @contextmanager
     def watch():
-        replies, real = [], service.Compilation.guess
+        replies, real = [], service.serve
 
-        def guess(*args, **message):
-            answer = real(*args, **message)
-            replies.append(answer[0])
+        def serve(id, message, blobs):
+            is_guess = message["method"] == "guess"
+            answer = real(id, message, blobs)
+            replies.extend(answer[:1] if is_guess else ())
             return answer
 
-        service.Compilation.guess = guess
+        service.serve = serve
         try:
             yield replies
         finally:
-            service.Compilation.guess = real
+            service.serve = real
 
     return watch()
 

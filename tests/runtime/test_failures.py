@@ -107,7 +107,7 @@ def test_a_trace_that_fails_late_changes_nothing(gpu, stage):
 
         owner, name = {
             "rendering": (lower, "generate"),
-            "writing": (segment.SegmentWriter, "body"),
+            "writing": (segment, "assign_slots"),
             "guards": (onnxide.compiler.compiler, "signature"),
         }[stage]
         async with await onnxide.load(model) as session:

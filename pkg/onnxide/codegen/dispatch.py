@@ -64,7 +64,7 @@ def f32(value: Real) -> Number: ...
 @overload
 def f32(value: Sequence[Real]) -> tuple[Number, ...]: ...
 def f32(value: Real | Sequence[Real]) -> Number | tuple[Number, ...]:
-    if isinstance(value, Sequence):
+    if not isinstance(value, (float, int, Expr)) and isinstance(value, Sequence):
         return tuple(map(f32, value))
     return Number("f32", whole("bits32", value))
 

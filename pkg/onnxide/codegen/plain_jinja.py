@@ -1,13 +1,18 @@
-"""Compiles templates to quicker Python than Jinja's own. No function is given the context."""
+"""Jinja without what our templates never need, since a first run waits for it."""
 
 from __future__ import annotations
 
+from collections.abc import MutableMapping
+from typing import Any
+
+import jinja2
 from jinja2 import nodes
 from jinja2.compiler import CodeGenerator, Frame
 
 
 class PlainGenerator(CodeGenerator):
     def visit_Call(self, node: nodes.Call, frame: Frame, forward_caller: bool = False) -> None:
+        """Jinja's own asks each function whether it wants the context."""
         self.visit(node.node, frame)
         self.write("(*()")  # Each argument comes with a comma before it.
         self.signature(node, frame, {"caller": "caller"} if forward_caller else None)
@@ -25,3 +30,10 @@ class PlainGenerator(CodeGenerator):
             node = nodes.Output([joined], lineno=node.lineno)
             node.set_lineno(node.lineno).set_environment(self.environment)
         super().visit_Output(node, frame)
+
+
+class Environment(jinja2.Environment):
+    code_generator_class = PlainGenerator
+
+    def make_globals(self, _: Any) -> MutableMapping[str, Any]:
+        return self.globals  # Jinja's own is a ChainMap, which every render copies slowly.

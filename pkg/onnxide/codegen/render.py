@@ -11,9 +11,10 @@ from onnxide.codegen.wgsl_library import environment, link
 
 _BLANK_LINES = re.compile(r"\n\n\n+")
 _COMMENT = re.compile(r"//.*")
+# A pattern that starts with fixed text is many times quicker to search for.
 _FEATURES = {
-    "f16": ("f16", re.compile(r"\bf16\b")),
-    "subgroups": ("subgroup", re.compile(r"\bsubgroup[A-Z]\w*\(")),
+    "f16": re.compile(r"f16\b(?<!\wf16)"),
+    "subgroups": re.compile(r"subgroup(?<!\wsubgroup)[A-Z]\w*\("),
 }
 
 
@@ -45,8 +46,8 @@ def render(structure: Structure) -> str:
     code = link(_BLANK_LINES.sub("\n\n", code).strip())
     enabled = [
         f"enable {name};\n"
-        for name, (hint, use) in _FEATURES.items()
-        if hint in code and use.search(_COMMENT.sub("", code))
+        for name, use in _FEATURES.items()
+        if use.search(code) and use.search(_COMMENT.sub("", code))
     ]
     return "".join(enabled) + code
 

@@ -146,8 +146,10 @@ class Binding(NamedTuple):
     @property
     def atomic(self) -> bool:
         """Whether words are atomic: on request, or because threads write parts of one."""
-        partial = "store" in self.uses or ("store4" in self.uses and self.dtype.bits < 8)
-        return "atomic" in self.uses or (partial and self.dtype.bits < 32)
+        uses, bits = self.uses, self.dtype.bits
+        return (
+            "atomic" in uses or (bits < 32 and "store" in uses) or (bits < 8 and "store4" in uses)
+        )
 
     @property
     def cell_words(self) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import MutableMapping
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -24,18 +23,11 @@ _CALL_BACKWARDS = re.compile(r"\((\w+)")
 def environment() -> jinja2.Environment:
     import jinja2
 
-    from onnxide.codegen.plain_jinja import PlainGenerator
+    from onnxide.codegen.plain_jinja import Environment
 
     loader: jinja2.BaseLoader = jinja2.FileSystemLoader(TEMPLATES)
     if COMPILED.is_dir():
         loader = jinja2.ModuleLoader(COMPILED)
-
-    class Environment(jinja2.Environment):
-        code_generator_class = PlainGenerator
-
-        def make_globals(self, _: Any) -> MutableMapping[str, Any]:
-            return self.globals  # Jinja's own is a ChainMap, which every render copies slowly.
-
     jinja = Environment(
         loader=loader,
         undefined=jinja2.StrictUndefined,

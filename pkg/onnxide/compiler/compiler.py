@@ -80,6 +80,10 @@ class Compiler:
         self._boundaries, self._shaders, self.placements = {}, {}, {}
         self._writers = {}
 
+    def take_over(self, other: Compiler) -> None:
+        """Go on from what `other`, a compiler of the same model, has traced. That one is spent."""
+        vars(self).update(vars(other), options=self.options)
+
     def replacement(self, weight: int) -> tuple[int, Tensor] | None:
         """For a freed weight: the constant that holds it, and the weight as a view of that."""
         loaded, holder = self._replacements.get(weight, (None, None))
@@ -298,10 +302,7 @@ def select_outputs(graph: Graph, inputs: list[ValueInfo], outputs: Sequence[str]
     for node in reversed(graph.nodes):
         if not needed.isdisjoint(node.outputs):
             nodes.append(node)
-            needed.update(node.inputs)
-            needed.discard("")
-            if node.captures:
-                needed.update(node.captures.values())
+            needed.update(filter(None, node.inputs), node.captures.values())
     known = {name for node in nodes for name in node.outputs}
     known.update(graph.constants, [info.name for info in graph.inputs])
     for name in outputs:

@@ -66,7 +66,7 @@ class Guess:
         """If a `compiler`'s first request is the one guessed, leave it as if it had traced that."""
         if not self._traced or any(request.get(k) != v for k, v in self._requests[0].items()):
             return None
-        vars(compiler).update(vars(self._compiler), options=compiler.options)
+        compiler.take_over(self._compiler)
         return self._traced
 
     def _with_cache(self, request: Json, segment: Json) -> Iterator[Json]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from onnxide import dtypes
+from onnxide.compiler.segment import Json
 from onnxide.dtypes import Array, DType
 from onnxide.ir.context import current
 from onnxide.ir.guards import decide, specialize
@@ -18,8 +19,6 @@ from onnxide.ir.outcomes import HELD
 from onnxide.ir.symbolic import MAX_EXACT, MAX_EXTENT, Expr, Size, equal, symbol
 from onnxide.ir.views import inverse, permute
 from onnxide.passes.lower import Memory
-
-Json = dict[str, Any]
 
 MASK_TYPES = ("int32", "int64")
 

@@ -106,7 +106,7 @@ class Tracer:
         context.origin, context.subject = node.name, subject
         context.subjects.setdefault(node.name, subject)
         context.kept = _NONE_KEPT
-        if not self._kept.isdisjoint(node.outputs):
+        if self._kept and not self._kept.isdisjoint(node.outputs):
             context.kept = frozenset(i for i, name in enumerate(node.outputs) if name in self._kept)
         try:
             outcome = function(*arguments)

@@ -58,8 +58,8 @@ class Context:
     """Where each node of this segment runs."""
     rewrites: dict[str, dict[str, None]] = field(default_factory=dict)
     """By node, what the rewrite rules made of it."""
-    pages: dict[Any, int] = field(default_factory=dict)
-    """The bindings that each stored thing takes at the present sizes."""
+    small: set[Any] = field(default_factory=set)
+    """Counts of elements that are known to fit one binding at the present sizes, in any type."""
     holdings: dict[Any, dict[Any, Any]] = field(default_factory=dict)
     """For each constant that holds all of some weights, which can be freed once it is stored: those
     weights as views of it, should a later plan want them. It outlives the trace."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable
 from typing import Any
 
+from onnxide import dtypes
 from onnxide.codegen.dispatch import Kernel, Output, Reading, flatten
 from onnxide.ir.context import current, target
 from onnxide.ir.guards import present
@@ -15,21 +16,21 @@ Bound = Lazy | Output | Buffer
 """A stored tensor or an alias of one, something that a kernel writes, or a buffer itself."""
 
 
-def binding_cost(bound: Iterable[Bound]) -> int:
+def binding_cost(bound: Iterable[Any]) -> int:
     """The bindings that one shader needs for all of `bound`: one for each page of each."""
-    known, cost = current().pages, 0
+    small, cost = current().small, 0
     for x in bound:
-        cost += known[x] if x in known else known.setdefault(x, _pages(x))
+        cost += x.pages if type(x) is Buffer else 1 if x.size in small else _pages(x)
     return cost
 
 
-def _pages(x: Any) -> int:
-    if type(x) is Buffer:
-        return x.pages
-    bits = x.dtype.bits
-    if bits == 16 and x.dtype.is_float and type(x) not in (Input, Alias):
-        bits = 16 if isinstance(x, Tensor) and x.constant else 32
-    return -(-present(x.size) * bits // (8 * target().page_bytes)) or 1
+def _pages(x: Tensor | Output) -> int:
+    count, page = present(x.size), target().page_bytes
+    if 8 * count <= page:
+        current().small.add(x.size)
+    exact = isinstance(x, (Input, Alias)) or (isinstance(x, Tensor) and x.constant)
+    widened = not exact and x.dtype in (dtypes.FLOAT16, dtypes.BFLOAT16)
+    return -(-count * (32 if widened else x.dtype.bits) // (8 * page)) or 1
 
 
 def fits(bound: Iterable[Bound]) -> bool:

@@ -22,7 +22,7 @@ from onnxide.codegen.dispatch import Kernel, Pass, Reading, Result, Writing, fla
 from onnxide.ir.context import current, options
 from onnxide.ir.guards import present
 from onnxide.ir.nodes import Alias, Append, Elementwise, Lazy, Tensor, View, expression, unwrap
-from onnxide.ir.symbolic import Size, all_of
+from onnxide.ir.symbolic import Size, select
 from onnxide.kernels.movement.store import store_passes
 from onnxide.passes.bindings import Bound, fits, holders, loads, operands_in, outputs_of
 from onnxide.passes.memory import STATUS
@@ -74,7 +74,7 @@ class FusionGroup(NamedTuple):
         others = [each for each in job.passes if each.when != when]
         if len(others) < len(job.passes):  # It replaces a variant, which the others exclude.
             return others
-        return [each._replace(when=all_of(each.when, 1 - when)) for each in job.passes]
+        return [each._replace(when=select(when, 0, each.when)) for each in job.passes]
 
 
 def find_groups(schedule: Schedule) -> Iterator[FusionGroup]:

@@ -62,7 +62,7 @@ class Schedule:
 
     def __init__(self, roots: Iterable[Tensor], available: Container[Lazy]) -> None:
         self._available = available
-        self.order = reachable(roots, self.is_ready)
+        self.order = reachable(roots, lambda x: type(x) in _LEAVES or x in available)
         self.exact: set[Tensor] = set(roots)
         """Stored tensors whose bytes someone relies on. Others may be kept wider."""
         kinds: defaultdict[type, list[Any]] = defaultdict(list)
@@ -88,9 +88,6 @@ class Schedule:
     def store_instead(self, tensor: Tensor, result: Result) -> None:
         self.stored.add(tensor)
         self.stored.remove(result)
-
-    def is_ready(self, x: Lazy) -> bool:
-        return type(x) in _LEAVES or x in self._available
 
     def has_buffer(self, x: Lazy) -> bool:
         """Whether a shader loads `x`. A uniform is one even where it is stored too."""

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from onnxide.compiler.segment import Json
 from onnxide.errors import ModelError
 from onnxide.ir.outcomes import HELD
-
-Json = dict[str, Any]
 
 
 def _holding(items: list[Json]) -> Json:

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from onnxide.codegen.dispatch import Output, Reading, each, i32, launch, per_element, u32, vector
+from onnxide.errors import ModelError
 from onnxide.ir.context import target
 from onnxide.ir.functions import check_call
-from onnxide.ir.guards import present, require, specialize
+from onnxide.ir.guards import decide, present, require, specialize
 from onnxide.ir.nodes import Tensor, View
 from onnxide.ir.primitives import Conv, MatMul, compute
 from onnxide.ir.symbolic import Size, ceil_div, equal, less_equal, minimum, product
@@ -28,8 +29,10 @@ def convolve(x: Tensor, w: Tensor, window: Window, groups: int = 1) -> Tensor:
     check_call(f"mul_{x.dtype.kind}", [x.dtype, w.dtype])
     maps, depth = (specialize(n, "the kernel is built around it") for n in w.shape[:2])
     require(groups > 0 and maps % groups == 0, f"{maps} maps cannot form {groups} groups")
-    message = f"the input has {x.shape[1]} channels, but the weights expect {depth * groups}"
-    require(equal(x.shape[1], depth * groups), message)
+    if not decide(equal(x.shape[1], depth * groups)):
+        raise ModelError(
+            f"the input has {x.shape[1]} channels, but the weights expect {depth * groups}"
+        )
     pixels = move_axis(reshape(x, (x.shape[0], depth * groups, *x.shape[2:])), 1, -1)
     geometry = window.kernel, window.strides, window.dilations, window.before, window.outputs
     conv = Conv(pixels, reshape(w, (maps, depth, *window.kernel)), groups, *geometry)

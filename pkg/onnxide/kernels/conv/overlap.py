@@ -10,8 +10,7 @@ from onnxide.ir.functions import check_call
 from onnxide.ir.guards import require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.symbolic import Size, less_equal, maximum
-from onnxide.kernels.checks import require_choice
-from onnxide.kernels.conv.window import Window
+from onnxide.kernels.conv.window import Window, checked_attributes
 
 
 def transposed_window(
@@ -27,19 +26,12 @@ def transposed_window(
 ) -> Window:
     """The window that ConvTranspose's attributes describe. Its padding is cut off the output."""
     rank = len(extents)
-    require_choice(
-        "auto_pad", auto_pad or "NOTSET", ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    strides, dilations, before, after = checked_attributes(
+        rank, kernel, strides, dilations, pads, auto_pad
     )
-    strides, dilations = tuple(strides or [1] * rank), tuple(dilations or [1] * rank)
-    pads = pads if pads and auto_pad in ("NOTSET", "") else [0] * 2 * rank
     output_padding = output_padding or [0] * rank
-    lengths = {len(kernel), len(strides), len(dilations), len(pads) / 2, len(output_padding)}
-    suits = lengths == {rank} and (not output_shape or len(output_shape) in (rank, rank + 2))
-    require(rank > 0 and suits, f"the kernel and the attributes must suit {rank} spatial axes")
-    positive = min(*kernel, *strides, *dilations) > 0
-    require(positive, "the kernel, strides and dilations must be positive")
-    before: list[Size] = list(pads[:rank])
-    after: list[Size] = list(pads[rank:])
+    suits = len(output_padding) == rank and len(output_shape or ()) in (0, rank, rank + 2)
+    require(suits, f"output_padding and output_shape must suit {rank} spatial axes")
     outputs: list[Size] = []
     for axis, (extent, stride) in enumerate(zip(extents, strides, strict=True)):
         reach = (kernel[axis] - 1) * dilations[axis] + 1

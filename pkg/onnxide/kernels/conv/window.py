@@ -21,6 +21,26 @@ class Window(NamedTuple):
     outputs: tuple[Size, ...]
 
 
+def checked_attributes(
+    rank: int,
+    kernel: Sequence[int],
+    strides: Sequence[int] | None,
+    dilations: Sequence[int] | None,
+    pads: Sequence[int] | None,
+    auto_pad: str,
+) -> tuple[tuple[int, ...], tuple[int, ...], list[Size], list[Size]]:
+    """The strides, the dilations, and the padding before and after, with their defaults."""
+    strides, dilations = tuple(strides or [1] * rank), tuple(dilations or [1] * rank)
+    pads = pads if pads and auto_pad in ("NOTSET", "") else [0] * 2 * rank
+    if not rank or {len(kernel), len(strides), len(dilations), len(pads) / 2} != {rank}:
+        raise ModelError(f"the kernel, strides, dilations and pads must suit {rank} spatial axes")
+    if min(*kernel, *strides, *dilations) < 1:
+        raise ModelError("the kernel, strides and dilations must be positive")
+    if auto_pad not in ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise ModelError(f"auto_pad is {auto_pad!r}, not NOTSET, VALID, SAME_UPPER or SAME_LOWER")
+    return strides, dilations, list(pads[:rank]), list(pads[rank:])
+
+
 def window(
     extents: Sequence[Size],
     kernel: Sequence[int],
@@ -39,17 +59,9 @@ def window(
     onnxruntime's pools have that from dividing toward zero, and models have come to rely on it.
     With `pad_undilated`, SAME pads for the bare kernel, as its MaxPool and LpPool do.
     """
-    rank = len(extents)
-    strides, dilations = tuple(strides or [1] * rank), tuple(dilations or [1] * rank)
-    pads = pads if pads and auto_pad in ("NOTSET", "") else [0] * 2 * rank
-    if not rank or {len(kernel), len(strides), len(dilations), len(pads) / 2} != {rank}:
-        raise ModelError(f"the kernel, strides, dilations and pads must suit {rank} spatial axes")
-    if min(*kernel, *strides, *dilations) < 1:
-        raise ModelError("the kernel, strides and dilations must be positive")
-    if auto_pad not in ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"):
-        raise ModelError(f"{auto_pad!r} is not a kind of auto_pad")
-    before: list[Size] = list(pads[:rank])
-    after: list[Size] = list(pads[rank:])
+    strides, dilations, before, after = checked_attributes(
+        len(extents), kernel, strides, dilations, pads, auto_pad
+    )
     outputs: list[Size] = []
     for axis, (extent, stride) in enumerate(zip(extents, strides, strict=True)):
         reach = (kernel[axis] - 1) * dilations[axis] + 1

@@ -37,7 +37,9 @@ from onnxide.ir.symbolic import (
     less,
     less_equal,
     memoised,
+    minimum,
     product,
+    select,
 )
 from onnxide.ir.tuning import Tiles
 from onnxide.ir.views import (
@@ -205,9 +207,11 @@ def _exclusive(candidates: Iterable[Variant], undecided: Size) -> tuple[list[Var
     """Each variant for where no earlier one applies, and the condition that none does."""
     variants = []
     for variant in candidates:
-        when, undecided = all_of(undecided, variant.when), all_of(undecided, 1 - variant.when)
+        when, undecided = minimum(undecided, variant.when), select(variant.when, 0, undecided)
         if when != 0:
-            variants.append(variant._replace(when=when))
+            variants.append(variant if when is variant.when else variant._replace(when=when))
+        if undecided == 0:
+            break
     return variants, undecided
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from onnxide.codegen.dispatch import u32
-from onnxide.ir.context import target
+from onnxide.ir.context import per_target, target
 from onnxide.ir.symbolic import (
     Expr,
     Size,
@@ -76,35 +77,34 @@ def _aligned(problem: Problem) -> Size:
     return all_of(*(divides(4, n) for n in (problem.n, problem.k) if isinstance(n, Expr)))
 
 
-def _fits(tile: Tile) -> bool:
-    return tile.threads <= target().threads and tile.shared_vectors * 16 <= target().shared_bytes
+@per_target
+def _fitted(tile: Tile) -> Tile | None:
+    """`tile`, without its padding if need be, if the device has room for it."""
+    for each in (tile, tile._replace(padded=False)):
+        if each.threads <= target().threads and each.shared_vectors * 16 <= target().shared_bytes:
+            return each
+    return None
 
 
 def tiled(template: str, problem: Problem, table: Tiles) -> Iterator[Variant]:
     """The tiles for a template that extends matmul.wgsl. The last takes any size."""
     aligned = _aligned(problem)
     for padded, least in table:
-        tile = padded if _fits(padded) else padded._replace(padded=False)
-        too_deep = padded != table[-1][0] and less_equal(problem.k, tile.depth // 2) == 1
-        if too_deep or not _fits(tile):
+        tile = _fitted(padded)
+        if not tile or (padded != table[-1][0] and less_equal(problem.k, tile.depth // 2) == 1):
+            continue
+        enough = fills(problem, tile.rows, tile.columns, least) if least else 1
+        if enough == 0:
             continue
         tiles = tile_count(problem, tile.rows, tile.columns)
-        variant = Variant(
-            template,
-            tile.threads,
-            tiles,
-            tile.depth,
-            {"tile": tile},
-            1,
-        )
+        variant = partial(Variant, template, tile.threads, tiles, tile.depth, {"tile": tile})
         if not least:
-            yield variant._replace(slices=slices_of_k(tiles, problem.k))
+            yield variant(1, slices_of_k(tiles, problem.k))
             return
-        enough = fills(problem, tile.rows, tile.columns, least)
         # Free sizes get a form of their own for when they allow vector loads.
-        yield variant._replace(when=all_of(enough, aligned), aligned=True)
+        yield variant(all_of(enough, aligned), aligned=True)
         if aligned != 1:
-            yield variant._replace(when=enough)
+            yield variant(enough)
 
 
 def by_thread(template: str, problem: Problem) -> Iterator[Variant]:
