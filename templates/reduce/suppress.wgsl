@@ -19,13 +19,15 @@ fn box_at(batch: u32, number: u32) -> Box {
   return {{ "Box(a - b * 0.5, a + b * 0.5)" if centred else "Box(min(a, b), max(a, b))" }};
 }
 
+// Boxes on a grid often overlap by just the threshold, so no product may fuse into a sum.
+fn area(sides: vec2<f32>) -> f32 { return opaque_f32(sides.x * sides.y, {{ zero }}); }
+
 fn overlaps(a: Box, b: Box) -> bool {
   let sides = min(a.high, b.high) - max(a.low, b.low);
-  let both = sides.x * sides.y;
+  let both = area(sides);
   if any(sides <= vec2(0.0)) || both <= 0.0 { return false; }
-  let of_a = a.high - a.low;
-  let of_b = b.high - b.low;
-  return greater_f32(div_f32(both, of_a.x * of_a.y + of_b.x * of_b.y - both), {{ most_overlap.at() }});
+  let total = opaque_f32(area(a.high - a.low) + area(b.high - b.low), {{ zero }});
+  return greater_f32(div_f32(both, total - both), {{ most_overlap.at() }});
 }
 
 fn is_candidate(row: u32, rank: u32) -> bool {

@@ -7,8 +7,14 @@
     return 0.0;
   }
   let extents = vec2({{ x.extent(3) }}, {{ x.extent(2) }});
-  let start = vec2({{ rois.at("at[0]", "0u") }}, {{ rois.at("at[0]", "1u") }}) * {{ scale }}{{ " - 0.5" if half_pixel else "" }};
-  let end = vec2({{ rois.at("at[0]", "2u") }}, {{ rois.at("at[0]", "3u") }}) * {{ scale }}{{ " - 0.5" if half_pixel else "" }};
+  // The count of samples is a step of these, so each is rounded by itself.
+{% for name in ("start", "end") %}
+{% set x, y = rois.at("at[0]", "%du" % (2 * loop.index0)), rois.at("at[0]", "%du" % (2 * loop.index0 + 1)) %}
+  var {{ name }} = vec2(opaque_f32({{ x }} * {{ scale }}, {{ zero }}), opaque_f32({{ y }} * {{ scale }}, {{ zero }}));
+{% if half_pixel %}
+  {{ name }} = vec2(opaque_f32({{ name }}.x - 0.5, {{ zero }}), opaque_f32({{ name }}.y - 0.5, {{ zero }}));
+{% endif %}
+{% endfor %}
   let size = {{ "end - start" if half_pixel else "max(end - start, vec2(1.0))" }};
   if any(extents == vec2(0u)) || !is_finite_f32(size.x + size.y) { return 0.0; }
   let bin = vec2(div_f32(size.x, f32({{ out.extent(3) }})), div_f32(size.y, f32({{ out.extent(2) }})));

@@ -247,3 +247,26 @@ def quantised_vector_times_a_stack_of_matrices(rng):
 def sequence_split_by_one_drops_its_axis(rng):
     nodes = [op("SplitToSequence", "x one", "rows", keepdims=0), op("SequenceAt", "rows one", "y")]
     return model(nodes, {"x": normal(rng, 3, 4)}, {"y": F32}, {"one": np.int64(1)})
+
+
+@case
+def crop_leaves_an_axis_that_keeps_its_extent(rng):
+    how = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
+    consts = {"roi": F32([0.2, 0.3, 0.7, 0.9]), "size": np.array([4, 3])}
+    node = op("Resize", "x roi _ size", "y", **how)
+    return graph([node], {"x": normal(rng, 4, 5)}, "y", consts)
+
+
+@case
+def boxes_on_a_grid_meet_their_thresholds(rng):
+    """A fused multiply-add moves an overlap of a half, or a bin of two pixels, by a last digit."""
+    corners = rng.integers(0, 8, (300, 2))
+    boxes = np.hstack([corners, corners + rng.integers(1, 5, (300, 2))])
+    feeds = {"boxes": F32(boxes[None] / 10), "scores": normal(rng, 1, 3, 300)}
+    feeds |= {"x": normal(rng, 1, 1, 24, 24), "regions": F32(boxes * 20)}
+    consts = {"most": np.array([300]), "half": F32([0.5]), "at": np.zeros(300, np.int64)}
+    nodes = [
+        op("NonMaxSuppression", "boxes scores most half", "y"),
+        op("RoiAlign", "x regions at", "z", output_height=2, output_width=2, spatial_scale=0.1),
+    ]
+    return graph(nodes, feeds, "y z", consts)

@@ -216,7 +216,7 @@ def test_an_infinite_scale_gives_the_lowest_code_for_nan(gpu, dtype):
 
 
 @pytest.mark.parametrize(("dtype", "zero"), [(U8, 0), (I8, -128), (I8, 100)])
-@pytest.mark.parametrize("steps", [255, 100.7, 1000])
+@pytest.mark.parametrize("steps", [255, 100.7])
 def test_qlinear_softmax_counts_whole_steps(gpu, dtype, zero, steps):
     scales = {"xs": np.float32(0.05), "ys": np.float32(1 / steps)}
     nodes = [

@@ -84,18 +84,22 @@ def test_a_fused_network_gives_what_its_nodes_give(gpu, kernels, seed, tmp_path)
     print(onnx.printer.to_text(model.graph).rpartition(">")[2], limits, tuning)
     wide = sample(seed, widened=True)
     expected = [oracle(wide.model, feeds) for feeds in wide.all_feeds]
-    try:
-        fused = gpu.call(run_at_each_size, model, all_feeds, limits, tuning | SMALL_TILES, True)
-    except onnxide.LimitError as error:
-        if "bindings of 32768 bytes" not in str(error):
-            raise
-        pytest.skip("a few networks in a thousand are too large for such a device")
+
+    def run(fuse):
+        try:
+            return gpu.call(run_at_each_size, model, all_feeds, limits, tuning | SMALL_TILES, fuse)
+        except onnxide.LimitError as error:
+            if "bindings of 32768 bytes" not in str(error):
+                raise
+            pytest.skip("a few networks in a thousand are too large for such a device")
+
+    fused = run(fuse=True)
     assert_same(fused, expected, tolerance)
     for output in model.graph.output:
         found = onnx.helper.np_dtype_to_tensor_dtype(fused[0][output.name].dtype)
         assert output.type.tensor_type.elem_type in (found, onnx.TensorProto.UNDEFINED)
     if seed % 11 == 0:
-        apart = gpu.call(run_at_each_size, model, all_feeds, limits, tuning | SMALL_TILES, False)
+        apart = run(fuse=False)
         assert_same(apart, expected, tolerance)
         assert_same(fused, apart, tolerance)
 

@@ -47,7 +47,12 @@ def test_nearest(gpu, seed):
     if "roi" in constants:
         # onnxruntime's nearest crop extrapolates wrongly on some axes.
         model = make_model(resize, {"x": x}, constants)
-        assert_close(gpu.run(model, {"x": x}), reference(model, {"x": x}), rtol=0, atol=0)
+        actual = gpu.run(model, {"x": x})
+        if "sizes" in constants:  # Like it, onnxide does not crop an axis that keeps its extent.
+            kept = np.equal(actual["y"].shape[2:], x.shape[2:])
+            constants["roi"].reshape(2, -1)[:, kept] = [[0], [1]]
+        expected = reference(make_model(resize, {"x": x}, constants), {"x": x})
+        assert_close(actual, expected, rtol=0, atol=0)
     else:
         draw.check(gpu, resize, {"x": x}, constants, rtol=0, atol=0)
 

@@ -121,8 +121,7 @@ def Resize(
         stretches = [each._replace(start=start, end=end) for each, start, end in crops]
 
     def is_idle(stretch: Stretch) -> bool:
-        if (stretch.start, stretch.end) != (0, 1):
-            return False
+        """As in onnxruntime, such an axis is not cropped either."""
         if (sizes and policy == "stretch") or (antialias and stretch.scale != 1):
             return _keeps_extent(x, stretch)
         return stretch.scale == 1

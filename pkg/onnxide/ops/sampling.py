@@ -112,6 +112,7 @@ def RoiAlign(
         images=cast(shaped("batch_indices", batch_indices, rois.shape[:1]), dtypes.INT64),
         scale=f32(spatial_scale),
         sampling_ratio=u32(sampling_ratio),
+        zero=u32(0),
         half_pixel=transformation == "half_pixel",
         average=mode.lower() == "avg",
         no_such_image=Fault("a batch index is out of range"),

@@ -154,6 +154,7 @@ def NonMaxSuppression(
         "most_overlap": _threshold(iou_threshold) or zero(dtypes.FLOAT32),
         "least_score": _threshold(score_threshold),
         "classes": u32(classes),
+        "zero": u32(0),
         "centred": bool(center_point_box),
         "block": block,
         "y": y,
