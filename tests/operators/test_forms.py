@@ -128,3 +128,11 @@ def test_constants_stay_off_a_fallback_that_is_off(gpu):
     assert_close(gpu.run(model, {}, cpu_fallback=True), oracle(model, {}))
     with pytest.raises(onnxide.UnsupportedError, match="cpu_fallback is off"):
         gpu.run(model, {})
+
+
+@pytest.mark.parametrize("fed", [True, False])
+@pytest.mark.parametrize("bounds", [(np.nan, 0.5), (-0.5, np.nan)])
+def test_a_bound_that_is_nan_clips_nothing(gpu, bounds, fed):
+    feeds = {"x": np.float32([-1, 0, 1, np.nan, 2])}
+    given = {name: np.array(bound, np.float32) for name, bound in zip("ab", bounds)}
+    check(gpu, node("Clip", "x a b"), *([feeds | given] if fed else [feeds, given]))

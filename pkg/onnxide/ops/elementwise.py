@@ -10,7 +10,7 @@ from onnxide import dtypes
 from onnxide.errors import ModelError
 from onnxide.ir.elementwise import apply, cast, full, retype, scalar_value, where
 from onnxide.ir.guards import require
-from onnxide.ir.nodes import Tensor
+from onnxide.ir.nodes import Tensor, literal
 from onnxide.ir.symbolic import equal
 from onnxide.ir.views import reshape
 from onnxide.ops.registry import op
@@ -153,12 +153,20 @@ def _power_of_integer(x: Tensor, exponent: Tensor) -> Tensor:
     return where(apply("equal", exponent, apply("floor", exponent)), exact, inexact)
 
 
+def _unless_nan(bound: Tensor, instead: float) -> Tensor:
+    """In onnxruntime, a bound that is NaN clips nothing."""
+    known = bound.host
+    if not bound.dtype.is_float or (known is not None and known.item() == known.item()):
+        return bound
+    return where(apply("is_nan", bound), literal(instead, bound.dtype), bound)
+
+
 @op()
 def Clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
     for function, bound, sign in (("max", min, -1), ("min", max, 1)):
         if bound is not None:
             require(equal(bound.size, 1), f"a bound must be one value, not {bound}")
-            x = apply(function, x, cast(reshape(bound, ()), x.dtype))
+            x = apply(function, x, _unless_nan(cast(reshape(bound, ()), x.dtype), sign * np.inf))
         elif x.dtype.is_float and x.dtype.native:
             # A missing bound is the largest finite number, so it still clips an infinity.
             x = apply(function, x, sign * float(np.finfo(x.dtype.numpy).max))
