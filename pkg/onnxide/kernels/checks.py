@@ -34,5 +34,6 @@ def require_choice(name: str, value: str, choices: Collection[str]) -> None:
 
 def shaped(name: str, x: Tensor, shape: Sequence[Size]) -> Tensor:
     """`x`, which must have `shape`, with its free sizes spelled as `shape` spells them."""
-    require(same_shape(x.shape, shape), f"{name} has shape {list(x.shape)}, not {list(shape)}")
+    if not same_shape(x.shape, shape):
+        raise ModelError(f"{name} has shape {list(x.shape)}, not {list(shape)}")
     return reshape(x, shape)

@@ -7,7 +7,7 @@ from onnxide.codegen.dispatch import Fault, once, per_element, u32
 from onnxide.errors import ModelError, UnsupportedError
 from onnxide.ir.context import current
 from onnxide.ir.elementwise import apply, call, cast
-from onnxide.ir.guards import require
+from onnxide.ir.guards import decide, require
 from onnxide.ir.nodes import Tensor
 from onnxide.ir.primitives import Step
 from onnxide.ir.symbolic import Real, Size, all_of, divides, equal, less_equal, real
@@ -19,7 +19,8 @@ from onnxide.kernels.reduce.rows import normalize
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
     """[batch, positions, heads * depth] as [batch, heads, positions, depth]."""
-    require(x.rank == 3, f"expected [batch, positions, hidden], got {list(x.shape)}")
+    if x.rank != 3:
+        raise ModelError(f"expected [batch, positions, hidden], got {list(x.shape)}")
     if heads <= 0:
         raise ModelError("the number of heads must be given, and positive")
     require(divides(heads, x.shape[2]), f"{x.shape[2]} values cannot form {heads} heads")
@@ -86,7 +87,9 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, where: Tensor, *, interleaved: b
         raise UnsupportedError(f"the GPU rotates in float32, and cannot take {x.dtype}")
     require(cos.rank == sin.rank == 2, "the cosine and sine tables must be matrices")
     fits = all_of(*map(equal, cos.shape, sin.shape), less_equal(2 * cos.shape[1], x.shape[3]))
-    require(fits, f"tables of {list(cos.shape)} and {list(sin.shape)} do not suit {list(x.shape)}")
+    if not decide(fits):
+        tables = f"tables of {list(cos.shape)} and {list(sin.shape)}"
+        raise ModelError(f"{tables} do not suit {list(x.shape)}")
     half = cos.shape[1]
     wide = where.rank < 3 and divides(4, half) == divides(4, x.shape[3]) == 1
     rows = call("i64_to_index", dtypes.INT32, [where]) if where.dtype.kind == "i64" else where

@@ -62,8 +62,8 @@ def checked_shape(shape: Sequence[Size], dtype: DType) -> Shape:
 
     A lazy tensor may never get a buffer, so the limit on buffers would not catch it.
     """
-    for extent in shape:
-        require(less_equal(0, extent), f"the shape {list(shape)} has a negative size")
+    if not all(decide(less_equal(0, extent)) for extent in shape):
+        raise ModelError(f"the shape {list(shape)} has a negative size")
     check_tensor("its result", dtype, [present(extent) for extent in shape])
     most = min(MAX_TENSOR_BYTES * 8 // (dtype.bits or 32), _MOST_ELEMENTS)
     if not decide(less_equal(product(shape), most)):
@@ -86,7 +86,8 @@ def zero(dtype: DType) -> Tensor:
 
 
 def as_scalar(x: Tensor, name: str) -> Tensor:
-    require(equal(x.size, 1), f"{name} must be one value, not {x}")
+    if not decide(equal(x.size, 1)):
+        raise ModelError(f"{name} must be one value, not {x}")
     return reshape(x, ())
 
 
