@@ -110,14 +110,14 @@ class View(Tensor):
     """Element `at` is the one at `offset + sum(at * strides)` of `base`, counted row-major."""
 
     def __init__(self, base: Tensor, shape: Shape, strides: Shape, offset: Size) -> None:
-        constant = base.constant and is_static((offset, *strides))
-        super().__init__(shape, base.dtype, (base,), constant)
+        # Most vertices are views, so one look-up replaces what `Tensor` would work out.
+        self.size, self.runs, in_order, static = _geometry(shape, strides, offset)
+        self.shape, self.dtype, self.rank = shape, base.dtype, len(shape)
+        Lazy.__init__(self, (base,), static and base.constant)
         self.base = base
         self.strides = strides
         self.offset = offset
-        self.runs = runs = merge_axes(shape, strides)
-        in_order = not runs or (len(runs) == 1 and runs[0][1] == 1)
-        self.flat = in_order and offset == 0 and self.size == base.size
+        self.flat = in_order and self.size == base.size
         """Whether it is only a reshape of `base`."""
 
 
@@ -185,7 +185,14 @@ def byte_size(count: Size, dtype: DType) -> Size:
 
 
 @memoised
-def merge_axes(shape: Shape, strides: Shape) -> Runs:
+def _geometry(shape: Shape, strides: Shape, offset: Size) -> tuple[Size, Runs, bool, bool]:
+    """A view's size and runs, whether it goes straight from the start, and whether it is fixed."""
+    runs = _merged_axes(shape, strides)
+    in_order = offset == 0 and (not runs or (len(runs) == 1 and runs[0][1] == 1))
+    return count_of(shape), runs, in_order, is_static((*shape, *strides, offset))
+
+
+def _merged_axes(shape: Shape, strides: Shape) -> Runs:
     """Extents and strides, with axes of 1 dropped and neighbours that step evenly joined."""
     runs: list[tuple[Size, Size]] = []
     for extent, stride in zip(shape, strides, strict=True):
