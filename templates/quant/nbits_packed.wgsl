@@ -102,7 +102,9 @@ fn finish(row: u32, column: u32, sum: vec4<f32>) {
       let high{{ lane }} = b_stage[b_own + {{ lane * (across + 1) + pitch }}u];
 {% endfor %}
       let scales = vec4({% for lane in range(4) %}b_scales[block * {{ tile.columns }}u + own_quad * 4u + {{ lane }}u]{{ "" if loop.last else ", " }}{% endfor %});
+{% if fused %}
       let excess = -1.5 * scales;
+{% endif %}
 {% for i in range(tile.thread_rows) %}
 {% if i % 4 == 0 %}
       let steps{{ i // 4 }} = a_scales[block * {{ tile.rows // 4 }}u + own_row + {{ i // 4 * down }}u];
@@ -111,7 +113,7 @@ fn finish(row: u32, column: u32, sum: vec4<f32>) {
         let low = a_stage[a_own + {{ i * down }}u];
         let high = a_stage[a_own + {{ i * down + tile.rows }}u];
         let dots = vec4({% for lane in range(4) %}block_dot(low, high, low{{ lane }}, high{{ lane }}){{ "" if loop.last else ", " }}{% endfor %});
-        sum{{ i }} += steps{{ i // 4 }}.{{ "xyzw"[i % 4] }} * fma(dots, scales, excess);
+        sum{{ i }} += steps{{ i // 4 }}.{{ "xyzw"[i % 4] }} * {{ "fma(dots, scales, excess)" if fused else "((dots - 1.5) * scales)" }};
       }
 {% endfor %}
     }

@@ -30,14 +30,14 @@ def test_a_long_wait_takes_few_requests_and_they_end_with_it(gpu):
             feeds = {"x": np.ones(1 << 15, np.int8)}
             await session.run(feeds)
             requests, restore = javascript("""(gpu) => {
-              const { mapAsync } = GPUBuffer.prototype, submit = gpu.queue.submit.bind(gpu.queue);
-              let empty = 0;
-              gpu.queue.submit = (buffers) => ((empty += !buffers.length), submit(buffers));
+              const { mapAsync } = GPUBuffer.prototype, pop = gpu.popErrorScope.bind(gpu);
+              let asked = 0;
+              gpu.popErrorScope = () => (asked++, pop());
               GPUBuffer.prototype.mapAsync = async function (...args) {
                 await mapAsync.apply(this, args);
                 await new Promise((resolve) => setTimeout(resolve, 1000));
               };
-              return [() => empty, () => (GPUBuffer.prototype.mapAsync = mapAsync)];
+              return [() => asked, () => (GPUBuffer.prototype.mapAsync = mapAsync)];
             }""")(raw)
             try:
                 await session.run(feeds)
@@ -48,7 +48,7 @@ def test_a_long_wait_takes_few_requests_and_they_end_with_it(gpu):
             return during, requests()
 
     during, later = gpu.call(count, NEGATE.SerializeToString())
-    assert 1 <= during == later < 500
+    assert 10 <= during == later < 500
 
 
 @pytest.mark.runtimes("chromium", "node")

@@ -89,6 +89,8 @@ class Tuning:
     """Whether the threads of a product of few rows share its depth, and add their sums."""
     packed_dot: bool = True
     """Whether packed 8-bit dot products beat widening the bytes."""
+    fused_multiply_add: bool = True
+    """Whether `fma` is known to round once. WGSL lets it round the product too."""
     packed_tiles: Tiles = (
         (Tile(64, 64, 128, 4, 4), 200),
         (Tile(32, 32, 128, 4, 4, teams=2), 0),
@@ -162,6 +164,7 @@ _INTEGRATED = Tuning(
         (Tile(32, 32, 16, 4, 4), 0),
     ),
     unpacking_tiles=(),
+    fused_multiply_add=False,
     packed_tiles=((Tile(64, 64, 64, 4, 4), 32), (Tile(32, 64, 32, 4, 4), 0)),
     large_attention_blocks=(),
     attention_groups=96,
@@ -179,6 +182,7 @@ TUNINGS = {
         _DISCRETE,
         product_tiles=_DISCRETE.product_tiles[-1:],
         unpacking_tiles=(),
+        fused_multiply_add=False,
         packed_tiles=_DISCRETE.packed_tiles[-1:],
         guess_bytes=None,
     ),
@@ -203,6 +207,7 @@ TUNINGS = {
         unpacking_tiles=(),
         row_teams=False,
         packed_dot=False,
+        fused_multiply_add=False,
         attention_tiles=False,
         row_threads=16,
         row_registers=0,

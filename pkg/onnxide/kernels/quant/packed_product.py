@@ -36,6 +36,7 @@ def packed_variants(a: Tensor, weights: BlockWeights, when: Size) -> Iterator[Va
         "steps": steps,
         "words": vector(reinterpret(weights.packed, dtypes.UINT32, (n, weights.padded // 8))),
         "zeros": zeros,
+        "fused": target().tuning.fused_multiply_add,
     }
     for tile, least in table:
         is_last = not least or tile is table[-1][0]
