@@ -43,7 +43,7 @@ class Model:
     agreement: Agreement | None
     """None if the oracle does not reproduce its own result. Such a model has tests of its own."""
     stand_in: Source | None = None
-    """For a host with no network, if `source` needs one."""
+    """For packs, if `source` needs a network, or amplifies rounding once its weights are redrawn."""
 
     def __post_init__(self) -> None:
         MODELS[self.name] = self
@@ -58,7 +58,7 @@ class Model:
         return cached(shelf() / self.name, self._hollow)
 
     def _hollow(self, folder: Path) -> None:
-        if not pack_home():
+        if not (pack_home() or self.stand_in):
             return weights.hollow_model(self.path(), folder)
         with tempfile.TemporaryDirectory() as scratch:
             (self.stand_in or self.source)(Path(scratch))
