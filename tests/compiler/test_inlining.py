@@ -1,4 +1,4 @@
-"""A driver inlines every call, so a shader must not grow faster than the chain that it fuses."""
+"""A driver inlines every call, so a chain that fuses must make neither a long shader nor a deep one."""
 
 import re
 from functools import cache
@@ -13,13 +13,18 @@ from tests.shaders.record import rehearse
 STEPS = {
     "scatter": lambda x, y: node("ScatterND", [x, "at", "update"], y, reduction="add"),
     "concat": lambda x, y: node("Concat", [x, x], y, axis=0),
+    "append": lambda x, y: node("Concat", [x, "update"], y, axis=0),
     "complex": lambda x, y: node("ComplexMul", [x, "update"], y, domain="com.microsoft"),
     "maximum": lambda x, y: node("Max", [x, x], y),
 }
 
 
+def functions(code):
+    return dict(re.findall(r"^fn (\w+)(.*?)(?=^fn |\Z)", code, re.DOTALL | re.MULTILINE))
+
+
 def inlined_lines(code):
-    bodies = dict(re.findall(r"^fn (\w+)(.*?)(?=^fn |\Z)", code, re.DOTALL | re.MULTILINE))
+    bodies = functions(code)
 
     @cache
     def lines(name):
@@ -29,10 +34,27 @@ def inlined_lines(code):
     return lines("main")
 
 
+def nested_branches(code):
+    """How deep its blocks nest, through all calls."""
+    bodies = functions(code)
+
+    @cache
+    def depth(name):
+        level = most = -1
+        for token in re.findall(r"[{}]|\w+(?=\()", bodies[name]):
+            level += (token == "{") - (token == "}")
+            most = max(most, level + (depth(token) if token in bodies else 0))
+        return most
+
+    return depth("main")
+
+
 @pytest.mark.parametrize("step", STEPS)
-def test_a_chain_inlines_to_few_lines(step):
+def test_a_chain_inlines_to_few_lines_and_levels(step):
     feeds, constants = {"v0": random_array((1, 2))}, {"at": [[0]], "update": np.float32([[1, 2]])}
     nodes = [STEPS[step](f"v{i}", f"v{i + 1}") for i in range(20)]
     model = make_model(nodes, feeds, constants).SerializeToString()
     (segment,) = rehearse(model, feeds, Options()).segments
-    assert max(inlined_lines(each["code"]) for each in segment["shaders"].values()) < 2000
+    codes = [each["code"] for each in segment["shaders"].values()]
+    assert max(map(inlined_lines, codes)) < 2000
+    assert max(map(nested_branches, codes)) <= 8

@@ -183,6 +183,28 @@ def many_concats_in_a_row(rng):
 
 
 @case
+def fourteen_concats_whose_branches_are_all_taken_side_by_side(rng):
+    names = ["head", *(f"c{i}" for i in range(13)), "y"]
+    nodes = [op("Concat", f"{a} x", b, axis=0) for a, b in pairwise(names)]
+    return model(nodes, {"head": normal(rng, 5), "x": normal(rng, 1)}, {"y": F32})
+
+
+@case
+def concats_of_many_parts_in_a_row(rng):
+    names = ["head", *(f"c{i}" for i in range(19)), "y"]
+    nodes = [op("Concat", f"x x x x x {a}", b, axis=0) for a, b in pairwise(names)]
+    return model(nodes, {"head": normal(rng, 5), "x": normal(rng, 2)}, {"y": F32})
+
+
+@case
+def pads_of_many_axes_in_a_row(rng):
+    names = ["x", *(f"c{i}" for i in range(23)), "y"]
+    nodes = [op("Pad", f"{a} pads fill", b) for a, b in pairwise(names)]
+    consts = {"pads": i64(0, 0, 0, 0, 1, 0, 0, 0, 0, 0), "fill": F32(2)}
+    return model(nodes, {"x": normal(rng, 2, 2, 2, 2, 3)}, {"y": F32}, consts)
+
+
+@case
 def terms_that_cancel_on_paper(rng):
     """Rounding by a large number, the error of a sum, and a test for what is finite."""
     nodes = [op("Add", "x large", "up"), op("Sub", "up large", "rounded")]

@@ -40,7 +40,10 @@ REREAD = 3
 LONGEST = 80
 """The most operations in one fused expression."""
 _LENGTHS = {View: 0, Element: 3}
-"""What does not count as one. Templates' branches nest, and past 80 levels lavapipe gives zeros."""
+"""What does not count as one."""
+DEEPEST = 4
+"""The most templates that read one another in one shader. Their branches nest, up to 11 in each, and
+drivers then give wrong values without a word: NVIDIA's from 14 templates, lavapipe from 80 branches."""
 
 _EXPRESSIONS = frozenset([View, Elementwise, Element, Append])
 _LEAVES = frozenset([Input, Weight, Literal])
@@ -194,9 +197,10 @@ class Schedule:
         return regions
 
     def _cut(self) -> bool:
-        """Store more where one shader would bind too many buffers or grow too long."""
+        """Store more where one shader would bind too many buffers, or grow too long or deep."""
         reads: dict[Lazy, set[Bound]] = {}
         length: dict[Lazy, int] = {}
+        depth: dict[Lazy, int] = {}
         before = len(self.stored)
         for x in self.order:
             kind = type(x)
@@ -204,9 +208,9 @@ class Schedule:
                 continue
             if type(x) is View and x not in self.stored:  # What reads it will count for it.
                 if x.base in length and x.base not in self.stored:
-                    reads[x], length[x] = reads[x.base], length[x.base]
+                    reads[x], length[x], depth[x] = reads[x.base], length[x.base], depth[x.base]
                 else:
-                    reads[x], length[x] = {x.base}, 0
+                    reads[x], length[x], depth[x] = {x.base}, 0, 0
                 continue
             operands: Sequence[Lazy] = (x.tail,) if type(x) is Append else x.operands
             if type(x) is Element:  # A driver inlines each read, also of the same operand.
@@ -214,21 +218,24 @@ class Schedule:
             written = outputs_of(x) if type(x) is Kernel else [x]
             while True:
                 bound: set[Bound] = {STATUS} if x.faults else set()
-                fused, total = [], _LENGTHS.get(kind, 1)
+                fused, total, below = [], _LENGTHS.get(kind, 1), 0
                 for part in operands:
                     if part in length and part not in self.stored:
                         fused.append(part)
                         bound |= reads[part]
                         total += length[part]
+                        below = max(below, depth[part])
                     else:
                         bound.add(part)
-                reads[x], length[x] = bound, total
+                reads[x], length[x], depth[x] = bound, total, below + (kind is Element)
                 if not fused:
                     break
                 crowded = not fits([*bound, *written])
                 if crowded:
                     fused = [part for part in fused if len(reads[part]) > 1]
                     worst = max(fused, key=lambda part: len(reads[part]), default=None)
+                elif depth[x] > DEEPEST:
+                    worst = max(fused, key=depth.__getitem__)
                 elif length[x] > LONGEST:
                     worst = max(fused, key=length.__getitem__, default=None)
                 else:
@@ -241,7 +248,7 @@ class Schedule:
                     worst = worst.base
                 self.stored.add(worst)
                 for each in views:
-                    reads[each], length[each] = {worst}, 0
+                    reads[each], length[each], depth[each] = {worst}, 0, 0
         return len(self.stored) > before
 
 
