@@ -1,4 +1,4 @@
-"""A driver inlines every call, so a chain that fuses must make neither a long shader nor a deep one."""
+"""A driver inlines every call, so a chain that fuses must not make a long or deep shader."""
 
 import re
 from functools import cache

@@ -42,8 +42,8 @@ LONGEST = 80
 _LENGTHS = {View: 0, Element: 3}
 """What does not count as one."""
 DEEPEST = 4
-"""The most templates that read one another in one shader. Their branches nest, up to 11 in each, and
-drivers then give wrong values without a word: NVIDIA's from 14 templates, lavapipe from 80 branches."""
+"""The most templates that read one another in one shader. Each nests up to 11 branches, and drivers
+give wrong values without a word: NVIDIA's from 14 templates on, and lavapipe from 80 branches."""
 
 _EXPRESSIONS = frozenset([View, Elementwise, Element, Append])
 _LEAVES = frozenset([Input, Weight, Literal])

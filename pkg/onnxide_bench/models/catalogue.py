@@ -43,7 +43,7 @@ class Model:
     agreement: Agreement | None
     """None if the oracle does not reproduce its own result. Such a model has tests of its own."""
     stand_in: Source | None = None
-    """For packs, if `source` needs a network, or amplifies rounding once its weights are redrawn."""
+    """For packs, if `source` needs a network, or amplifies rounding with redrawn weights."""
 
     def __post_init__(self) -> None:
         MODELS[self.name] = self
