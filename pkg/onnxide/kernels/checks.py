@@ -1,4 +1,4 @@
-"""Checks on inputs and attributes that the image, signal and recurrent operators share."""
+"""Checks on inputs and attributes that many operators share."""
 
 from __future__ import annotations
 

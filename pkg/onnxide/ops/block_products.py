@@ -112,7 +112,7 @@ def _normalized(
     return total if gain is None else RMSNormalization(total, gain, epsilon=epsilon), total
 
 
-def _projections(inputs: tuple[Tensor, ...], count: int) -> list[list[Tensor | None]]:
+def _projections(inputs: tuple[Tensor | None, ...], count: int) -> list[list[Tensor | None]]:
     require(len(inputs) <= 3 * count, f"expected at most {3 * count + 3} inputs")
     padded = [*inputs, *[None] * 3 * count]
     return [padded[3 * i : 3 * i + 3] for i in range(count)]
@@ -123,7 +123,7 @@ def MatMulNBitsMlp(
     a: Tensor,
     skip: Tensor | None = None,
     gain: Tensor | None = None,
-    *weights: Tensor,
+    *weights: Tensor | None,
     activation: str,
     K: int,
     N: int,
@@ -150,7 +150,7 @@ def MatMulNBitsQkv(
     a: Tensor,
     skip: Tensor | None = None,
     gain: Tensor | None = None,
-    *weights: Tensor,
+    *weights: Tensor | None,
     K: int,
     Nq: int,
     Nkv: int,

@@ -162,7 +162,7 @@ def QMoE(
     router_weights: Tensor | None = None,
     fc1_global_scale: Tensor | None = None,
     fc2_global_scale: Tensor | None = None,
-    *activation_scales: Tensor,
+    *activation_scales: Tensor | None,
     k: int = 1,
     accuracy_level: int = 0,
     activation_alpha: float = 1.0,

@@ -24,6 +24,8 @@ def NegativeLogLikelihoodLoss(
     reduction: str = "mean",
 ) -> Tensor:
     require(reduction in ("none", "sum", "mean"), f"there is no reduction {reduction!r}")
+    is_float = x.dtype.is_float and (weights or x).dtype.kind == x.dtype.kind
+    require(is_float, "the scores and the weights must have one floating-point type")
     fits = x.rank >= 2 and same_shape(labels.shape, (x.shape[0], *x.shape[2:]))
     require(fits, "the labels must have the shape of the scores without their second axis")
     require(labels.dtype in (dtypes.INT32, dtypes.INT64), "the labels must be int32 or int64")

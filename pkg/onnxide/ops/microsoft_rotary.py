@@ -18,6 +18,7 @@ from onnxide.ops.registry import op
 def _by_head(x: Tensor, cos: Tensor, sin: Tensor, heads: int, width: int) -> list[Tensor]:
     """`x` by head, and the columns of the tables that turn `width` values of each."""
     require(cos.rank == sin.rank == 2, "the cosine and sine tables must be matrices")
+    sin = shaped("the sine table", sin, cos.shape)
     half = specialize(cos.shape[1], "it gives the size of a head")
     if x.rank == 3 and not heads:
         require(half > 0, "the tables are empty")

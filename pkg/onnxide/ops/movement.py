@@ -52,7 +52,6 @@ def _without_misfits(parts: tuple[Tensor, ...], axis: int) -> tuple[Tensor, ...]
 
 @op(since=4)
 def Concat(*parts: Tensor, axis: int) -> Tensor:
-    require(len(parts) > 0 and None not in parts, "an input is missing")
     parts = _without_misfits(parts, axis)
     source = parts[0].base if isinstance(parts[0], View) else parts[0]
     return concat(parts, axis, growing=0 in current().kept and isinstance(source, Input))

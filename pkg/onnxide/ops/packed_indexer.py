@@ -78,7 +78,7 @@ def PackedSparseAttentionIndexer(
     capture_count: Tensor | None = None,
     state_update_active: Tensor | None = None,
     indexshare_mode: Tensor | None = None,
-    *merged: Tensor,
+    *merged: Tensor | None,
     state_capacity: int,
     indexshare_state_policy: str = "default",
     max_output_entries: int = 0,

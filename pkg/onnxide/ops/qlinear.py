@@ -140,7 +140,7 @@ _unary("ReduceMean", _mean)
 
 @op(domain=MICROSOFT)
 def QLinearConcat(y_scale: Tensor, y_zero_point: Tensor, *inputs: Tensor, axis: int) -> Tensor:
-    whole = len(inputs) > 0 and len(inputs) % 3 == 0 and None not in inputs
+    whole = len(inputs) > 0 and len(inputs) % 3 == 0
     require(whole, "each input must come with a scale and a zero point")
     parts = [_real(*inputs[i : i + 3]) for i in range(0, len(inputs), 3)]
     return _codes(concat(parts, axis), y_scale, y_zero_point, y_zero_point)
@@ -148,7 +148,7 @@ def QLinearConcat(y_scale: Tensor, y_zero_point: Tensor, *inputs: Tensor, axis: 
 
 @op(domain=MICROSOFT)
 def QEmbedLayerNormalization(
-    input_ids: Tensor, *others: Tensor, epsilon: float = 1e-12
+    input_ids: Tensor, *others: Tensor | None, epsilon: float = 1e-12
 ) -> tuple[Tensor, Tensor]:
     """The three embeddings, gamma and beta; the mask; then their scales, and their zero points."""
     require(len(others) == 17, "expected 18 inputs")

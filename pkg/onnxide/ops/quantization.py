@@ -164,11 +164,13 @@ def QLinearConv(
 
 @op(domain=MICROSOFT, name="QLinearConv")
 def qlinear_conv_in_either_layout(
-    x: Tensor, *others: Tensor, channels_last: int = 0, **attributes: Any
+    x: Tensor, *others: Tensor | None, channels_last: int = 0, **attributes: Any
 ) -> Tensor:
     require(len(others) in (7, 8) and None not in others[:7], "expected 8 inputs, and a bias")
     require(x.rank >= 3, "the input must have a batch, a spatial and a channel axis")
-    y = QLinearConv(move_axis(x, -1, 1) if channels_last else x, *others, **attributes)
+    y = QLinearConv(
+        move_axis(x, -1, 1) if channels_last else x, *filter(None, others), **attributes
+    )
     return move_axis(y, 1, -1) if channels_last else y
 
 

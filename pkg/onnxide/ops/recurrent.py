@@ -97,7 +97,7 @@ def _layer(
     layout: int,
     **params: Any,
 ) -> Outcome:
-    require_float32(x, w, r, *initial)
+    require_float32(x, w, r, *initial, params.get("peepholes"))
     require(x.rank == 3, "X must have three axes")
     require(layout in (0, 1), f"layout is {layout}, not 0 or 1")
 

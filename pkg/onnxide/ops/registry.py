@@ -47,10 +47,14 @@ _SPECIAL: dict[str, Callable[[Node, dict[str, Value]], Any]] = {
 """Keyword parameters that are not attributes."""
 
 
-def _items(x: Tensor) -> list[Any]:
-    assert x.host is not None
+def _require_numbers(x: Tensor) -> None:
     if not x.dtype.kind:
         raise ModelError(f"expected numbers, got {x.dtype}")
+
+
+def _items(x: Tensor) -> list[Any]:
+    assert x.host is not None
+    _require_numbers(x)
     if x.host.dtype.hasobject:
         return [item if isinstance(item, (Expr, float)) else int(item) for item in x.host.flat]
     if not x.dtype.native:
@@ -155,7 +159,8 @@ class Operator:
             elif parameter.kind is parameter.VAR_KEYWORD:
                 found.open_ended = True
             elif parameter.kind is parameter.VAR_POSITIONAL:
-                found.variadic = _Parameter(name, annotation, None)
+                optional = annotation != parameter.annotation
+                found.variadic = _Parameter(name, annotation, None if optional else _REQUIRED)
             else:
                 found.inputs.append(_Parameter(name, annotation, parameter.default))
             found.reads |= annotation in _HOST or annotation == "UniformTensor"
@@ -167,6 +172,8 @@ class Operator:
         if extra < 0:
             values = [*values, *[None] * -extra]
         elif signature.variadic:
+            if not values:
+                raise ModelError("expected at least one input")
             inputs = inputs + [signature.variadic] * extra
         elif extra and any(value is not None for value in values[len(inputs) :]):
             raise ModelError(f"expected at most {len(inputs)} inputs, got {len(values)}")
@@ -210,6 +217,8 @@ class Operator:
         for position, (parameter, value) in enumerate(zip(inputs, values, strict=False)):
             if isinstance(value, Tensor) and value.host is None:
                 if parameter.on_host:
+                    if parameter.annotation != "HostTensor":
+                        _require_numbers(value)
                     waiting[position] = False
                 elif parameter.annotation == "UniformTensor" and isinstance(unwrap(value), Input):
                     waiting[position] = True

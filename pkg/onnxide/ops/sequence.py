@@ -135,6 +135,8 @@ def SplitToSequence(
 ) -> list[Tensor]:
     axis = axis_index(axis, x.rank)
     extent = x.shape[axis]
+    is_sizes = split is None or (split.dtype.is_integer and split.rank <= 1)
+    require(is_sizes, "split must be an integer, or a list of them")
     given: Any = 1 if split is None or split.host is None else split.host.tolist()
     lengths: list[Size] = given if isinstance(given, list) else _chunks(extent, given)
     parts: list[Tensor] = []

@@ -7,7 +7,6 @@ from typing import Any
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Output, Pass, each, i32, launch, u32, vector, worth_baking
-from onnxide.errors import UnsupportedError
 from onnxide.ir.context import options, target
 from onnxide.ir.elementwise import apply, call, retype, scalar, where
 from onnxide.ir.guards import require
@@ -30,6 +29,7 @@ from onnxide.ir.symbolic import (
 )
 from onnxide.ir.views import broadcast_to, narrow, permute, reshape, unsqueeze, view
 from onnxide.kernels.attention.blocks import Staging, fitting, snuggest
+from onnxide.kernels.checks import require_float32
 from onnxide.kernels.matmul.product import matmul
 from onnxide.kernels.movement.rearrange import concat, iota
 from onnxide.kernels.reduce.rows import softmax
@@ -79,8 +79,7 @@ def attend(
     gives NaN, or zeros with `zero_hidden`. `sink` is one more score for each head, which takes
     part in the softmax and has no value.
     """
-    if q.dtype.kind != "f32":
-        raise UnsupportedError(f"the GPU computes attention in float32, and cannot take {q.dtype}")
+    require_float32(q, k, v)
     batch, heads, _, depth = q.shape
     key_heads, keys, value_depth = k.shape[1], k.shape[2], v.shape[3]
     require(equal(depth, k.shape[3]), f"queries have depth {depth}, but keys {k.shape[3]}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnxide import dtypes
 from onnxide.codegen.dispatch import Fault, once, per_element, u32
-from onnxide.errors import ModelError, UnsupportedError
+from onnxide.errors import ModelError
 from onnxide.ir.context import current
 from onnxide.ir.elementwise import apply, call, cast
 from onnxide.ir.guards import decide, require
@@ -13,6 +13,7 @@ from onnxide.ir.primitives import Step
 from onnxide.ir.symbolic import Real, Size, all_of, divides, equal, less_equal, real
 from onnxide.ir.views import broadcast_to, narrow, permute, reshape, unsqueeze
 from onnxide.kernels.attention.fused import masked, positions, scaled
+from onnxide.kernels.checks import require_float32
 from onnxide.kernels.movement.rearrange import concat, conform
 from onnxide.kernels.reduce.rows import normalize
 
@@ -83,8 +84,8 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, where: Tensor, *, interleaved: b
 
     With a third axis, `where` names a row for each pair.
     """
-    if x.dtype.kind != "f32":
-        raise UnsupportedError(f"the GPU rotates in float32, and cannot take {x.dtype}")
+    require_float32(x, cos, sin)
+    require(where.dtype.is_integer, f"the positions must be integers, not {where.dtype}")
     require(cos.rank == sin.rank == 2, "the cosine and sine tables must be matrices")
     fits = all_of(*map(equal, cos.shape, sin.shape), less_equal(2 * cos.shape[1], x.shape[3]))
     if not decide(fits):

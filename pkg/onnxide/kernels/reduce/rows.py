@@ -153,8 +153,9 @@ def mean(x: Tensor, axes: Sequence[int], *, keepdims: bool = True) -> Tensor:
     """The mean along `axes`, in the type of `x`. That of nothing is 0, as in onnxruntime."""
     if x.dtype.kind == "f32":
         return retype(_reduced(x, axes, "mean", keepdims), x.dtype)
+    total = reduce(x, axes, "add", keepdims=keepdims)
     count = literal(maximum(product(x.shape[axis] for axis in axes), 1), dtypes.INT64)
-    return apply("div", reduce(x, axes, "add", keepdims=keepdims), cast(count, x.dtype))
+    return apply("div", total, cast(count, x.dtype))
 
 
 def _float_rows(x: Tensor, axes: Sequence[int]) -> tuple[Rows, bool]:

@@ -1,0 +1,44 @@
+"""A node whose inputs are absent or of the wrong type is the model's fault, and is said to be."""
+
+import numpy as np
+import pytest
+
+import onnxide
+from onnxide.ir.context import Options
+from tests.rig.models import make_model, node
+from tests.shaders.record import rehearse
+
+FEEDS = {
+    "heads": np.ones((1, 2, 3, 8), np.float32),
+    "bytes": np.ones((1, 2, 3, 8), np.uint8),
+    "table": np.ones((5, 4), np.float32),
+    "codes": np.ones((5, 4), np.uint8),
+    "narrow": np.ones((5, 2), np.float32),
+    "ids": np.zeros((1, 3), np.int64),
+    "places": np.zeros((1, 3)),
+    "labels": np.zeros(5, np.int64),
+    "counts": np.ones(4, np.int64),
+    "text": np.array(["2"], object),
+}
+NODES = [
+    (node("Max", ["table", "table", ""]), "the input others is missing"),
+    (node("Einsum", ["", "table"], equation="ij,ij"), "the input operands is missing"),
+    (node("Einsum", [], equation="ij"), "at least one input"),
+    (node("SplitToSequence", "table ids"), "split must be an integer"),
+    (node("SplitToSequence", "table narrow"), "split must be an integer"),
+    (node("Expand", "table text"), "expected numbers"),
+    (node("MeanVarianceNormalization", "places"), "axis 2"),
+    (node("Attention", "heads bytes heads"), "floating-point"),
+    (node("RotaryEmbedding", "heads codes table ids"), "floating-point"),
+    (node("RotaryEmbedding", "heads table table places"), "positions must be integers"),
+    (node("RotaryEmbedding", "heads ids table narrow", domain="com.microsoft"), "the sine table"),
+    (node("NegativeLogLikelihoodLoss", "table labels counts"), "one floating-point type"),
+]
+
+
+@pytest.mark.parametrize(("wrong", "cause"), NODES, ids=[each.op_type for each, _ in NODES])
+def test_the_error_names_the_cause(wrong, cause):
+    feeds = {name: x for name, x in FEEDS.items() if name in wrong.input}
+    model = make_model(wrong, feeds, opset=23).SerializeToString()
+    with pytest.raises(onnxide.ModelError, match=cause):
+        rehearse(model, feeds, Options())
