@@ -11,6 +11,7 @@ from tests.shaders.record import rehearse
 FEEDS = {
     "heads": np.ones((1, 2, 3, 8), np.float32),
     "bytes": np.ones((1, 2, 3, 8), np.uint8),
+    "headless": np.ones((1, 0, 3, 8), np.float32),
     "table": np.ones((5, 4), np.float32),
     "codes": np.ones((5, 4), np.uint8),
     "narrow": np.ones((5, 2), np.float32),
@@ -18,6 +19,7 @@ FEEDS = {
     "places": np.zeros((1, 3)),
     "labels": np.zeros(5, np.int64),
     "counts": np.ones(4, np.int64),
+    "flags": np.ones((4, 4), bool),
     "text": np.array(["2"], object),
 }
 NODES = [
@@ -26,11 +28,15 @@ NODES = [
     (node("Einsum", [], equation="ij"), "at least one input"),
     (node("SplitToSequence", "table ids"), "split must be an integer"),
     (node("SplitToSequence", "table narrow"), "split must be an integer"),
+    (node("SplitToSequence", "table text"), "expected numbers"),
+    (node("Split", "labels", "a b c d e f g", num_outputs=7), "no elements 5 to 5"),
+    (node("MatMul", "flags flags"), "cannot take bools"),
     (node("Expand", "table text"), "expected numbers"),
     (node("MeanVarianceNormalization", "places"), "axis 2"),
     (node("Attention", "heads bytes heads"), "floating-point"),
+    (node("Attention", "heads headless headless"), "cannot share 0 heads"),
     (node("RotaryEmbedding", "heads codes table ids"), "floating-point"),
-    (node("RotaryEmbedding", "heads table table places"), "positions must be integers"),
+    (node("RotaryEmbedding", "heads table table places"), "positions must be int64"),
     (node("RotaryEmbedding", "heads ids table narrow", domain="com.microsoft"), "the sine table"),
     (node("NegativeLogLikelihoodLoss", "table labels counts"), "one floating-point type"),
 ]
@@ -42,3 +48,10 @@ def test_the_error_names_the_cause(wrong, cause):
     model = make_model(wrong, feeds, opset=23).SerializeToString()
     with pytest.raises(onnxide.ModelError, match=cause):
         rehearse(model, feeds, Options())
+
+
+def test_a_window_too_long_for_a_shader():
+    feeds = {"heads": FEEDS["heads"]}
+    pool = node("AveragePool", "heads", auto_pad="SAME_LOWER", kernel_shape=[1 << 32, 2])
+    with pytest.raises(onnxide.LimitError, match="a window reaches"):
+        rehearse(make_model(pool, feeds).SerializeToString(), feeds, Options())

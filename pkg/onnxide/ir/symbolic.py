@@ -377,7 +377,7 @@ def equal(a: Size, b: Size) -> Size:
 
 @memoised
 def divides(divisor: Size, size: Size) -> Size:
-    return equal(size % divisor, 0)
+    return 0 if divisor == 0 else equal(size % divisor, 0)
 
 
 @memoised

@@ -189,8 +189,13 @@ def unsqueeze(x: Tensor, axis: int) -> Tensor:
 
 
 def narrow(x: Tensor, axis: int, start: Size, count: Size, step: Size = 1) -> Tensor:
-    """`count` elements along `axis`. The caller keeps them within bounds."""
+    """`count` elements along `axis`. The caller keeps free sizes within bounds."""
     axis = axis_index(axis, x.rank)
+    extent = x.shape[axis]
+    if type(start) is int and type(count) is int and type(step) is int and type(extent) is int:
+        last = start + (count - 1) * step
+        if count > 0 and not (0 <= start < extent and 0 <= last < extent):
+            raise ModelError(f"{x} has no elements {start} to {last} along axis {axis}")
     if x.host is not None and isinstance(start, int) and is_static((count, step)):
         picks = start + np.arange(cast("int", count)) * cast("int", step)
         return literal(x.host.take(picks, axis), x.dtype)

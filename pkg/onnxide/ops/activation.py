@@ -72,7 +72,7 @@ def Shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
     if x.dtype.is_float:
         above = where(apply("greater", x, lambd), apply("sub", x, bias), 0)
         return where(apply("less", x, -lambd), apply("add", x, bias), above)
-    require(math.isfinite(bias + lambd), "bias and lambd must be finite for integers")
+    require(math.isfinite(lambd) and abs(bias) < 2**63, "bias or lambd is too large for integers")
     # Integers stay integers throughout: float32 would lose their low bits.
     wide = x if x.dtype.bits == 64 else cast(x, dtypes.INT64)
     above = where(_exceeds(wide, math.floor(lambd)), _add_truncating(wide, -bias), 0)

@@ -114,7 +114,7 @@ def RotaryEmbedding(
     heads = x if x.rank == 4 else split_heads(x, num_heads)
     batch, _, length, depth = heads.shape
     half = (rotary_embedding_dim or depth) // 2
-    require(equal(cos_cache.shape[-1], half), f"the tables' last size must be {half}")
+    require(cos_cache.rank and equal(cos_cache.shape[-1], half), f"the tables must be {half} wide")
     if position_ids is None:
         position_ids = reshape(iota(batch * length, dtypes.INT32), (batch, length))
         cos_cache, sin_cache = (

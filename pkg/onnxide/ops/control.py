@@ -112,8 +112,8 @@ def Loop(
         if all(info.dtype for info in declared):
             return *final, *map(_declared_empty, _completed(body, captures)[1 + len(initial) :])
 
-        def by_example(_: Value, *examples: Tensor) -> Outcome:
-            return *final, *(_zeros((0, *x.shape), x.dtype) for x in examples[len(initial) :])
+        def by_example(_: Value, *examples: Value) -> Outcome:
+            return *final, *map(_empty_stack, examples[len(initial) :])
 
         return Inline(
             body, [counter(literal(0, dtypes.INT64)), going, *initial], captures, by_example
@@ -225,8 +225,8 @@ def scan_steps(
 
         return _with_captures(captures, invariant[len(inputs) :], enter)
 
-    def by_example(*examples: Tensor) -> Outcome:
-        return finish(states, [_zeros((0, *x.shape), x.dtype) for x in examples[count:]])
+    def by_example(*examples: Value) -> Outcome:
+        return finish(states, [*map(_empty_stack, examples[count:])])
 
     def then(*results: Any) -> Outcome:
         if any(x is None for x in results):
@@ -309,6 +309,12 @@ def _declared_single(info: ValueInfo, given: Tensor | None = None) -> Shape:
 def _check_tensors(values: Sequence[Value]) -> None:
     tensors = all(isinstance(x, Tensor) and x.dtype is not HELD for x in values)
     require(tensors, "only tensors can be scan outputs")
+
+
+def _empty_stack(example: Value) -> Tensor:
+    if not isinstance(example, Tensor):
+        raise ModelError("a scan output must be a tensor")
+    return _zeros((0, *example.shape), example.dtype)
 
 
 def _zeros(shape: Sequence[Size], dtype: DType) -> Tensor:

@@ -38,7 +38,7 @@ def TfIdfVectorizer(
         raise UnsupportedError(f"{x.dtype} tensors cannot be held on the GPU")
     require(mode in ("TF", "IDF", "TFIDF"), f"there is no mode {mode!r}")
     require(x.rank in (1, 2), "the input must be one sequence or a batch of them")
-    require(min(ngram_indexes) >= 0, "ngram_indexes cannot be negative")
+    require(min(ngram_indexes, default=-1) >= 0, "ngram_indexes cannot be empty or negative")
     rows, length, columns = product(x.shape[:-1]), x.shape[-1], max(ngram_indexes) + 1
     if columns > MAX_COLUMNS:
         raise LimitError(f"the result would have {columns} columns; the limit is {MAX_COLUMNS}")
@@ -48,8 +48,11 @@ def TfIdfVectorizer(
     first = 0
     bounds = itertools.pairwise([*ngram_counts, len(pool_int64s)])
     for size, (start, end) in enumerate(bounds, 1):
-        grams = np.array(pool_int64s[start:end], np.int64).reshape(-1, size)
+        items = pool_int64s[start:end]
+        require(len(items) % size == 0, f"{len(items)} items of the pool make no {size}-grams")
+        grams = np.array(items, np.int64).reshape(-1, size)
         targets = np.array(ngram_indexes[first : first + len(grams)])
+        require(len(targets) == len(grams), "ngram_indexes has fewer entries than the pool")
         first += len(grams)
         if len(grams) and min_gram_length <= size <= max_gram_length:
             order = np.lexsort(grams.T[::-1])
@@ -64,6 +67,7 @@ def TfIdfVectorizer(
     result = cast(launch(counts, *passes), dtypes.FLOAT32)
     if mode != "TF":
         result = apply("min", result, 1.0) if mode == "IDF" else result
+        require(len(weights) in (0, len(ngram_indexes)), "expected a weight for each n-gram")
         by_column = np.ones(columns, np.float32)
         by_column[list(ngram_indexes)] = weights or 1
         result = apply("mul", result, literal(by_column))

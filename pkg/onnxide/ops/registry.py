@@ -217,8 +217,7 @@ class Operator:
         for position, (parameter, value) in enumerate(zip(inputs, values, strict=False)):
             if isinstance(value, Tensor) and value.host is None:
                 if parameter.on_host:
-                    if parameter.annotation != "HostTensor":
-                        _require_numbers(value)
+                    _require_numbers(value)
                     waiting[position] = False
                 elif parameter.annotation == "UniformTensor" and isinstance(unwrap(value), Input):
                     waiting[position] = True

@@ -85,7 +85,8 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, where: Tensor, *, interleaved: b
     With a third axis, `where` names a row for each pair.
     """
     require_float32(x, cos, sin)
-    require(where.dtype.is_integer, f"the positions must be integers, not {where.dtype}")
+    is_index = where.dtype.kind in ("i32", "u32", "i64")
+    require(is_index, f"the positions must be int64 or narrower integers, not {where.dtype}")
     require(cos.rank == sin.rank == 2, "the cosine and sine tables must be matrices")
     fits = all_of(*map(equal, cos.shape, sin.shape), less_equal(2 * cos.shape[1], x.shape[3]))
     if not decide(fits):

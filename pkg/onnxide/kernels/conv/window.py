@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from onnxide.errors import ModelError
+from onnxide.errors import LimitError, ModelError
 from onnxide.ir.guards import decide, require
 from onnxide.ir.symbolic import Size, ceil_div, less, less_equal, maximum
+
+_MAX_REACH = 1 << 30
+"""Shaders hold a position in a window as an i32."""
 
 
 class Window(NamedTuple):
@@ -36,6 +39,11 @@ def checked_attributes(
         raise ModelError(f"the kernel, strides, dilations and pads must suit {rank} spatial axes")
     if min(*kernel, *strides, *dilations) < 1:
         raise ModelError("the kernel, strides and dilations must be positive")
+    reach = max([(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations)])
+    if (most := max(reach, *dilations, *strides)) > _MAX_REACH:
+        raise LimitError(
+            f"a window reaches or steps over {most} elements; the limit is {_MAX_REACH}"
+        )
     if auto_pad not in ("NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise ModelError(f"auto_pad is {auto_pad!r}, not NOTSET, VALID, SAME_UPPER or SAME_LOWER")
     return strides, dilations, list(pads[:rank]), list(pads[rank:])

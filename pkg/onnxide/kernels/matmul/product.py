@@ -66,6 +66,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The product as `numpy.matmul` defines it, summed in float32 or in the integers' own kind."""
     if a.rank == 0 or b.rank == 0:
         raise ModelError("a matrix product cannot take a scalar")
+    if a.dtype is dtypes.BOOL:
+        raise ModelError("a matrix product cannot take bools")
     if a.rank == 1 or b.rank == 1:
         y = matmul(unsqueeze(a, 0) if a.rank == 1 else a, unsqueeze(b, 1) if b.rank == 1 else b)
         return reshape(
