@@ -201,6 +201,15 @@ def test_variants_are_compiled_only_for_likely_sizes(gpu, free, shape, sizes, al
     assert_close(results, oracle(model, feeds), rtol=1e-3, atol=1e-4)
 
 
+def test_a_picture_whose_every_size_is_free_is_guessed_as_optimum_means_it(gpu):
+    feeds = {"x": random_array((1, 3, 224, 224))}
+    constants = {"w": random_array((8, 3, 16, 16)), "places": random_array((8, 14, 14))}
+    nodes = [node("Conv", "x w", "patches", strides=[16, 16]), node("Add", "patches places")]
+    free = {"x": ["batch_size", "num_channels", "height", "width"]}
+    _, (early, _), _ = gpu.call(first_run, make_model(nodes, feeds, constants, free=free), feeds)
+    assert early > 0
+
+
 def test_a_run_that_comes_at_once_meets_no_bet(gpu):
     async def replies(model, feeds):
         with watching() as guesses:

@@ -90,6 +90,13 @@ def test_export_reads_external_data(tmp_path, saved):
     assert len(unpack(export(tmp_path, model))[1]) == len(unpack(saved)[1])
 
 
+def test_export_guesses_the_channels_of_a_picture(page, host, tmp_path):
+    feeds, weights = {"x": random_array((1, 3, 9, 7))}, {"w": random_array((4, 3, 3, 3))}
+    free = {"x": ["batch_size", "num_channels", "height", "width"]}
+    model = make_model(node("Conv", "x w"), feeds, weights, free=free)
+    check(page, host, export(tmp_path, model), model, [feeds])
+
+
 @pytest.mark.parametrize("runs", [[], [tokens(1, 13)]], ids=["never run", "run once"])
 def test_a_session_saves_a_portable_plan(gpu, page, host, runs):
     plan = gpu.call(run_and_save, encoder(), runs)

@@ -1,5 +1,6 @@
 """Networks that are built to fuse: fused and not, against onnxruntime, on the kernels for GPUs."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -65,6 +66,16 @@ def optimised(model, path):
     return onnx.load(path)
 
 
+@contextmanager
+def unless_too_large():
+    try:
+        yield
+    except onnxide.LimitError as error:
+        if "bindings of 32768 bytes" not in str(error):
+            raise
+        pytest.skip("a few networks in a thousand are too large for such a device")
+
+
 def assert_same(actual, expected, tolerance):
     """Each output within `tolerance` of its largest value."""
     for run, wanted in zip(actual, expected, strict=True):
@@ -86,12 +97,8 @@ def test_a_fused_network_gives_what_its_nodes_give(gpu, kernels, seed, tmp_path)
     expected = [oracle(wide.model, feeds) for feeds in wide.all_feeds]
 
     def run(fuse):
-        try:
+        with unless_too_large():
             return gpu.call(run_at_each_size, model, all_feeds, limits, tuning | SMALL_TILES, fuse)
-        except onnxide.LimitError as error:
-            if "bindings of 32768 bytes" not in str(error):
-                raise
-            pytest.skip("a few networks in a thousand are too large for such a device")
 
     fused = run(fuse=True)
     assert_same(fused, expected, tolerance)
@@ -119,7 +126,8 @@ def compiled(seed):
 
 @pytest.mark.parametrize("seed", seeds(1))
 def test_a_fused_network_compiles(seed):
-    compiled(seed)
+    with unless_too_large():
+        compiled(seed)
 
 
 def test_the_networks_meet_every_rule_and_their_kernels():

@@ -20,6 +20,8 @@ from onnxide.onnx_io.ir import Model, ValueInfo
 
 _LENGTH, _SIDE, _SAMPLES = 32, 128, 16_000
 """Stand-ins for the length of a text, the side of a picture, and the length of a sound."""
+_PHOTO_SIDE = 224
+"""A model that leaves even its colours free often has position embeddings for this side alone."""
 
 
 class Guess:
@@ -103,8 +105,10 @@ class Guess:
         length = _SIDE if len(lengths) > 1 else _LENGTH
         if info.dtype.is_float and lengths == [len(dims) - 1]:
             length = _SAMPLES
+        if info.colour_axis is not None:
+            length = _PHOTO_SIDE
         for axis in free:
-            dims[axis] = length if axis in lengths else 1
+            dims[axis] = 3 if axis == info.colour_axis else length if axis in lengths else 1
         self.is_sure &= not free
         self._knows_variants &= not lengths
         return {"type": info.dtype.name, "dims": dims}

@@ -35,6 +35,13 @@ class ValueInfo:
     mapping: tuple[DType, DType] | None = None
     """The types of the keys and values of a map of numbers or strings."""
 
+    @property
+    def colour_axis(self) -> int | None:
+        """That of a picture, if it is free. Optimum leaves it so, though only 3 will do."""
+        shape = self.shape or ()
+        named = [axis for axis, size in enumerate(shape) if "channel" in str(size).lower()]
+        return named[0] if named and len(shape) == 4 else None
+
 
 @dataclass(eq=False)
 class Node:

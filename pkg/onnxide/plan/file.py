@@ -149,9 +149,13 @@ def _rehearsed(
 def starting_examples(graph: ir.Graph, keep: Sequence[str]) -> Iterator[Example]:
     example = examples.whole_model(graph, keep)
     inputs = [info for info in graph.inputs if info.name in example.program[0]]
+    colours = {str(x.shape[x.colour_axis]): 3 for x in inputs if x.shape and x.colour_axis}
     for batch, other in examples.STARTING_SIZES:
         arrivals = [examples.declared(info, batch, other) for info in inputs]
-        yield examples.resized(replace(example, arrivals=arrivals), graph, {})
+        sized = replace(example, arrivals=arrivals)
+        yield examples.resized(sized, graph, {})
+        if colours:
+            yield examples.resized(sized, graph, colours)
 
 
 def _guessed(
