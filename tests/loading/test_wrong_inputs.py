@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import onnxide
 from onnxide.ir.context import Options
@@ -48,6 +49,16 @@ def test_the_error_names_the_cause(wrong, cause):
     model = make_model(wrong, feeds, opset=23).SerializeToString()
     with pytest.raises(onnxide.ModelError, match=cause):
         rehearse(model, feeds, Options())
+
+
+@pytest.mark.parametrize("length", [0, 3])
+def test_a_scan_output_that_is_a_sequence(length):
+    row, rows = map(helper.make_empty_tensor_value_info, ["row", "rows"])
+    body = helper.make_graph([node("SequenceConstruct", "row", "rows")], "body", [row], [rows])
+    feeds = {"x": np.ones((length, 2), np.float32)}
+    model = make_model(node("Scan", "x", body=body, num_scan_inputs=1), feeds)
+    with pytest.raises(onnxide.ModelError, match="only tensors can be scan outputs"):
+        rehearse(model.SerializeToString(), feeds, Options())
 
 
 def test_a_window_too_long_for_a_shader():

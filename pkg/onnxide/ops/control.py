@@ -113,7 +113,7 @@ def Loop(
             return *final, *map(_declared_empty, _completed(body, captures)[1 + len(initial) :])
 
         def by_example(_: Value, *examples: Value) -> Outcome:
-            return *final, *map(_empty_stack, examples[len(initial) :])
+            return *final, *_empty_stacks(examples[len(initial) :])
 
         return Inline(
             body, [counter(literal(0, dtypes.INT64)), going, *initial], captures, by_example
@@ -226,7 +226,7 @@ def scan_steps(
         return _with_captures(captures, invariant[len(inputs) :], enter)
 
     def by_example(*examples: Value) -> Outcome:
-        return finish(states, [*map(_empty_stack, examples[count:])])
+        return finish(states, _empty_stacks(examples[count:]))
 
     def then(*results: Any) -> Outcome:
         if any(x is None for x in results):
@@ -311,10 +311,9 @@ def _check_tensors(values: Sequence[Value]) -> None:
     require(tensors, "only tensors can be scan outputs")
 
 
-def _empty_stack(example: Value) -> Tensor:
-    if not isinstance(example, Tensor):
-        raise ModelError("a scan output must be a tensor")
-    return _zeros((0, *example.shape), example.dtype)
+def _empty_stacks(examples: Sequence[Any]) -> list[Tensor]:
+    _check_tensors(examples)
+    return [_zeros((0, *x.shape), x.dtype) for x in examples]
 
 
 def _zeros(shape: Sequence[Size], dtype: DType) -> Tensor:
