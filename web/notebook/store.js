@@ -83,7 +83,7 @@ export function changeEntry(id, change) {
     if (!entry) return;
     store.put(entry, id);
     store.transaction.commit();
-    await promisifyRequest(store.transaction);
+    await promisifyRequest(store.transaction).catch(recount);
     news.postMessage(summary(id, entry));
   });
 }
@@ -104,7 +104,7 @@ export async function listFiles() {
  * @returns {Promise<File>} The store's own copy.
  */
 export async function writeFile(file) {
-  await set(file.name, file, files);
+  await set(file.name, file, files).catch(recount);
   news.postMessage({});
   return (await get(file.name, files)) ?? file;
 }
@@ -113,6 +113,16 @@ export async function writeFile(file) {
 export async function deleteFile(name) {
   await del(name, files);
   news.postMessage({});
+}
+
+/**
+ * Chromium may go on counting a write that it refused, and so refuse every later one, however small.
+ * It counts anew after a commit, even an empty one.
+ * @param {unknown} refusal Is thrown again.
+ */
+async function recount(refusal) {
+  await notebooks("readwrite", (store) => promisifyRequest(store.transaction)).catch(() => {});
+  throw refusal;
 }
 
 /**
